@@ -1,0 +1,55 @@
+import { randomBytes } from "node:crypto";
+import { existsSync } from "node:fs";
+import { mkdir, open, readFile, rename, rm } from "node:fs/promises";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import { codeOf } from "./errors.js";
+
+export function expandHome(path: string): string {
+  return path === "~" || path.startsWith("~/") ? join(homedir(), path.slice(1)) : path;
+}
+
+/** The file's text, or `undefined` if there is no such file. Any other failure is thrown. */
+export async function readIfPresent(path: string): Promise<string | undefined> {
+  try {
+    return await readFile(path, "utf8");
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}
+
+/** A reader sees the old content or the new, never a part. `durable` also waits for the disk. */
+export async function writeAtomic(
+  path: string,
+  content: string | Uint8Array,
+  { mode = 0o600, durable = false }: { mode?: number; durable?: boolean } = {},
+): Promise<void> {
+  await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+  const temporary = join(dirname(path), `.${randomBytes(8).toString("hex")}.tmp`);
+  try {
+    const file = await open(temporary, "wx", mode);
+    try {
+      await file.writeFile(content);
+      if (durable) await file.datasync();
+    } finally {
+      await file.close();
+    }
+    await rename(temporary, path);
+  } catch (error) {
+    await rm(temporary, { force: true });
+    throw error;
+  }
+}
+
+/** Any name as one harmless path segment. `decodeURIComponent` reverses it. */
+export function pathSegment(name: string): string {
+  return encodeURIComponent(name).replace(/^\./, "%2E").replaceAll("*", "%2A");
+}
+
+/** A path inside the installed package, whether this code runs from the bundle or from source. */
+export function packageFile(...parts: string[]): string {
+  let root = import.meta.dirname;
+  while (!existsSync(join(root, "package.json")) && root !== dirname(root)) root = dirname(root);
+  return join(root, ...parts);
+}

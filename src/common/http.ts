@@ -1,0 +1,59 @@
+import type { Agent, IncomingMessage } from "node:http";
+import { messageOf, SalternError } from "./errors.js";
+import { type Deadline, withDeadline } from "./wait.js";
+
+export interface HttpRequest extends Deadline {
+  method?: string;
+  headers?: Record<string, string>;
+  body?: string;
+  /** PEM certificates to trust in place of the system's. */
+  ca?: string;
+}
+
+export interface HttpReply {
+  status: number;
+  headers: IncomingMessage["headers"];
+  body: Buffer;
+}
+
+const LARGEST_REPLY = 256 * 1024 * 1024;
+const proxyAgents = new Map<string, Agent>();
+
+/** The agent that `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` ask for, or `undefined` to connect directly. */
+export async function proxyAgentFor(url: string): Promise<Agent | undefined> {
+  const proxy = (await import("proxy-from-env")).getProxyForUrl(url);
+  if (!proxy) return undefined;
+  const { HttpsProxyAgent } = await import("https-proxy-agent");
+  if (!proxyAgents.has(proxy)) proxyAgents.set(proxy, new HttpsProxyAgent(proxy, { keepAlive: true }));
+  return proxyAgents.get(proxy);
+}
+
+/** Sends one request and resolves once the reply's headers are in. The caller reads or destroys the stream. */
+export async function openHttp(url: string, request: Omit<HttpRequest, "timeoutMs">): Promise<IncomingMessage> {
+  const { method = "GET", headers, body, ca, signal } = request;
+  const transport = url.startsWith("https:") ? await import("node:https") : await import("node:http");
+  const agent = await proxyAgentFor(url);
+  return new Promise((resolve, reject) => {
+    transport.request(url, { method, headers, agent, ca, signal }, resolve).on("error", reject).end(body);
+  });
+}
+
+/** Any status is a reply. Throws `http-unreachable` or `timeout` when there is none. Follows no redirect. */
+export function httpRequest(url: string, request: HttpRequest): Promise<HttpReply> {
+  const { origin } = new URL(url);
+  return withDeadline(`a reply from ${origin}`, request, async (signal) => {
+    try {
+      const reply = await openHttp(url, { ...request, signal });
+      const chunks: Buffer[] = [];
+      let size = 0;
+      for await (const chunk of reply as AsyncIterable<Buffer>) {
+        size += chunk.length;
+        if (size > LARGEST_REPLY) throw new Error("the reply is larger than 256 MiB");
+        chunks.push(chunk);
+      }
+      return { status: reply.statusCode ?? 0, headers: reply.headers, body: Buffer.concat(chunks) };
+    } catch (cause) {
+      throw new SalternError("http-unreachable", `No reply from ${origin}: ${messageOf(cause)}.`, { cause });
+    }
+  });
+}

@@ -1,0 +1,16 @@
+import type { DriverDefinition } from "./driver.js";
+import { loadPlugin } from "./plugin.js";
+
+const BUILT_IN = new Map<string, () => Promise<{ default: unknown }>>([
+  ["saltify", () => import("./saltify/index.js")],
+]);
+const SPELLINGS = new Map([
+  ["digital_ocean", "digitalocean"],
+  ["do", "digitalocean"],
+]);
+
+/** A built-in driver, else the plug-in of that name or path, else `undefined`. */
+export async function findDriver(name: string, configDir: string): Promise<DriverDefinition | undefined> {
+  const builtIn = BUILT_IN.get(SPELLINGS.get(name) ?? name);
+  return builtIn ? ((await builtIn()).default as DriverDefinition) : loadPlugin(name, configDir);
+}

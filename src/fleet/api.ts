@@ -1,0 +1,141 @@
+import type { Mapping } from "../common/data.js";
+import type { Outcome, Reporter } from "../common/events.js";
+import type { Explanation } from "../config/config.js";
+import type { Arguments, Catalog } from "../drivers/driver.js";
+import type { Job, JobSummary } from "../store/store.js";
+
+export interface OpenOptions {
+  /** Default: `$SALT_CONFIG_DIR`, else `/etc/salt`. */
+  configDir?: string;
+  /** Settings that beat every file, under salt-cloud's key names: `deploy`, `script_args`, `parallel`, ... */
+  overrides?: Mapping;
+  reporter?: Reporter;
+}
+
+export interface Cancellable {
+  /** Aborting starts nothing new and applies `onError`. The call still resolves, with what happened. */
+  signal?: AbortSignal;
+}
+
+/** Which machines. With a map or roster, `names` filters it. */
+export interface Selection extends Cancellable {
+  profile?: string;
+  map?: string;
+  roster?: string;
+  names?: string[];
+  exclude?: string[];
+  /** An alias, a driver or `alias:driver`. */
+  provider?: string;
+}
+
+export interface PlanEntry {
+  name: string;
+  /** `alias:driver`. */
+  provider: string;
+  profile?: string;
+  id?: string;
+  /** `keep` is verified again; a `stranger` is left alone; `act` is the target of an action. */
+  change: "create" | "resume" | "keep" | "destroy" | "stranger" | "refuse" | "act";
+  reason?: string;
+}
+
+export interface Planned {
+  /** Make the checks and the plan, and change nothing. */
+  dryRun?: boolean;
+  /** Asked before anything is changed, if anything is to be. Without it the run goes ahead. */
+  confirm?(plan: PlanEntry[]): Promise<boolean>;
+}
+
+export type OnError = "rollback" | "keep" | "destroy";
+
+export interface CreateOptions extends Selection, Planned {
+  onError?: OnError;
+  replaceKey?: boolean;
+  fleet?: string;
+  /** Also destroy the machines that this map made and no longer names. */
+  hard?: boolean;
+  /** Add the masked `deploy_kwargs` to each result. */
+  showDeployArgs?: boolean;
+}
+
+export interface CallOptions extends Selection {
+  fun: string;
+  /** As typed after the function: `key=value` is a keyword argument, and Salt reads each as YAML. */
+  args?: string[];
+  /** How many hosts at a time. Default: all. */
+  batch?: number;
+}
+
+export interface MachineResult {
+  name: string;
+  ok: boolean;
+  outcome: Outcome;
+  /** One line. */
+  summary: string;
+  /** The cause, the output that explains it, and what to try. */
+  error?: string;
+  /** A stable name for the cause. */
+  code?: string;
+  failedStep?: string;
+  leftBehind: string[];
+  logFile?: string;
+  ms: number;
+}
+
+/** No part of a result holds a secret. */
+export interface Result {
+  /** All that was asked for is true. */
+  ok: boolean;
+  /** In salt-cloud's shape: what the command prints. */
+  output: Mapping;
+  machines: MachineResult[];
+  /** Failures that belong to no one machine, such as a provider that could not be asked. */
+  errors: string[];
+  /** A dry run found work to do. */
+  changesPending: boolean;
+  plan?: PlanEntry[];
+  jid?: string;
+}
+
+/** A machine that this process is in the middle of. */
+export interface InFlight {
+  name: string;
+  step: string;
+  /** What exists so far, with ids. */
+  resources: string[];
+}
+
+/** Bad usage or configuration rejects with a `ConfigError`, before anything is touched. */
+export interface Saltern {
+  /** Offline: each machine's effective settings, and where each came from. */
+  explain(selection: Selection): Promise<Record<string, Explanation>>;
+  /** `-p` and `-m`. */
+  create(options: CreateOptions): Promise<Result>;
+  /** `-b`: saltifies one host with no profile. */
+  bootstrap(
+    options: Omit<CreateOptions, keyof Selection> & Cancellable & { host: string; id?: string; settings?: Mapping },
+  ): Promise<Result>;
+  /** `-d`. Names are exact. */
+  destroy(options: Selection & Planned): Promise<Result>;
+  /** `-Q`, `-F` and `-S`. */
+  query(options?: Selection & { fields?: "summary" | "full" | "selected" }): Promise<Result>;
+  /** `-a`. */
+  action(options: Selection & Planned & { action: string; args?: Arguments }): Promise<Result>;
+  /** `-f`. */
+  callFunction(options: Cancellable & { name: string; provider: string; args?: Arguments }): Promise<Result>;
+  /** `--list-images` and its like. `provider` may be `all`. */
+  catalog(options: Cancellable & { kind: Catalog; provider: string }): Promise<Result>;
+  listProviders(): Promise<Result>;
+  listProfiles(provider: string): Promise<Result>;
+  /** `-u`. */
+  updateBootstrap(options?: Cancellable): Promise<Result>;
+  /** Names may be globs. With none, every known machine. */
+  verify(selection?: Selection): Promise<Result>;
+  call(options: CallOptions): Promise<Result>;
+  reap(options?: Cancellable & Planned & { provider?: string }): Promise<Result>;
+  jobs(options?: Cancellable): Promise<JobSummary[]>;
+  job(jid: string, options?: Cancellable): Promise<Job | undefined>;
+  /** What a process that must leave at once would leave unfinished. */
+  inFlight(): InFlight[];
+  close(): Promise<void>;
+}

@@ -1,0 +1,2 @@
+export { ConfigError, SalternError } from "./common/errors.js";
+export type * from "./fleet/api.js";

@@ -1,0 +1,62 @@
+import * as z from "zod";
+
+export const RECORD_FORMAT = 1;
+
+const resource = z.object({ kind: z.string(), id: z.string(), data: z.record(z.string(), z.string()).optional() });
+
+/** What we know of one machine. It holds no private key, password or credential. Unknown fields are kept. */
+export const machineRecord = z.looseObject({
+  format: z.literal(RECORD_FORMAT),
+  name: z.string(),
+  /** The provider's alias. */
+  provider: z.string(),
+  driver: z.string(),
+  profile: z.string().optional(),
+  /** The map or roster that named it, as an absolute path. */
+  map: z.string().optional(),
+  roster: z.string().optional(),
+  fleet: z.string().optional(),
+  /** Unique to the request that made it; also a tag on the machine. */
+  token: z.string(),
+  /** The run that last worked on it. */
+  jid: z.string(),
+  createdAt: z.string(),
+  /** `unfinished` until it is verified, then `verified` until its follow-ups are done. */
+  status: z.enum(["unfinished", "verified", "finished", "destroying"]),
+  /** The last step that it reached. */
+  step: z.string(),
+  machineId: z.string().optional(),
+  location: z.string().optional(),
+  adopted: z.boolean().optional(),
+  resources: z.array(resource),
+  login: z
+    .object({
+      host: z.string().optional(),
+      port: z.number().optional(),
+      username: z.string().optional(),
+      keyFile: z.string().optional(),
+    })
+    .optional(),
+  /** Absent with `deploy: false`. */
+  minionId: z.string().optional(),
+  /** The minion keys that we gave it, newest last. */
+  fingerprints: z.array(z.string()),
+  /** A key is being made by salt-api, so its fingerprint cannot be known yet. */
+  keyRequested: z.boolean().optional(),
+  /** Accepted public keys that we replaced, by master, until the new one is verified. */
+  replacedKeys: z.record(z.string(), z.string()).optional(),
+  /** The machine of its map that is its master. */
+  master: z.object({ name: z.string(), provider: z.string(), driver: z.string() }).optional(),
+  /** The directory of uploads, while it may be on the host. */
+  uploads: z.string().optional(),
+  /** What the host had before the script ran, until the new minion is verified. */
+  previous: z.object({ backup: z.string(), running: z.boolean(), configured: z.boolean() }).optional(),
+  verified: z.string().optional(),
+  /** The follow-ups that are done, each by a digest of its settings. */
+  followUps: z.array(z.string()),
+  /** Exported values. Secret ones are never here. */
+  exports: z.record(z.string(), z.string()).optional(),
+});
+
+export type MachineRecord = z.output<typeof machineRecord>;
+export type RecordKey = Pick<MachineRecord, "provider" | "driver" | "name">;

@@ -1,0 +1,1 @@
+export type { Driver } from "./drivers/driver.js";

@@ -1,0 +1,17 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  test: {
+    include: ["test/**/*.test.ts"],
+    testTimeout: 90_000,
+    hookTimeout: 90_000,
+    // Most tests wait on other processes, so more workers than cores still pays.
+    maxWorkers: 4,
+    env: {
+      AWS_EC2_METADATA_DISABLED: "true",
+      AWS_ACCESS_KEY_ID: "testing",
+      AWS_SECRET_ACCESS_KEY: "testing-secret",
+      AWS_ENDPOINT_URL: "http://127.0.0.1:9",
+    },
+  },
+});

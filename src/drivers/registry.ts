@@ -2,6 +2,7 @@ import type { DriverDefinition } from "./driver.js";
 import { loadPlugin } from "./plugin.js";
 
 const BUILT_IN = new Map<string, () => Promise<{ default: unknown }>>([
+  ["ec2", () => import("./ec2/index.js")],
   ["saltify", () => import("./saltify/index.js")],
 ]);
 const SPELLINGS = new Map([

@@ -1,4 +1,6 @@
 import { defineConfig } from "vitest/config";
+import { labPath } from "./test/lab/servers.mjs";
+import { skipReporter } from "./test/lab/skip-reporter.js";
 
 export default defineConfig({
   test: {
@@ -7,7 +9,10 @@ export default defineConfig({
     hookTimeout: 90_000,
     // Most tests wait on other processes, so more workers than cores still pays.
     maxWorkers: 4,
+    reporters: ["default", skipReporter],
     env: {
+      PATH: labPath(),
+      SSH_AUTH_SOCK: "",
       AWS_EC2_METADATA_DISABLED: "true",
       AWS_ACCESS_KEY_ID: "testing",
       AWS_SECRET_ACCESS_KEY: "testing-secret",

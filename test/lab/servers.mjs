@@ -1,0 +1,87 @@
+// The programs that tests need: how to tell that each works, and where to get it.
+import { spawnSync } from "node:child_process";
+import { existsSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
+import { delimiter, join, resolve } from "node:path";
+
+export const CHECKOUT = resolve(import.meta.dirname, "../..");
+const TOOLS = join(CHECKOUT, ".tools");
+
+/** Each probe is run rather than looked for: a name on PATH may be a version manager's dead shim. */
+const SERVERS = {
+  sshd: {
+    probe: "command -v sshd && ssh -V && sudo -V && ip -V && ps -V",
+    debian: ["openssh-server", "openssh-client", "sudo", "iproute2", "procps"],
+  },
+  tcsh: { probe: "tcsh --version", debian: ["tcsh"] },
+  fish: { probe: "fish --version", debian: ["fish"] },
+  docker: { probe: "dockerd --version && docker --version", debian: ["docker.io"] },
+  etcd: {
+    probe: "etcd --version && etcdctl --help",
+    debian: ["etcd-server", "etcd-client"],
+    conda: ["etcd", "etcdctl"],
+  },
+  moto: { probe: "moto_server --help", conda: ["moto_server"] },
+  actionlint: { probe: "actionlint --version", conda: ["actionlint"] },
+  salt: { probe: "command -v salt-master && command -v salt-minion" },
+};
+
+export const isRoot = process.getuid?.() === 0;
+
+/** PATH with the installed tools first, and with the folders where Debian keeps its servers. */
+export function labPath() {
+  const folders = [join(TOOLS, "bin"), ...(process.env.PATH ?? "").split(delimiter), "/usr/sbin", "/sbin"];
+  return [...new Set(folders)].join(delimiter);
+}
+
+function succeeds(command, args, stdio = "ignore") {
+  const env = { ...process.env, PATH: labPath(), DEBIAN_FRONTEND: "noninteractive" };
+  return spawnSync(command, args, { env, stdio }).status === 0;
+}
+
+export function works(name) {
+  const server = SERVERS[name];
+  if (!server) throw new Error(`The lab knows no "${name}". It knows ${Object.keys(SERVERS).join(", ")}.`);
+  const installedHere = server.conda?.every((program) => existsSync(join(TOOLS, "bin", program)));
+  return installedHere || succeeds("sh", ["-c", server.probe]);
+}
+
+/** An installer's output goes to stderr. Where there is `flock`, runs that start together take turns. */
+function install(...command) {
+  mkdirSync(join(TOOLS, "bin"), { recursive: true });
+  const [program, ...args] = succeeds("flock", ["-V"]) ? ["flock", join(TOOLS, "lock"), ...command] : command;
+  return succeeds(program, args, ["ignore", 2, 2]);
+}
+
+function fromCondaForge(name) {
+  const programs = SERVERS[name].conda.map((program) => [program, join(TOOLS, name, "bin", program)]);
+  const present = () => programs.every(([, path]) => existsSync(path));
+  if (!present()) install("micromamba", "create", "-q", "-y", "-p", join(TOOLS, name), "-c", "conda-forge", name);
+  if (!present()) return;
+  // Only the programs themselves go on PATH: the folder also holds a Python and an OpenSSL.
+  mkdirSync(join(TOOLS, "bin"), { recursive: true });
+  for (const [program, path] of programs) {
+    rmSync(join(TOOLS, "bin", program), { force: true });
+    symlinkSync(path, join(TOOLS, "bin", program));
+  }
+}
+
+function fromDebian(names) {
+  const packages = names.flatMap((name) => SERVERS[name].debian ?? []);
+  if (packages.length === 0 || !isRoot || !succeeds("apt-get", ["--version"])) return;
+  install("apt-get", "update", "-qq");
+  install("apt-get", "install", "-qq", "-y", "--no-install-recommends", ...packages);
+}
+
+/** Installs what it can of `names`, and gives those that then work. */
+export function provide(names = Object.keys(SERVERS)) {
+  const absent = names.filter((name) => !works(name));
+  if (succeeds("micromamba", ["--version"])) absent.filter((name) => SERVERS[name].conda).forEach(fromCondaForge);
+  fromDebian(absent.filter((name) => !works(name)));
+  return names.filter((name) => !absent.includes(name) || works(name));
+}
+
+export function canMakeNamespaces() {
+  return (
+    isRoot && succeeds("unshare", ["--net", "--pid", "--fork", "--mount-proc", "ip", "link", "add", "type", "bridge"])
+  );
+}

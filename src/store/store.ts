@@ -67,7 +67,10 @@ export interface Job {
   machines: Record<string, JobMachine>;
 }
 
-export type JobSummary = Omit<Job, "machines">;
+export type JobSummary = Omit<Job, "machines"> & {
+  /** Why the job cannot be read. Only its `jid` and `startedAt` are then known. */
+  error?: string;
+};
 
 /** Past runs: in files, and through the etcd returner if one is set. */
 export interface Jobs {

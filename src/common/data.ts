@@ -1,7 +1,8 @@
 export type Mapping = Record<string, unknown>;
 
 export function isMapping(value: unknown): value is Mapping {
-  return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Uint8Array);
+  if (typeof value !== "object" || value === null) return false;
+  return !Array.isArray(value) && !(value instanceof Uint8Array) && !(value instanceof Number);
 }
 
 /** The one merge rule: mappings merge deeply, and all else in `over` replaces. Neither input is changed. */

@@ -52,7 +52,7 @@ function maskKeyLines(run: string): string {
 export function maskDeep<T>(value: T): T {
   if (typeof value === "string") return mask(value) as T;
   if (Array.isArray(value)) return value.map(maskDeep) as T;
-  if (value === null || typeof value !== "object" || value instanceof Date) return value;
+  if (value === null || typeof value !== "object" || value instanceof Date || value instanceof Number) return value;
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, maskDeep(item)])) as T;
 }
 

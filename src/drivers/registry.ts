@@ -3,6 +3,7 @@ import { loadPlugin } from "./plugin.js";
 
 const BUILT_IN = new Map<string, () => Promise<{ default: unknown }>>([
   ["ec2", () => import("./ec2/index.js")],
+  ["digitalocean", () => import("./digitalocean/index.js")],
   ["saltify", () => import("./saltify/index.js")],
 ]);
 const SPELLINGS = new Map([

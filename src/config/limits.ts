@@ -1,0 +1,22 @@
+import { ConfigError } from "../common/errors.js";
+import type { Position } from "../common/problem.js";
+
+/** What keeps a runaway file from using up time or memory. docs/configuration.md states each. */
+export const LIMITS = {
+  fileBytes: 16 * 1024 * 1024,
+  /** Lines that hold something, plus commas. */
+  fileItems: 1_000_000,
+  /** Of mappings and lists, of includes, and of `extends`. */
+  nesting: 100,
+  machines: 100_000,
+  /** Values behind one alias. */
+  aliasValues: 100_000,
+  /** Values behind all the aliases of a file. */
+  allAliasValues: 5_000_000,
+} as const;
+
+/** `amount` is followed by `what` in the message: "more than 100 levels of nesting". */
+export function pastLimit(at: Position, amount: number, what: string, fix: string): ConfigError {
+  const message = `This is past a limit: more than ${amount.toLocaleString("en-US")} ${what}.`;
+  return new ConfigError({ code: "limit", at, message, fix });
+}

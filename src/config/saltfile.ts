@@ -1,0 +1,45 @@
+import { resolve } from "node:path";
+import type { Mapping } from "../common/data.js";
+import { ConfigError } from "../common/errors.js";
+import { expandHome } from "../common/files.js";
+import { readTextFile } from "./text-file.js";
+import { isEmpty, mapScalars, merge, nodeAt, table, toData } from "./tree.js";
+
+export interface Saltfile {
+  file: string;
+  /** The `salt-cloud:` section, with any `saltern:` section over it. Names have underscores, as written. */
+  options: Mapping;
+}
+
+/** The first of `path`, `$SALT_SALTFILE`, `./Saltfile` and `~/.salt/Saltfile`. One that was asked for must exist. */
+export async function readSaltfile(path?: string): Promise<Saltfile | undefined> {
+  const named = path ?? (process.env.SALT_SALTFILE || undefined);
+  for (const candidate of named === undefined ? ["Saltfile", "~/.salt/Saltfile"] : [named]) {
+    const file = resolve(expandHome(candidate));
+    const text = readTextFile(file);
+    if (text !== undefined) return { file, options: await optionsIn(text, file) };
+  }
+  if (named === undefined) return undefined;
+  const fix = "Correct --saltfile or SALT_SALTFILE.";
+  throw new ConfigError({ code: "missing-file", at: { file: named }, message: "There is no such Saltfile.", fix });
+}
+
+async function optionsIn(text: string, file: string): Promise<Mapping> {
+  const { parseTable } = await import("./salt-yaml.js");
+  const root = parseTable(text, { file, layer: "command line" }, "salt-cloud: {config_dir: DIR}");
+  let options = table([], root);
+  for (const name of ["salt-cloud", "saltern"]) {
+    const section = nodeAt(root, name);
+    if (section?.kind === "table") options = merge(options, section);
+    else if (!isEmpty(section)) {
+      const message = `${name} must be a mapping of options.`;
+      throw new ConfigError({ code: "wrong-type", at: section?.at, message, fix: "Write `config_dir: DIR` under it." });
+    }
+  }
+  // A number that would not print as it was written, such as 3006.10, is meant as text.
+  const asWritten = mapScalars(options, (node) => {
+    const changed = node.value !== null && typeof node.value !== "boolean" && String(Number(node.value)) !== node.text;
+    return changed ? { ...node, value: node.text } : node;
+  });
+  return toData(asWritten) as Mapping;
+}

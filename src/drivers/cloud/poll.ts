@@ -1,0 +1,117 @@
+import { SalternError } from "../../common/errors.js";
+import { abortable, seconds, type WaitOptions } from "../../common/wait.js";
+
+/** Asks about many things in as few calls as the cloud allows. What it does not show is left out. */
+export type Look<Thing> = (keys: string[], signal: AbortSignal) => Promise<Map<string, Thing>>;
+
+interface Watcher<Thing> {
+  key: string;
+  due: number;
+  see(thing: Thing | undefined): void;
+  fail(error: unknown): void;
+}
+
+/** One poll a round, for all the things that are being waited for. */
+export class SharedPoll<Thing> {
+  readonly #look: Look<Thing>;
+  readonly #gapMs: number;
+  readonly #watchers = new Set<Watcher<Thing>>();
+  #round: AbortController | undefined;
+  #lastRound = Number.NEGATIVE_INFINITY;
+  #timer: NodeJS.Timeout | undefined;
+  #timerAt = Number.POSITIVE_INFINITY;
+
+  /** `gapMs` is the least pause between rounds. It grows with the crowd, up to tenfold. */
+  constructor(look: Look<Thing>, gapMs = 100) {
+    this.#look = look;
+    this.#gapMs = gapMs;
+  }
+
+  /**
+   * As `waitFor`: resolves once `judge` gives something other than `undefined` or `false`, and ends with any error from
+   * it or from the look. The timeout is judged only after a look, so a slow round is never taken for a slow machine.
+   */
+  async until<T>(
+    subject: string,
+    key: string,
+    judge: (thing: Thing | undefined) => T | undefined | false,
+    { timeoutMs, signal, intervalMs = 200, maxIntervalMs = 5000, onTimeout }: WaitOptions,
+  ): Promise<T> {
+    signal.throwIfAborted();
+    const end = performance.now() + timeoutMs;
+    const timedOut = (): Error =>
+      onTimeout?.() ?? new SalternError("timeout", `Gave up after ${seconds(timeoutMs)} of waiting for ${subject}.`);
+    let pause = intervalMs;
+    let leave = (): void => {};
+    const verdict = new Promise<T>((resolve, reject) => {
+      const watcher: Watcher<Thing> = {
+        key,
+        due: performance.now(),
+        see(thing) {
+          const found = judge(thing);
+          const now = performance.now();
+          if (found !== undefined && found !== false) {
+            leave();
+            return resolve(found);
+          }
+          if (now >= end) throw timedOut();
+          if (now < watcher.due) return;
+          watcher.due = Math.min(now + Math.min(pause, maxIntervalMs), end);
+          pause *= 1.5;
+        },
+        fail(error) {
+          leave();
+          reject(error);
+        },
+      };
+      leave = () => this.#remove(watcher);
+      this.#watchers.add(watcher);
+      this.#schedule(watcher.due);
+    });
+    return abortable(verdict, signal).finally(leave);
+  }
+
+  /** The thing as the next round sees it. */
+  async once(key: string, signal: AbortSignal): Promise<Thing | undefined> {
+    return (await this.until(key, key, (thing) => ({ thing }), { timeoutMs: 0, signal })).thing;
+  }
+
+  #remove(watcher: Watcher<Thing>): void {
+    if (!this.#watchers.delete(watcher) || this.#watchers.size > 0) return;
+    this.#round?.abort();
+    clearTimeout(this.#timer);
+    this.#timerAt = Number.POSITIVE_INFINITY;
+  }
+
+  #schedule(due: number): void {
+    const gap = this.#gapMs * Math.min(1 + (this.#watchers.size - 1) / 10, 10);
+    const at = Math.max(due, this.#lastRound + gap);
+    if (this.#round || at >= this.#timerAt) return;
+    clearTimeout(this.#timer);
+    this.#timerAt = at;
+    this.#timer = setTimeout(() => this.#poll(), Math.ceil(Math.max(at - performance.now(), 0)));
+  }
+
+  async #poll(): Promise<void> {
+    const watchers = [...this.#watchers];
+    this.#timerAt = Number.POSITIVE_INFINITY;
+    this.#round = new AbortController();
+    try {
+      const things = await this.#look([...new Set(watchers.map(({ key }) => key))], this.#round.signal);
+      for (const watcher of watchers) if (this.#watchers.has(watcher)) show(watcher, things.get(watcher.key));
+    } catch (error) {
+      for (const watcher of watchers) watcher.fail(error);
+    }
+    this.#round = undefined;
+    this.#lastRound = performance.now();
+    for (const { due } of this.#watchers) this.#schedule(due);
+  }
+}
+
+function show<Thing>(watcher: Watcher<Thing>, thing: Thing | undefined): void {
+  try {
+    watcher.see(thing);
+  } catch (error) {
+    watcher.fail(error);
+  }
+}

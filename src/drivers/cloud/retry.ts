@@ -1,0 +1,71 @@
+import pRetry from "p-retry";
+import { type FailureDetails, SalternError } from "../../common/errors.js";
+import { type Deadline, sleep } from "../../common/wait.js";
+
+export interface CloudFailure extends FailureDetails {
+  /** The cloud's own name for it, such as `InvalidVolume.NotFound`. */
+  reason?: string;
+  status?: number;
+  /** Asking again may succeed: throttling, a server error, no reply. */
+  transient?: boolean;
+  /** The cloud may have carried out the request all the same. */
+  unsure?: boolean;
+  retryAfterMs?: number;
+}
+
+/** A call that a cloud refused or did not answer. */
+export class CloudError extends SalternError {
+  override name = "CloudError";
+  readonly reason: string;
+  readonly status: number | undefined;
+  readonly transient: boolean;
+  readonly unsure: boolean;
+  readonly retryAfterMs: number | undefined;
+
+  constructor(code: string, message: string, failure: CloudFailure = {}) {
+    super(code, message, failure);
+    this.reason = failure.reason ?? "";
+    this.status = failure.status;
+    this.transient = failure.transient ?? false;
+    this.unsure = failure.unsure ?? false;
+    this.retryAfterMs = failure.retryAfterMs;
+  }
+}
+
+/** A `retry-after` header, which holds seconds or a date, in milliseconds from now. */
+export function retryAfterMs(header: string | string[] | undefined): number | undefined {
+  if (typeof header !== "string" || header.trim() === "") return undefined;
+  const ms = Number.isNaN(Number(header)) ? Date.parse(header) - Date.now() : Number(header) * 1000;
+  return Number.isFinite(ms) ? Math.max(ms, 0) : undefined;
+}
+
+export interface RetryOptions extends Deadline {
+  /** How long after the first failure this one is still retried, in place of the rule; `undefined` keeps the rule. */
+  patience?(error: CloudError): number | undefined;
+  maxIntervalMs?: number;
+  onRetry?(error: CloudError, attempt: number): void;
+}
+
+/**
+ * Retries transient `CloudError`s with jitter, and throws the last one at the deadline. That runs from the first
+ * failure, so that waiting one's turn under a rate limit does not use it up. Attempts count from 1.
+ */
+export async function retrying<T>(attempt: (number: number) => Promise<T>, options: RetryOptions): Promise<T> {
+  const { timeoutMs, signal, patience, maxIntervalMs = 10_000, onRetry } = options;
+  let firstFailure: number | undefined;
+  async function shouldRetry({ error, attemptNumber }: { error: Error; attemptNumber: number }): Promise<boolean> {
+    if (!(error instanceof CloudError)) return false;
+    firstFailure ??= performance.now();
+    const allowed = patience?.(error) ?? (error.transient ? timeoutMs : 0);
+    const left = allowed - (performance.now() - firstFailure);
+    if (left <= (error.retryAfterMs ?? 0)) return false;
+    onRetry?.(error, attemptNumber);
+    // The pause is taken here: p-retry's own knows no `retry-after`, and loses its jitter at the ceiling.
+    const backOff = Math.min(100 * 2 ** attemptNumber, maxIntervalMs) * (0.5 + Math.random() / 2);
+    await sleep(Math.min((error.retryAfterMs ?? 0) + backOff, left), signal);
+    return true;
+  }
+  // The signal is not p-retry's to watch, or it would drop a result that came in as the signal aborted.
+  signal.throwIfAborted();
+  return pRetry(attempt, { retries: Number.POSITIVE_INFINITY, minTimeout: 0, factor: 1, shouldRetry });
+}

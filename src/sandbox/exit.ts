@@ -1,0 +1,18 @@
+/** Ends a command with this exit code, and the message on stderr. */
+export class Exit extends Error {
+  override name = "Exit";
+  readonly exitCode: number;
+
+  constructor(exitCode: number, message: string) {
+    super(message);
+    this.exitCode = exitCode;
+  }
+}
+
+/** The release whose behaviour the stand-in copies. */
+export const SALT_VERSION = "3006.0";
+
+/** The words for anything that real Salt does and the stand-in does not. */
+export function cannot(what: string): string {
+  return `The stand-in cannot ${what}. Use real Salt for that.`;
+}

@@ -1,0 +1,57 @@
+import { isMapping, type Mapping } from "../common/data.js";
+
+export type TargetType = "glob" | "list" | "grain";
+
+export interface Job {
+  tgt: string | string[];
+  tgt_type: TargetType;
+  fun: string;
+  /** Keyword arguments travel as a mapping that holds `__kwarg__: true`. */
+  arg: unknown[];
+}
+
+export interface JobReturn {
+  return: unknown;
+  retcode: number;
+}
+
+let lastMicroseconds = 0;
+
+/** A job id as Salt writes it: the time, to the microsecond. */
+export function newJobId(): string {
+  lastMicroseconds = Math.max(Date.now() * 1000, lastMicroseconds + 1);
+  const time = new Date(Math.floor(lastMicroseconds / 1000)).toISOString().replace(/\D/g, "");
+  return time + String(lastMicroseconds % 1000).padStart(3, "0");
+}
+
+/** Python's `fnmatch`. */
+export function matchesGlob(text: string, glob: string): boolean {
+  const source = glob.replace(/\[(!?)([^\]]+)\]|[\\^$.*+?()[\]{}|]/g, (found, not?: string, set?: string) => {
+    if (set) return `[${not ? "^" : ""}${set.replace(/[\\^]/g, "\\$&")}]`;
+    return { "*": ".*", "?": "." }[found] ?? `\\${found}`;
+  });
+  return new RegExp(`^${source}$`, "s").test(text);
+}
+
+/** The value at a colon-separated path, as in `grains.get`. */
+export function lookUp(data: unknown, path: string): unknown {
+  return path.split(":").reduce((value, key) => {
+    if (Array.isArray(value)) return /^\d+$/.test(key) ? value[Number(key)] : undefined;
+    return isMapping(value) && Object.hasOwn(value, key) ? value[key] : undefined;
+  }, data);
+}
+
+function matchesGrain(grains: Mapping, expression: string): boolean {
+  // The value may hold colons too, so each one is tried as the end of the path.
+  return [...expression.matchAll(/:/g)].some(({ index }) => {
+    const value = lookUp(grains, expression.slice(0, index)) ?? [];
+    const candidates = isMapping(value) ? Object.keys(value) : [value].flat();
+    const pattern = expression.slice(index + 1).toLowerCase();
+    return candidates.some((candidate) => matchesGlob(String(candidate).toLowerCase(), pattern));
+  });
+}
+
+export function isTargeted({ tgt, tgt_type }: Pick<Job, "tgt" | "tgt_type">, id: string, grains: Mapping): boolean {
+  if (tgt_type === "list") return (typeof tgt === "string" ? tgt.split(",") : tgt).includes(id);
+  return tgt_type === "grain" ? matchesGrain(grains, String(tgt)) : matchesGlob(id, String(tgt));
+}

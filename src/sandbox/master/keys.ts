@@ -1,0 +1,68 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { codeOf } from "../../common/errors.js";
+
+export const KEY_LISTS = ["minions", "minions_pre", "minions_rejected", "minions_denied"] as const;
+export type KeyList = (typeof KEY_LISTS)[number];
+
+/** A master's `pki_dir`: a folder for each list, and in it a file for each minion id. */
+export class KeyDirectory {
+  readonly #dir: string;
+
+  constructor(pkiDir: string) {
+    this.#dir = pkiDir;
+  }
+
+  create(): void {
+    mkdirSync(this.#dir, { recursive: true, mode: 0o700 });
+    for (const list of [...KEY_LISTS, "minions_autosign"]) mkdirSync(join(this.#dir, list), { recursive: true });
+  }
+
+  ids(list: KeyList): string[] {
+    const folder = join(this.#dir, list);
+    return (existsSync(folder) ? readdirSync(folder) : []).filter((id) => !id.startsWith(".")).sort();
+  }
+
+  read(list: KeyList, id: string): string | undefined {
+    try {
+      return readFileSync(this.#file(list, id), "utf8");
+    } catch (error) {
+      if (codeOf(error) === "ENOENT") return undefined;
+      throw error;
+    }
+  }
+
+  write(list: KeyList, id: string, publicKey: string): void {
+    writeFileSync(this.#file(list, id), publicKey);
+  }
+
+  move(id: string, from: KeyList, to: KeyList): void {
+    renameSync(this.#file(from, id), this.#file(to, id));
+  }
+
+  remove(list: KeyList, id: string): void {
+    rmSync(this.#file(list, id), { force: true });
+  }
+
+  isAccepted(id: string, publicKey: string): boolean {
+    return this.read("minions", id)?.trim() === publicKey.trim();
+  }
+
+  /** Files a key that a minion offers as Salt does, and gives the `act` of the `salt/auth` event. */
+  admit(id: string, publicKey: string, autoAccept: boolean): "accept" | "pend" | "denied" | "reject" {
+    if (this.read("minions_rejected", id) !== undefined) return "reject";
+    if (this.isAccepted(id, publicKey)) return "accept";
+    if (this.read("minions", id) !== undefined || (this.read("minions_pre", id) ?? publicKey) !== publicKey) {
+      this.write("minions_denied", id, publicKey);
+      return "denied";
+    }
+    this.write("minions_pre", id, publicKey);
+    if (autoAccept) this.move(id, "minions_pre", "minions");
+    return autoAccept ? "accept" : "pend";
+  }
+
+  #file(list: KeyList, id: string): string {
+    if (/^\.{0,2}$|[/\\\0]/.test(id)) throw new Error(`Invalid minion id: ${JSON.stringify(id)}`);
+    return join(this.#dir, list, id);
+  }
+}

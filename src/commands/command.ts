@@ -1,0 +1,67 @@
+import type { Mapping } from "../common/data.js";
+import { ConfigError } from "../common/errors.js";
+import type { Reporter } from "../common/events.js";
+import type { Planned, Result, Saltern, Selection } from "../fleet/api.js";
+import type { Flags } from "./flags.js";
+
+/** What a command is given. */
+export interface Context {
+  flags: Flags;
+  /** The names and arguments, without the verb. */
+  words: string[];
+  /** Aborts at the first Ctrl-C or SIGTERM. */
+  signal: AbortSignal;
+  reporter: Reporter;
+  /** The library, opened with `-c` and the settings flags. It is closed for the command. */
+  open(configDir?: string): Promise<Saltern>;
+  /** `--dry-run` and the prompt, as the library takes them. */
+  planned: Planned;
+  /** Writes data as `--out` asks. Resolves to false once nobody reads it any more. */
+  print(data: unknown): Promise<boolean>;
+  /** The same for text that is laid out already. */
+  printText(text: string): Promise<boolean>;
+}
+
+/** A result is printed and sets the exit code. A command that prints for itself gives none, and throws to fail. */
+export type Command = (context: Context) => Promise<Result | undefined>;
+
+export function usageError(message: string, fix?: string): ConfigError {
+  return new ConfigError({ code: "bad-usage", message, fix });
+}
+
+export function refuseWords(words: string[], command: string): void {
+  if (words.length > 0) throw usageError(`${command} takes no further argument, and was given "${words.join(" ")}".`);
+}
+
+/** The items of comma-separated lists. A comma inside a glob's brackets is part of the glob. */
+export function splitLists(lists: string[]): string[] {
+  return lists.flatMap((list) => list.split(/,(?![^[]*\])/).map((item) => item.trim())).filter((item) => item !== "");
+}
+
+/** Sorts words into names and `KEY=VALUE` arguments. Values stay text. */
+export function splitArguments(words: string[]): { names: string[]; args: Record<string, string> } {
+  const pairs = words.filter((word) => word.includes("=")).map((word) => word.split(/=(.*)/s, 2));
+  if (pairs.some(([key]) => key === ""))
+    throw usageError('An argument has no name before its "=".', "Write KEY=VALUE.");
+  return { names: words.filter((word) => !word.includes("=")), args: Object.fromEntries(pairs) };
+}
+
+export function selectionOf({ flags, words, signal }: Context, names: string[] = words): Selection {
+  const { profile, map, roster, provider } = flags;
+  const exclude = splitLists(flags.exclude ?? []);
+  const unlessEmpty = (list: string[]): string[] | undefined => (list.length > 0 ? list : undefined);
+  return { profile, map, roster, provider, names: unlessEmpty(names), exclude: unlessEmpty(exclude), signal };
+}
+
+/** The settings that flags stand for. One that was not given must not hide what the files say. */
+export function overridesOf(flags: Flags): Mapping {
+  const overrides = {
+    deploy: flags["no-deploy"] && false,
+    keep_tmp: flags["keep-tmp"],
+    script_args: flags["script-args"],
+    location: flags.location,
+    parallel: flags.parallel,
+    pool_size: flags["pool-size"],
+  };
+  return Object.fromEntries(Object.entries(overrides).filter(([, value]) => value !== undefined));
+}

@@ -1,0 +1,158 @@
+import { inspect } from "node:util";
+import { ConfigError, describeError, messageOf, SalternError } from "../common/errors.js";
+import type { OnError, PlanEntry, Result, Saltern } from "../fleet/api.js";
+import { shows } from "../output/levels.js";
+import { Outputs } from "../output/outputs.js";
+import { inFlightText, planText } from "../output/summary.js";
+import { chooseCommand } from "./choose.js";
+import { type Command, type Context, overridesOf, usageError } from "./command.js";
+import type { Flags } from "./flags.js";
+import { Interrupts } from "./interrupts.js";
+import { type CommandLine, parseCommandLine } from "./parse.js";
+import { type Answer, askToProceed } from "./prompt.js";
+import { savedFlags } from "./saltfile.js";
+
+const EXIT = { ok: 0, failed: 1, changesPending: 2, usage: 64 } as const;
+
+/** How long a process that must leave at once waits for its last words to be read. */
+const LAST_WORDS_MS = 1000;
+
+const ON_INTERRUPT: Record<OnError, string> = {
+  rollback: "unverified machines are rolled back",
+  keep: "unfinished machines are kept for a rerun",
+  destroy: "unfinished machines are destroyed",
+};
+
+async function aboutSaltern(flags: Flags): Promise<Command | undefined> {
+  if (flags.help) return (await import("./help.js")).help;
+  if (flags.version) return (await import("./versions.js")).version;
+  return flags["versions-report"] && (await import("./versions.js")).versionsReport;
+}
+
+/** One run of the command, from its arguments to its exit code. */
+class Invocation {
+  readonly #outputs = new Outputs();
+  readonly #interrupts = new Interrupts(
+    (name) => this.#outputs.screen.say(`Interrupted by ${name}. ${this.#cleanUp}Interrupt again to leave at once.`),
+    () => this.#leave(new SalternError("interrupted", "Left at once, without cleaning up.")),
+  );
+  #flags: Flags = {};
+  #cleanUp = "";
+  #saltern: Saltern | undefined;
+  #answer: Answer = "yes";
+  #leaving = false;
+
+  async run(line: CommandLine): Promise<void> {
+    process.on("uncaughtException", (error) => this.#leave(error));
+    this.#flags = line.flags;
+    const code = await this.#execute(line).catch((error) => this.#fail(error));
+    const closed = await this.#saltern?.close().catch((error) => this.#fail(error));
+    if (this.#leaving) return;
+    await this.#exit(code || (closed ?? EXIT.ok));
+  }
+
+  async #execute(line: CommandLine): Promise<number> {
+    const about = line.problems.length === 0 && (await aboutSaltern(line.flags));
+    const result = await (about ? about(this.#context([])) : this.#dispatch(line));
+    if (!this.#interrupts.signal.aborted) this.#requireConsent();
+    if (!result) return EXIT.ok;
+    await this.#outputs.result(result, this.#isDryRun());
+    if (!result.ok) return EXIT.failed;
+    return result.changesPending && this.#flags["detailed-exitcode"] ? EXIT.changesPending : EXIT.ok;
+  }
+
+  async #dispatch(line: CommandLine): Promise<Result | undefined> {
+    const outputs = this.#outputs;
+    let saved: Flags = {};
+    try {
+      if (line.problems.length > 0) throw new ConfigError(line.problems);
+      saved = await savedFlags(line.flags.saltfile, outputs.report);
+    } finally {
+      // Bad usage, too, belongs in the reports.
+      outputs.openReports({ ...saved, ...line.flags });
+    }
+    const { entry, label, flags, words, warnings } = chooseCommand(line, saved);
+    this.#flags = flags;
+    outputs.openResult(label);
+    for (const problem of warnings) outputs.report({ type: "warning", problem });
+    if (entry.takes.includes("on-error") && !this.#isDryRun()) {
+      const policy = flags["on-error"] ?? "rollback";
+      this.#cleanUp = `Nothing new is started, and ${ON_INTERRUPT[policy]} (--on-error ${policy}). `;
+    }
+    return (await entry.load())(this.#context(words));
+  }
+
+  #context(words: string[]): Context {
+    const outputs = this.#outputs;
+    return {
+      flags: this.#flags,
+      words,
+      signal: this.#interrupts.signal,
+      reporter: outputs.report,
+      open: (configDir) => this.#open(configDir ?? this.#flags["config-dir"]),
+      planned: this.#isDryRun() ? { dryRun: true } : { confirm: (plan) => this.#confirm(plan) },
+      print: (data) => outputs.print(data),
+      printText: (text) => outputs.printText(text),
+    };
+  }
+
+  async #open(configDir: string | undefined): Promise<Saltern> {
+    const { openSaltern } = await import("../fleet/open.js").catch((error) => Promise.reject(error));
+    this.#saltern = await openSaltern({
+      configDir,
+      overrides: overridesOf(this.#flags),
+      reporter: this.#outputs.report,
+    });
+    this.#interrupts.signal.throwIfAborted();
+    return this.#saltern;
+  }
+
+  #isDryRun(): boolean {
+    return Boolean(this.#flags["dry-run"] || this.#flags["detailed-exitcode"]);
+  }
+
+  async #confirm(plan: PlanEntry[]): Promise<boolean> {
+    const { screen } = this.#outputs;
+    if (this.#flags["assume-yes"]) screen.progress(planText(plan));
+    else this.#answer = await askToProceed(plan, screen, this.#interrupts.signal);
+    return this.#answer === "yes";
+  }
+
+  #requireConsent(): void {
+    if (this.#answer === "no") throw new SalternError("declined", "Declined. Nothing was changed.");
+    if (this.#answer === "no-terminal") {
+      throw usageError("There is no terminal to ask on, so nothing was changed.", "Pass -y to go ahead unasked.");
+    }
+  }
+
+  #fail(error: unknown): number {
+    if (error instanceof ConfigError) this.#outputs.problems(error.problems);
+    else this.#outputs.failure(describeError(error));
+    const { "hard-crash": hardCrash, "log-level": level = "warning" } = this.#flags;
+    if (hardCrash || process.env.SALT_HARD_CRASH || shows(level, "trace")) this.#outputs.screen.say(inspect(error));
+    return error instanceof ConfigError ? EXIT.usage : EXIT.failed;
+  }
+
+  /** Ends the process in the middle of its work, saying what that leaves. */
+  #leave(error: unknown): void {
+    if (this.#leaving) return;
+    this.#leaving = true;
+    const unfinished = this.#saltern?.inFlight() ?? [];
+    this.#fail(error instanceof SalternError ? error : new Error(`Crashed: ${messageOf(error)}`, { cause: error }));
+    if (unfinished.length > 0) this.#outputs.failure(inFlightText(unfinished));
+    setTimeout(() => process.exit(this.#interrupts.exitCode ?? EXIT.failed), LAST_WORDS_MS);
+    void this.#exit(EXIT.failed);
+  }
+
+  async #exit(code: number): Promise<never> {
+    const exitCode = this.#outputs.close(this.#interrupts.exitCode ?? code);
+    await this.#outputs.screen.flush();
+    // Not left to the event loop: a connection that a plug-in keeps open must not keep a pipeline waiting.
+    process.exit(exitCode);
+  }
+}
+
+export async function main(args: string[]): Promise<void> {
+  if (args[0] === "--get-yargs-completions") await (await import("./help.js")).complete(args.slice(1));
+  else await new Invocation().run(parseCommandLine(args));
+}

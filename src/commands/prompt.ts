@@ -1,0 +1,31 @@
+import { abortable } from "../common/wait.js";
+import type { PlanEntry } from "../fleet/api.js";
+import type { Screen } from "../output/screen.js";
+import { planText } from "../output/summary.js";
+
+export type Answer = "yes" | "no" | "no-terminal";
+
+async function readLine(signal: AbortSignal): Promise<string | undefined> {
+  const { createInterface } = await import("node:readline");
+  // The terminal keeps editing the line itself, so Ctrl-C stays a signal.
+  const lines = createInterface({ input: process.stdin, terminal: false });
+  const typed = new Promise<string | undefined>((resolve) => {
+    lines.once("line", resolve).once("close", () => resolve(undefined));
+  });
+  try {
+    return await abortable(typed, signal);
+  } catch (error) {
+    if (signal.aborted) return undefined;
+    throw error;
+  } finally {
+    lines.close();
+  }
+}
+
+/** Shows the plan and asks. The end of input and an interrupt both mean no. */
+export async function askToProceed(plan: PlanEntry[], screen: Screen, signal: AbortSignal): Promise<Answer> {
+  screen.say(planText(plan));
+  if (!process.stdin.isTTY) return "no-terminal";
+  const answer = await screen.ask("Proceed? [N/y] ", () => readLine(signal));
+  return /^\s*y/i.test(answer ?? "") ? "yes" : "no";
+}

@@ -1,0 +1,52 @@
+import { ConfigError } from "../common/errors.js";
+import type { Reporter } from "../common/events.js";
+import { expandHome } from "../common/files.js";
+import type { Problem } from "../common/problem.js";
+import { readSaltfile } from "../config/saltfile.js";
+import { FLAG_NAMES, FLAGS, type FlagName, type Flags } from "./flags.js";
+import { nearest } from "./nearest.js";
+import { setFlag } from "./parse.js";
+
+const KEYS = new Map<string, FlagName>(
+  FLAG_NAMES.flatMap((name) => [name.replaceAll("-", "_"), FLAGS[name].saltfile ?? name].map((key) => [key, name])),
+);
+
+function setSwitch(flags: Flags, name: FlagName, key: string, value: unknown): string | undefined {
+  const word = String(value).toLowerCase();
+  if (!["true", "yes", "on", "1", "false", "no", "off", "0"].includes(word)) return "must be true or false.";
+  const isOn = ["true", "yes", "on", "1"].includes(word);
+  // `deploy: false` is how a Saltfile says --no-deploy.
+  return isOn === (key !== "deploy") ? setFlag(flags, name, []) : undefined;
+}
+
+function setOption(flags: Flags, name: FlagName, key: string, value: unknown): string | undefined {
+  const { takes, kind } = FLAGS[name];
+  if (!takes) return setSwitch(flags, name, key, value);
+  const items: unknown[] = [value].flat();
+  if (items.some((item) => typeof item === "object")) return `needs ${takes.join(" and ")}.`;
+  // No shell has been at these paths.
+  const values = items.map(String).map((text) => (takes[0] === "FILE" || takes[0] === "DIR" ? expandHome(text) : text));
+  return setFlag(flags, name, kind === "list" ? [values.join(",")] : values);
+}
+
+/** The flags that the Saltfile sets, if there is one. */
+export async function savedFlags(path: string | undefined, report: Reporter): Promise<Flags> {
+  const saltfile = await readSaltfile(path);
+  const flags: Flags = {};
+  if (!saltfile) return flags;
+  const at = { file: saltfile.file };
+  const problems: Problem[] = [];
+  for (const [key, value] of Object.entries(saltfile.options)) {
+    const name = KEYS.get(key);
+    if (name === undefined) {
+      const near = nearest(key, [...KEYS.keys()]);
+      const fix = near && `Did you mean "${near}"?`;
+      report({ type: "warning", problem: { code: "unknown-key", at, message: `"${key}" is not an option.`, fix } });
+    } else if (value !== null) {
+      const fault = setOption(flags, name, key, value);
+      if (fault) problems.push({ code: "bad-flag", at, message: `"${key}" ${fault}` });
+    }
+  }
+  if (problems.length > 0) throw new ConfigError(problems);
+  return flags;
+}

@@ -1,0 +1,45 @@
+import type { Job, JobStep, JobSummary } from "../store/store.js";
+import { clip, columns, elapsed } from "./text.js";
+
+const BAR_WIDTH = 36;
+
+function status({ ok, finishedAt }: JobSummary): string {
+  if (finishedAt === undefined) return "unfinished";
+  return ok ? "ok" : "failed";
+}
+
+function took({ startedAt, finishedAt }: JobSummary): string {
+  return finishedAt === undefined ? "-" : elapsed(Date.parse(finishedAt) - Date.parse(startedAt));
+}
+
+export function jobList(jobs: JobSummary[]): string {
+  if (jobs.length === 0) return "No run has been recorded.";
+  const rows = jobs.map((job) => [job.jid, job.fun, status(job), took(job), job.user, clip(job.targets.join(","), 40)]);
+  return columns([["JID", "FUNCTION", "RESULT", "TOOK", "USER", "MACHINES"], ...rows]).join("\n");
+}
+
+/** One run, with a bar for each step on a time axis that its machines share. */
+export function jobTimeline(job: Job): string {
+  const offset = (step: JobStep): number => Math.max(Date.parse(step.startedAt) - Date.parse(job.startedAt), 0);
+  const machines = Object.entries(job.machines);
+  const steps = machines.flatMap(([, machine]) => machine.steps);
+  const span = steps.reduce((end, step) => Math.max(end, offset(step) + step.ms), 1);
+  const bar = (step: JobStep): string => {
+    const from = Math.min(Math.floor((offset(step) / span) * BAR_WIDTH), BAR_WIDTH - 1);
+    const to = Math.max(Math.round(((offset(step) + step.ms) / span) * BAR_WIDTH), from + 1);
+    return `|${(" ".repeat(from) + (step.ok ? "#" : "x").repeat(to - from)).padEnd(BAR_WIDTH)}|`;
+  };
+  const stepLines = columns(
+    steps.map((step) => [`  ${step.step}`, `+${elapsed(offset(step))}`, elapsed(step.ms), bar(step)]),
+  );
+  const lines = columns([
+    ["Job:", `${job.jid} (${job.fun})`],
+    ["Request:", JSON.stringify(job.request)],
+    ["Started:", `${job.startedAt} by ${job.user} on ${job.runner}`],
+    ["Result:", job.finishedAt === undefined ? "still running, or killed" : `${status(job)} after ${took(job)}`],
+  ]);
+  for (const [name, machine] of machines) {
+    lines.push("", `${name}: ${machine.outcome}`, ...stepLines.splice(0, machine.steps.length));
+  }
+  return lines.join("\n");
+}

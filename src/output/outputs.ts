@@ -1,0 +1,143 @@
+import { resolve } from "node:path";
+import { ConfigError, codeOf, messageOf, SalternError } from "../common/errors.js";
+import type { Reporter } from "../common/events.js";
+import { formatProblem, type Problem } from "../common/problem.js";
+import type { Result } from "../fleet/api.js";
+import { FORMATS, type FormatName, format, isFormat } from "./formats.js";
+import { annotation } from "./github.js";
+import { OutFile } from "./out-file.js";
+import { onGitHub, type ReportFlags, Reports } from "./reports.js";
+import { Screen } from "./screen.js";
+import { planText, showMachines } from "./summary.js";
+import { type Paint, painter, printable, withoutCommands } from "./text.js";
+
+export interface OutputFlags extends ReportFlags {
+  out?: string;
+  "out-indent"?: number;
+  "out-file"?: string;
+  "out-file-append"?: true;
+  "no-color"?: true;
+  "force-color"?: true;
+  map?: string;
+  roster?: string;
+}
+
+/** Opening a report empties it, so it must be no other file of the run. */
+function refuseSharedFiles(flags: OutputFlags): void {
+  const owners = new Map<string, string>();
+  for (const name of ["map", "roster", "out-file", "events", "junit", "log-file"] as const) {
+    const path = flags[name] && resolve(flags[name]);
+    if (!path || path.startsWith("/dev/")) continue;
+    const message = `--${owners.get(path)} and --${name} both name ${path}.`;
+    if (owners.has(path)) throw new ConfigError({ code: "bad-usage", message, fix: "Give each a file of its own." });
+    owners.set(path, name);
+  }
+}
+
+/** Resolves once the text is out of this process: to false if the reader has gone, as `head` does. */
+function writeStdout(text: string): Promise<boolean> {
+  if (process.stdout.listenerCount("error") === 0) process.stdout.on("error", () => undefined);
+  return new Promise((done, reject) => {
+    process.stdout.write(text, (error) => {
+      if (!error || ["EPIPE", "ECONNRESET", "ERR_STREAM_DESTROYED"].includes(codeOf(error) ?? "")) done(!error);
+      else reject(new SalternError("unwritable-output", `Cannot write the result: ${messageOf(error)}.`));
+    });
+  });
+}
+
+/** Everywhere that a command writes: the result, the screen and the reports. */
+export class Outputs {
+  readonly screen = new Screen();
+  readonly #reports = new Reports();
+  #flags: OutputFlags = {};
+  #format: FormatName = "nested";
+  #file: OutFile | undefined;
+
+  readonly report: Reporter = (event) => {
+    this.screen.event(event);
+    this.#reports.event(event);
+    if (event.type === "warning" && event.problem.at) this.#annotate("warning", event.problem);
+  };
+
+  openReports(flags: OutputFlags): void {
+    this.#flags = flags;
+    this.screen.level = flags["log-level"] ?? "warning";
+    this.screen.paint = this.#painter(process.stderr.isTTY);
+    refuseSharedFiles(flags);
+    this.#reports.open(flags);
+  }
+
+  /** Comes once the command is known to be sound, so that a typing mistake does not empty `--out-file`. */
+  openResult(command: string): void {
+    const { out = "nested", "out-file": path, "out-file-append": append } = this.#flags;
+    this.#reports.record.command = command.startsWith("-") ? `saltern ${command.replace(/^.*\//, "")}` : command;
+    if (path) this.#file = new OutFile("--out-file", path, append ? "a" : "w");
+    if (isFormat(out)) this.#format = out;
+    else {
+      const message = `There is no outputter "${out}", so nested is used.`;
+      const fix = `Choose from ${Object.keys(FORMATS).join(", ")}.`;
+      this.report({ type: "warning", problem: { code: "unknown-outputter", message, fix } });
+    }
+  }
+
+  async print(data: unknown): Promise<boolean> {
+    const paint = this.#painter(!this.#file && process.stdout.isTTY);
+    return this.#write(await format(this.#format, data, { indent: this.#flags["out-indent"], paint }));
+  }
+
+  printText(text: string): Promise<boolean> {
+    return this.#write(printable(text));
+  }
+
+  /** The result goes first, so that on a terminal the summary is what stays in view. */
+  async result(result: Result, isDryRun: boolean): Promise<void> {
+    this.#reports.record.settle(result.machines);
+    try {
+      await this.print(result.output);
+    } finally {
+      if (isDryRun) this.screen.say(`${planText(result.plan ?? [])}\nThis was a dry run. Nothing was changed.`);
+      showMachines(this.screen, result);
+      for (const error of result.errors) this.failure(error);
+    }
+  }
+
+  problems(problems: readonly Problem[]): void {
+    for (const problem of problems) {
+      this.screen.say(`error: ${formatProblem(problem)}`, "red");
+      this.#reports.problem(problem, formatProblem(problem));
+      this.#annotate("error", problem);
+    }
+  }
+
+  failure(text: string): void {
+    this.screen.say(`error: ${text}`, "red");
+    this.#reports.error(text);
+  }
+
+  /** Finishes the reports, and gives the exit code that stands after that. */
+  close(code: number): number {
+    const { exitCode, faults } = this.#reports.close(code);
+    for (const fault of faults) this.screen.say(`error: ${fault}`, "red");
+    return exitCode;
+  }
+
+  async #write(text: string): Promise<boolean> {
+    if (text === "") return true;
+    if (this.#file) {
+      this.#file.write(`${text}\n`);
+      if (this.#file.fault) throw new SalternError("unwritable-output", this.#file.fault);
+      return true;
+    }
+    this.screen.makeRoom();
+    return writeStdout(`${onGitHub() ? withoutCommands(text) : text}\n`);
+  }
+
+  #annotate(kind: "error" | "warning", problem: Problem): void {
+    if (onGitHub()) this.screen.write(annotation(kind, problem));
+  }
+
+  #painter(isTerminal: boolean): Paint {
+    const { "no-color": never, "force-color": always } = this.#flags;
+    return painter(!never && (always ?? (isTerminal && !process.env.NO_COLOR && process.env.TERM !== "dumb")));
+  }
+}

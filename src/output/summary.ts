@@ -1,0 +1,62 @@
+import type { InFlight, MachineResult, PlanEntry, Result } from "../fleet/api.js";
+import type { Screen } from "./screen.js";
+import { columns, counted, elapsed, indented, oneLine } from "./text.js";
+
+const CHANGES: Record<PlanEntry["change"], string> = {
+  keep: "Existing, to be verified again",
+  stranger: "Not made by this map, and left alone",
+  refuse: "Refused",
+  create: "To be created",
+  resume: "To be resumed",
+  act: "To be acted on",
+  // Last, so that it is what stands next to the prompt.
+  destroy: "To be DESTROYED",
+};
+
+export function planText(plan: PlanEntry[]): string {
+  const sections = Object.entries(CHANGES).flatMap(([change, title]) => {
+    const rows = plan
+      .filter((entry) => entry.change === change)
+      .map(({ name, provider, profile, id, reason }) => {
+        const details = [profile && `profile ${profile}`, id, reason && oneLine(reason)];
+        return [name, provider, details.filter(Boolean).join("  ")];
+      });
+    return rows.length > 0 ? [`${title} (${rows.length}):`, indented(columns(rows).join("\n"), "  ")] : [];
+  });
+  return sections.length > 0 ? sections.join("\n") : "There is nothing to do.";
+}
+
+/** All that is known of one machine's failure. */
+export function failureText({ error, summary, leftBehind, logFile }: MachineResult): string {
+  const left = leftBehind.map((thing) => `Left behind: ${thing}`);
+  return [error ?? summary, ...left, ...(logFile ? [`Full log: ${logFile}`] : [])].join("\n");
+}
+
+export function inFlightText(machines: InFlight[]): string {
+  const rows = machines.map(({ name, step, resources }) => [name, `at ${step}`, resources.join(", ") || "nothing yet"]);
+  const advice = "Run the same command again to go on, or remove them with saltern -d.";
+  return ["These machines are unfinished:", indented(columns(rows).join("\n"), "  "), advice].join("\n");
+}
+
+export function tally(machines: MachineResult[]): string {
+  const counts = new Map<string, number>();
+  for (const { outcome } of machines) counts.set(outcome, (counts.get(outcome) ?? 0) + 1);
+  const parts = [...counts].map(([outcome, count]) => `${count} ${outcome}`);
+  return `${counted(machines.length, "machine")}: ${parts.join(", ")}.`;
+}
+
+/** The end of a run: each failure in full, and then one line a machine. */
+export function showMachines(screen: Screen, { machines, jid }: Result): void {
+  for (const machine of machines.filter(({ ok, leftBehind }) => !ok || leftBehind.length > 0)) {
+    const step = machine.failedStep ? ` at ${machine.failedStep}` : "";
+    screen.say(`\n${machine.name} ${machine.ok ? machine.outcome : "failed"}${step}:`, machine.ok ? "yellow" : "red");
+    screen.say(indented(failureText(machine), "  "));
+  }
+  // The plan has told of the others.
+  const acted = machines.filter(({ outcome }) => outcome !== "planned");
+  if (acted.length === 0) return;
+  const rows = acted.map(({ name, outcome, ms, summary }) => [name, outcome, elapsed(ms), oneLine(summary)]);
+  screen.progress("");
+  for (const [index, line] of columns(rows).entries()) screen.progress(line, acted[index]?.ok ? "green" : "red");
+  if (acted.length > 1) screen.progress(`${tally(machines)}${jid ? ` Job ${jid}.` : ""}`);
+}

@@ -30,7 +30,7 @@ class FileHostKeys implements HostKeyMemory {
   }
 
   async get(identity: string): Promise<string[]> {
-    return this.#read(segmentOf(identity))?.keys ?? [];
+    return this.read(segmentOf(identity))?.keys ?? [];
   }
 
   set(identity: string, keys: string[]): Promise<void> {
@@ -41,15 +41,15 @@ class FileHostKeys implements HostKeyMemory {
     return removeFile(this.#file(segmentOf(identity)));
   }
 
-  all(): { identity: string; keys: string[] }[] {
-    return jsonFilesIn(this.#folder).flatMap((segment) => this.#read(segment) ?? []);
+  segments(): string[] {
+    return jsonFilesIn(this.#folder);
   }
 
   #file(segment: string): string {
     return join(this.#folder, `${segment}.json`);
   }
 
-  #read(segment: string): { identity: string; keys: string[] } | undefined {
+  read(segment: string): { identity: string; keys: string[] } | undefined {
     const text = readState(this.#file(segment));
     return text === undefined ? undefined : parseStored(HOST_KEYS, text, this.#file(segment));
   }

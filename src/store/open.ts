@@ -1,4 +1,5 @@
 import type { Config } from "../config/config.js";
+import { readProfile, readReturnerSettings } from "../etcd/profile.js";
 import { FileJobs } from "./file-jobs.js";
 import { FileStore } from "./file-store.js";
 import type { Jobs, Store } from "./store.js";
@@ -7,11 +8,18 @@ export type StoreConfig = Pick<Config, "opts" | "positionOf"> & {
   run: Pick<Config["run"], "state_dir" | "state_store">;
 };
 
-/** Connects to nothing and creates nothing until it is used. */
+/** Connects to nothing and creates nothing until it is used. A faulty etcd profile is a `ConfigError`. */
 export async function openStore(config: StoreConfig): Promise<Store> {
-  return new FileStore(config.run.state_dir);
+  const { state_dir, state_store } = config.run;
+  if (!state_store) return new FileStore(state_dir);
+  const profile = readProfile(config, state_store, "state_store");
+  return new (await import("./etcd-store.js")).EtcdStore(profile);
 }
 
 export async function openJobs(config: StoreConfig): Promise<Jobs> {
-  return new FileJobs(config.run.state_dir);
+  const local = new FileJobs(config.run.state_dir);
+  const settings = readReturnerSettings(config);
+  if (!settings) return local;
+  const [{ ReturnedJobs }, { Returner }] = await Promise.all([import("./returned-jobs.js"), import("./returner.js")]);
+  return new ReturnedJobs(local, new Returner(settings));
 }

@@ -1,0 +1,168 @@
+import { readFileSync } from "node:fs";
+import type { IAuthenticateResponse, IOptions } from "etcd3";
+import type { ConnectionPool } from "etcd3/lib/connection-pool.js";
+import { ConfigError, messageOf } from "../common/errors.js";
+import { registerSecret } from "../common/secrets.js";
+import { abortable } from "../common/wait.js";
+import type { EtcdProfile } from "./profile.js";
+
+// Only etcd3's connections and message types are used. Its own retries and logins take no signal and outlast deadlines.
+
+type Service = "KV" | "Lease" | "Watch" | "Auth";
+
+interface Stream<Reply> {
+  write(request: object): void;
+  on(event: "data", listener: (reply: Reply) => void): void;
+  on(event: "error" | "end", listener: (error?: Error) => void): void;
+  cancel(): void;
+}
+
+type Methods = Record<string, (...parameters: unknown[]) => Stream<never>>;
+
+const STALE_LOGIN = /invalid auth token|revision of auth store is old|user name is empty/;
+
+const CHANNEL = {
+  // A shared connection would carry its back-off over to the next attempt.
+  "grpc.use_local_subchannel_pool": 1,
+  "grpc.enable_http_proxy": 0,
+  "grpc.service_config_disable_resolution": 1,
+  "grpc.max_receive_message_length": -1,
+};
+
+function readPem(setting: string, path: string | undefined): Buffer | undefined {
+  if (path === undefined) return undefined;
+  try {
+    const pem = readFileSync(path);
+    if (!pem.includes("-----BEGIN ")) throw new Error("it is not in PEM format");
+    if (pem.includes("PRIVATE KEY-----")) registerSecret(pem.toString());
+    return pem;
+  } catch (error) {
+    throw new ConfigError({ code: "bad-etcd-file", message: `Cannot use ${setting} ${path}: ${messageOf(error)}.` });
+  }
+}
+
+function credentialsOf({ tls }: EtcdProfile): IOptions["credentials"] {
+  if (!tls) return undefined;
+  return {
+    rootCertificate: readPem("etcd.ca", tls.ca) as Buffer,
+    certChain: readPem("etcd.client_cert", tls.cert),
+    privateKey: readPem("etcd.client_key", tls.key),
+  };
+}
+
+export async function openMembers(profile: EtcdProfile): Promise<Member[]> {
+  const credentials = credentialsOf(profile);
+  const { ConnectionPool: Pool } = await import("etcd3/lib/connection-pool.js");
+  return profile.endpoints.map(
+    (hosts) => new Member(hosts, profile.login, () => new Pool({ hosts, credentials, grpcOptions: CHANNEL })),
+  );
+}
+
+/** One etcd server. Each call is a single attempt that ends when its signal aborts. */
+export class Member {
+  readonly endpoint: string;
+  readonly #login: EtcdProfile["login"];
+  readonly #connect: () => ConnectionPool;
+  #pool: ConnectionPool | undefined;
+  #session: { token: Promise<string | undefined>; cancel: AbortController } | undefined;
+
+  constructor(endpoint: string, login: EtcdProfile["login"], connect: () => ConnectionPool) {
+    this.endpoint = endpoint;
+    this.#login = login;
+    this.#connect = connect;
+  }
+
+  call<Reply>(service: Service, method: string, request: object, signal: AbortSignal): Promise<Reply> {
+    return this.#loggedIn(signal, (token) => this.#unary(service, method, request, token, signal));
+  }
+
+  /** Sends one request on a stream. `onReply` ends the exchange by calling `done`, or by throwing. */
+  converse<Reply, Result>(
+    [service, method]: [Service, string],
+    request: object,
+    signal: AbortSignal,
+    onReply: (reply: Reply, done: (result: Result) => void) => void,
+  ): Promise<Result> {
+    return this.#loggedIn(signal, async (token) => {
+      const stream: Stream<Reply> = (await this.#method(service, method, token))((metadata) => [metadata]);
+      const result = new Promise<Result>((resolve, reject) => {
+        stream.on("error", reject);
+        stream.on("end", () => reject(Object.assign(new Error("it closed the stream"), { code: 14 })));
+        stream.on("data", (reply) => {
+          try {
+            onReply(reply, resolve);
+          } catch (error) {
+            reject(error);
+          }
+        });
+      });
+      stream.write(request);
+      return abortable(result, signal).finally(() => stream.cancel());
+    });
+  }
+
+  /** Calls under way go on; the next one makes a new connection. */
+  disconnect(): void {
+    this.#pool?.close();
+    this.#pool = undefined;
+    this.#session?.cancel.abort(Object.assign(new Error("the connection was dropped"), { code: 14 }));
+    this.#session = undefined;
+  }
+
+  #method(service: Service, method: string, token: string | undefined) {
+    this.#pool ??= this.#connect();
+    return this.#pool.withConnection(service, ({ client, metadata }) => {
+      if (token) metadata.set("token", token);
+      // A member that is cut off from the others then says so at once.
+      metadata.set("hasleader", "true");
+      return (parameters: (metadata: unknown) => unknown[]) =>
+        (client as unknown as Methods)[method]?.(...parameters(metadata)) as Stream<never>;
+    });
+  }
+
+  async #unary<Reply>(
+    service: Service,
+    method: string,
+    request: object,
+    token: string | undefined,
+    signal: AbortSignal,
+  ): Promise<Reply> {
+    const start = await this.#method(service, method, token);
+    let call: Stream<never> | undefined;
+    const reply = new Promise<Reply>((resolve, reject) => {
+      const settle = (error: Error | null, value: Reply): void => (error ? reject(error) : resolve(value));
+      call = start((metadata) => [request, metadata, settle]);
+    });
+    return abortable(reply, signal).finally(() => signal.aborted && call?.cancel());
+  }
+
+  async #authenticate(signal: AbortSignal): Promise<string | undefined> {
+    try {
+      const login = this.#login ?? {};
+      return (await this.#unary<IAuthenticateResponse>("Auth", "authenticate", login, undefined, signal)).token;
+    } catch (error) {
+      if (messageOf(error).includes("authentication is not enabled")) return undefined;
+      throw error;
+    }
+  }
+
+  async #loggedIn<T>(signal: AbortSignal, work: (token: string | undefined) => Promise<T>): Promise<T> {
+    if (!this.#login) return work(undefined);
+    for (let attempt = 1; ; attempt++) {
+      const cancel = new AbortController();
+      this.#session ??= { token: this.#authenticate(cancel.signal), cancel };
+      const session = this.#session;
+      let loggedIn = false;
+      try {
+        const token = await abortable(session.token, signal);
+        loggedIn = true;
+        return await work(token);
+      } catch (error) {
+        // A token expires after five idle minutes, and with each change to users or roles.
+        const stale = STALE_LOGIN.test(messageOf(error));
+        if (this.#session === session && (stale || (!loggedIn && !signal.aborted))) this.#session = undefined;
+        if (!stale || attempt === 3) throw error;
+      }
+    }
+  }
+}

@@ -1,0 +1,190 @@
+import type { Duplex } from "node:stream";
+import type { Mapping } from "../../common/data.js";
+import { codeOf, messageOf, SalternError } from "../../common/errors.js";
+import type { Reporter } from "../../common/events.js";
+import { type KeyPair, makeKeyPair } from "../../common/salt-keys.js";
+import type { Deadline } from "../../common/wait.js";
+import { sh } from "../../ssh/quote.js";
+import { Dispatcher } from "../dispatcher.js";
+import { denied, sentence, unreachable, WITHOUT_KEYS, WITHOUT_PING } from "../errors.js";
+import type { Job, JobTarget } from "../job.js";
+import { assertMinionId, KEY_FOLDERS, KEY_LISTS, keyState } from "../key-lists.js";
+import { Lifetime } from "../lifetime.js";
+import type { KeyState, Master, MasterInfo, MinionWatch, SaltCall, SaltReturn } from "../master.js";
+import { SharedWork } from "../shared-work.js";
+import { Bus } from "./bus.js";
+import { type KeyFiles, type MasterMachine, Refused } from "./machine.js";
+import { layoutOf, type MasterLayout, readMasterConfig } from "./master-config.js";
+import { publishWithSalt } from "./publish.js";
+import { type SaltInstall, saltProgram } from "./salt-command.js";
+
+/** Each `salt` command is a Python start: a second of CPU and some 80 MB. */
+const SALT_COMMANDS = 2;
+
+export interface DirectOptions extends SaltInstall {
+  label: string;
+  machine: MasterMachine;
+  /** saltern's own `pki_dir` and `sock_dir`. */
+  overrides?: Mapping;
+  report: Reporter;
+}
+
+/** A master whose files, commands and event bus we use directly, on this machine or over SSH. */
+export class DirectMaster implements Master {
+  readonly label: string;
+  readonly makesKeys = false;
+  readonly #options: DirectOptions;
+  readonly #lifetime = new Lifetime();
+  readonly #layout = new SharedWork(() => this.#readLayout());
+  readonly #info = new SharedWork(() => this.#inspect());
+  readonly #version = new SharedWork(() => this.#askVersion());
+  readonly #running = new SharedWork(() => this.#jobs.probe(this.#lifetime.signal));
+  readonly #bus: Bus;
+  readonly #jobs: Dispatcher;
+
+  constructor(options: DirectOptions) {
+    this.label = options.label;
+    this.#options = options;
+    this.#bus = new Bus(this.label, () => this.#openBus(), options.report);
+    this.#jobs = new Dispatcher({ label: this.label, width: SALT_COMMANDS, publish: (job) => this.#publish(job) });
+  }
+
+  async check({ running }: { running: boolean }, signal: AbortSignal): Promise<MasterInfo> {
+    const info = await this.#info.get(signal);
+    if (running) await this.#running.get(signal);
+    return info;
+  }
+
+  async key(id: string, signal: AbortSignal): Promise<KeyState> {
+    const paths = KEY_LISTS.map((list) => keyPath(list, id));
+    const keys = await this.#withKeys(signal, (files) => files.read(paths, signal));
+    return keyState((_, index) => keys[index]);
+  }
+
+  async acceptedIds(signal: AbortSignal): Promise<string[]> {
+    return (await this.#withKeys(signal, (files) => files.list(KEY_FOLDERS.accepted, signal))).sort();
+  }
+
+  async accept(id: string, publicKey: string, signal: AbortSignal): Promise<void> {
+    const [accepted, pending] = [keyPath("accepted", id), keyPath("pending", id)];
+    await this.#withKeys(signal, (files) => files.write(accepted, publicKey, pending, signal));
+  }
+
+  async generate(id: string, bits: number, signal: AbortSignal): Promise<KeyPair> {
+    const pair = await makeKeyPair(bits, signal);
+    await this.accept(id, pair.publicKey, signal);
+    return pair;
+  }
+
+  async remove(id: string, lists: (keyof KeyState)[], signal: AbortSignal): Promise<void> {
+    const paths = lists.map((list) => keyPath(list, id));
+    await this.#withKeys(signal, (files) => files.remove(paths, signal));
+  }
+
+  watch(id: string, signal: AbortSignal): Promise<MinionWatch> {
+    return this.#bus.feed.watch(id, signal);
+  }
+
+  ping(id: string, deadline: Deadline): Promise<boolean> {
+    return this.#jobs.ping(id, deadline);
+  }
+
+  call(target: JobTarget, call: SaltCall, deadline: Deadline): Promise<Map<string, SaltReturn>> {
+    return this.#jobs.call(target, call, deadline);
+  }
+
+  fire(tag: string, data: Mapping, signal: AbortSignal): Promise<void> {
+    return this.#bus.fire(tag, data, signal);
+  }
+
+  async close(): Promise<void> {
+    await this.#jobs.close();
+    await this.#bus.close();
+    this.#lifetime.end();
+    this.#options.machine.close();
+  }
+
+  async #readLayout(): Promise<MasterLayout> {
+    const { machine, configFile, overrides = {}, report } = this.#options;
+    const { signal } = this.#lifetime;
+    const config = await this.#asking(signal, () => readMasterConfig(machine, configFile, report, signal));
+    return layoutOf(config, overrides);
+  }
+
+  async #inspect(): Promise<MasterInfo> {
+    const { signal } = this.#lifetime;
+    return this.#withKeys(signal, async (files) => {
+      const [[publicKey], addresses] = await Promise.all([
+        files.read(["master.pub"], signal),
+        this.#options.machine.addresses(signal),
+        files.checkWritable(KEY_FOLDERS.accepted, signal),
+      ]);
+      return { publicKey, addresses, version: (caller) => this.#version.get(caller) };
+    });
+  }
+
+  async #askVersion(): Promise<string | undefined> {
+    const options = { subject: "Salt's version", timeoutMs: 60_000, signal: this.#lifetime.signal };
+    const script = sh`${saltProgram(this.#options)} --version`;
+    const { stdout } = await this.#asking(options.signal, () => this.#options.machine.run(script, options));
+    return /^salt (\d+(\.\d+)*)/m.exec(stdout)?.[1];
+  }
+
+  #publish(job: Job): Promise<void> {
+    return this.#asking(job.signal, () => publishWithSalt({ ...this.#options, feed: this.#bus.feed }, job));
+  }
+
+  async #withKeys<T>(signal: AbortSignal, work: (files: KeyFiles) => Promise<T>): Promise<T> {
+    const { pkiDir, user } = await this.#layout.get(signal);
+    const { machine, configFile } = this.#options;
+    const missing = (): SalternError =>
+      unreachable(`There is no Salt master's key directory at ${pkiDir} on ${machine.name}.`, {
+        fix: `Start salt-master once, or check \`pki_dir\` and \`root_dir\` in ${configFile}. ${WITHOUT_KEYS}`,
+      });
+    return this.#asking(signal, () => work(machine.keyFiles(pkiDir)), { user, missing });
+  }
+
+  async #openBus(): Promise<Duplex | undefined> {
+    const { signal } = this.#lifetime;
+    const { bus, user } = await this.#layout.get(signal);
+    const place = typeof bus.pub === "number" ? `port ${bus.pub}` : bus.pub;
+    const missing = (): SalternError =>
+      unreachable(sentence(`${this.label} is not running: nothing listens on ${place}.`), {
+        fix: `Start salt-master. ${WITHOUT_PING}`,
+      });
+    return this.#asking(signal, () => this.#options.machine.openBus(bus, signal), { user, missing });
+  }
+
+  /** Runs `work`, and turns whatever keeps it from the master into `master-denied` or `master-unreachable`. */
+  async #asking<T>(
+    signal: AbortSignal,
+    work: () => Promise<T>,
+    { user = "root", missing }: { user?: string; missing?: () => SalternError } = {},
+  ): Promise<T> {
+    try {
+      return await work();
+    } catch (cause) {
+      signal.throwIfAborted();
+      if (codeOf(cause)?.startsWith("master-")) throw cause;
+      if (cause instanceof Refused && cause.why === "missing" && missing) throw missing();
+      throw cause instanceof Refused ? this.#noPermission(cause.path, user) : this.#couldNotAsk(cause);
+    }
+  }
+
+  #noPermission(path: string, user: string): SalternError {
+    return denied(`No permission to use ${path} on ${this.#options.machine.name}.`, {
+      fix: `Run as ${user === "root" ? "root" : `root or ${user}`} there, with sudo if need be. ${WITHOUT_KEYS}`,
+    });
+  }
+
+  #couldNotAsk(cause: unknown): SalternError {
+    const { fix, output } = cause instanceof SalternError ? cause : { fix: undefined, output: undefined };
+    const failure = /sudo|auth|login|password|key-refused/.test(codeOf(cause) ?? "") ? denied : unreachable;
+    return failure(`Could not ask ${this.label}. ${messageOf(cause)}`, { fix, output, cause });
+  }
+}
+
+function keyPath(list: keyof KeyState, id: string): string {
+  assertMinionId(id);
+  return `${KEY_FOLDERS[list]}/${id}`;
+}

@@ -1,0 +1,84 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { connect, type Socket } from "node:net";
+import { constants, hostname, networkInterfaces } from "node:os";
+import { Duplex } from "node:stream";
+import { codeOf } from "../../common/errors.js";
+import { withDeadline } from "../../common/wait.js";
+import type { RunOptions, RunResult } from "../../ssh/host.js";
+import { localKeyFiles } from "./local-key-files.js";
+import { type BusAddress, type MasterMachine, Refused } from "./machine.js";
+
+/** As much of each stream as a result holds when its output is also streamed. */
+const TAIL_BYTES = 65_536;
+
+export const localMachine: MasterMachine = {
+  name: "this machine",
+  addresses: async () => {
+    const interfaces = Object.values(networkInterfaces()).flatMap((list) => list ?? []);
+    return ["localhost", hostname(), ...interfaces.map(({ address }) => address)];
+  },
+  run: (script, options) => withDeadline(options.subject, options, (signal) => runShell(script, options, signal)),
+  keyFiles: localKeyFiles,
+  openBus,
+  close: () => {},
+};
+
+async function runShell(script: string, { onOutput }: RunOptions, signal: AbortSignal): Promise<RunResult> {
+  // In a group of its own, so that all of it can be ended, and so that Ctrl-C leaves it to us when.
+  const child = spawn("/bin/sh", [], { detached: true });
+  const output = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
+  for (const name of ["stdout", "stderr"] as const) {
+    child[name].on("data", (chunk: Buffer) => {
+      output[name].push(chunk);
+      if (onOutput) output[name] = [Buffer.concat(output[name]).subarray(-TAIL_BYTES)];
+      onOutput?.(chunk, name);
+    });
+  }
+  const kill = (): void => killGroup(child.pid);
+  signal.addEventListener("abort", kill, { once: true });
+  // A shell that ends before it has read all of this shows that in its exit code.
+  child.stdin.on("error", () => {}).end(`{\n${script}\n} </dev/null\n`);
+  try {
+    const [code, killer] = (await once(child, "close")) as [number | null, NodeJS.Signals];
+    const [stdout, stderr] = [Buffer.concat(output.stdout).toString(), Buffer.concat(output.stderr).toString()];
+    return { code: code ?? 128 + constants.signals[killer], stdout, stderr };
+  } finally {
+    signal.removeEventListener("abort", kill);
+  }
+}
+
+function killGroup(pid: number | undefined): void {
+  try {
+    if (pid !== undefined) process.kill(-pid, "SIGKILL");
+  } catch (error) {
+    // It has just ended by itself. macOS says so with EPERM.
+    if (codeOf(error) !== "ESRCH" && codeOf(error) !== "EPERM") throw error;
+  }
+}
+
+async function openBus({ pub, pull }: BusAddress, signal: AbortSignal): Promise<Duplex> {
+  const readable = await openSocket(pub, signal);
+  try {
+    const writable = await openSocket(pull, signal);
+    return Duplex.from({ readable, writable }).on("close", () => {
+      readable.destroy();
+      writable.destroy();
+    });
+  } catch (error) {
+    readable.destroy();
+    throw error;
+  }
+}
+
+async function openSocket(address: string | number, signal: AbortSignal): Promise<Socket> {
+  const socket = typeof address === "number" ? connect(address, "127.0.0.1") : connect({ path: address });
+  try {
+    await once(socket, "connect", { signal });
+    return socket;
+  } catch (error) {
+    socket.destroy();
+    signal.throwIfAborted();
+    throw new Refused(["EACCES", "EPERM"].includes(codeOf(error) ?? "") ? "denied" : "missing", String(address));
+  }
+}

@@ -1,0 +1,46 @@
+import type { Duplex } from "node:stream";
+import type { RunOptions, RunResult } from "../../ssh/host.js";
+
+/** The event bus's two sockets: paths or, with `ipc_mode: tcp`, ports on the master's loopback. */
+export interface BusAddress {
+  pub: string | number;
+  pull: string | number;
+}
+
+export type Refusal = "denied" | "missing";
+
+/** Thrown by a `MasterMachine` when a file or socket is closed to us, or when nothing is there. */
+export class Refused extends Error {
+  constructor(
+    readonly why: Refusal,
+    readonly path: string,
+  ) {
+    super(`${path} is ${why}`);
+  }
+}
+
+/** The machine that a master runs on: its commands, its key files and its event bus. */
+export interface MasterMachine {
+  /** "this machine", or its address. */
+  readonly name: string;
+  addresses(signal: AbortSignal): Promise<string[]>;
+  /** As `Host.run`, with all the rights that we have there. */
+  run(script: string, options: Omit<RunOptions, "root">): Promise<RunResult>;
+  keyFiles(pkiDir: string): KeyFiles;
+  /** Reads from `pub` and writes to `pull`. `undefined` if the machine has no means to reach them. */
+  openBus(address: BusAddress, signal: AbortSignal): Promise<Duplex | undefined>;
+  close(): void;
+}
+
+/** The files of a key directory, by relative path. Each method is one round trip, and needs the directory to exist. */
+export interface KeyFiles {
+  /** `undefined` for each that is absent. */
+  read(paths: string[], signal: AbortSignal): Promise<(string | undefined)[]>;
+  list(folder: string, signal: AbortSignal): Promise<string[]>;
+  /** Throws unless we could make and remove files in `folder`. */
+  checkWritable(folder: string, signal: AbortSignal): Promise<void>;
+  /** Writes atomically, as the directory's owner and readable by all. Then removes `twin` if it holds the same. */
+  write(path: string, content: string, twin: string, signal: AbortSignal): Promise<void>;
+  /** Resolves only if all of them are gone. */
+  remove(paths: string[], signal: AbortSignal): Promise<void>;
+}

@@ -1,0 +1,24 @@
+import { type FailureDetails, SalternError } from "../common/errors.js";
+
+/** What to try when a master takes no commands. */
+export const WITHOUT_PING =
+  "If the master is elsewhere, set `master_access` to reach it by `ssh` or `api`. " +
+  "To go without the ping, set `verify: connected` or `verify: none`.";
+
+/** What to try when a master's keys are out of reach. */
+export const WITHOUT_KEYS =
+  "If the master is elsewhere, set `master_access` to reach it by `ssh` or `api`. " +
+  "To have someone else accept the key, set `master_access: none`.";
+
+export function unreachable(message: string, details?: FailureDetails): SalternError {
+  return new SalternError("master-unreachable", message, details);
+}
+
+export function denied(message: string, details?: FailureDetails): SalternError {
+  return new SalternError("master-denied", message, details);
+}
+
+/** Messages start with a master's label, which is written to stand inside a sentence. */
+export function sentence(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}

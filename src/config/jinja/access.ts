@@ -1,0 +1,76 @@
+import type { Table } from "./builtin.js";
+import { DICT_METHODS, LIST_METHODS, TUPLE_METHODS } from "./collection-methods.js";
+import { isIndexable } from "./operators.js";
+import { repr } from "./print.js";
+import { unsupported } from "./session.js";
+import { TEXT_METHODS } from "./text-methods.js";
+import {
+  Dict,
+  isTuple,
+  itemsOf,
+  type Keywords,
+  Series,
+  Thing,
+  typeName,
+  Undefined,
+  type Value,
+  wrongType,
+} from "./values.js";
+
+const METHODS: Record<string, Table> = {
+  str: TEXT_METHODS,
+  list: LIST_METHODS,
+  dict: DICT_METHODS,
+  tuple: TUPLE_METHODS,
+};
+
+/** Python has these, so calling them undefined would be a different result. */
+const MISSING: Record<string, RegExp> = {
+  str: /^(casefold|encode|expandtabs|format_map|is(ascii|identifier|printable|title)|maketrans|rindex|swapcase|translate)$/,
+  dict: /^(clear|fromkeys|popitem)$/,
+  int: /^(real|imag|numerator|denominator|bit_length|conjugate|to_bytes)$/,
+  float: /^(real|imag|is_integer|hex|conjugate)$/,
+  range: /^(start|stop|step|index|count)$/,
+};
+
+function attributeOf(owner: Value, name: string): Value | undefined {
+  if (owner instanceof Undefined) owner.fail();
+  if (owner instanceof Thing) return owner.parts.attribute?.(name);
+  if (owner instanceof Series && owner.fields?.includes(name)) return owner.items[owner.fields.indexOf(name)];
+  const type = typeName(owner);
+  const method = METHODS[type]?.get(name);
+  if (method) return new Thing("method", { call: (args, keywords) => method([owner, ...args], keywords) });
+  return MISSING[type]?.test(name) ? unsupported(`${type}.${name}`) : undefined;
+}
+
+function elementOf(owner: Value, key: Value): Value | undefined {
+  if (owner instanceof Undefined) owner.fail();
+  if (key instanceof Undefined && !key.lenient) key.fail();
+  if (owner instanceof Dict)
+    return typeof key !== "object" || key === null || isTuple(key) ? owner.get(key) : undefined;
+  if ((typeof key !== "bigint" && typeof key !== "boolean") || !isIndexable(owner)) return undefined;
+  return (Array.isArray(owner) ? owner : owner instanceof Series ? owner.items : itemsOf(owner)).at(Number(key));
+}
+
+function orMissing(value: Value | undefined, owner: Value, key: Value): Value {
+  if (value !== undefined) return value;
+  return new Undefined(`This ${typeName(owner)} has no ${typeof key === "object" ? "such item" : repr(key)}.`);
+}
+
+/** `owner.name`: an attribute first, then an item. */
+export function getAttribute(owner: Value, name: string): Value {
+  const value = attributeOf(owner, name);
+  return value === undefined ? orMissing(elementOf(owner, name), owner, name) : value;
+}
+
+/** `owner[key]`: an item first, then an attribute. */
+export function getItem(owner: Value, key: Value): Value {
+  const value = elementOf(owner, key);
+  return orMissing(value === undefined && typeof key === "string" ? attributeOf(owner, key) : value, owner, key);
+}
+
+export function call(callee: Value, args: Value[], keywords: Keywords): Value {
+  return callee instanceof Thing && callee.parts.call
+    ? callee.parts.call(args, keywords)
+    : wrongType(callee, "a macro or function to call");
+}

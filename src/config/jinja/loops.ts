@@ -1,0 +1,124 @@
+import { syntaxError } from "./lexer.js";
+import { capture, type Jump, type Statement, type Tag } from "./parser.js";
+import { Scope } from "./scope.js";
+import { fail, nested, session, spend } from "./session.js";
+import { type Callable, equals, isTrue, itemsOf, Thing, Undefined, type Value } from "./values.js";
+
+/** Items are filtered only as they are needed, since the filter may read what the loop's body changes. */
+class Loop {
+  index = -1;
+  readonly #kept: Value[] = [];
+  #read = 0;
+  #lastSeen: Value = null;
+
+  constructor(
+    private readonly source: Value[],
+    private readonly keeps: (item: Value) => boolean,
+    private readonly depth: number,
+  ) {}
+
+  item(index: number): Value | undefined {
+    while (this.#kept.length <= index && this.#read < this.source.length) {
+      const item = this.source[this.#read++] ?? null;
+      if (this.keeps(item)) this.#kept.push(item);
+    }
+    return this.#kept[index];
+  }
+
+  get #length(): number {
+    this.item(Infinity);
+    return this.#kept.length;
+  }
+
+  #neighbour(index: number): Value {
+    const item = this.item(index);
+    return item === undefined ? new Undefined("The loop has no item there.") : item;
+  }
+
+  readonly #cycle: Callable = (args) =>
+    args.length > 0 ? (args[this.index % args.length] ?? null) : fail("loop.cycle() needs some values.");
+
+  readonly #changed: Callable = (args) => {
+    const previous = this.#lastSeen;
+    this.#lastSeen = args;
+    return !equals(previous, args);
+  };
+
+  attribute(name: string): Value | undefined {
+    switch (name) {
+      case "index":
+        return BigInt(this.index + 1);
+      case "index0":
+        return BigInt(this.index);
+      case "revindex":
+        return BigInt(this.#length - this.index);
+      case "revindex0":
+        return BigInt(this.#length - this.index - 1);
+      case "first":
+        return this.index === 0;
+      case "last":
+        return this.item(this.index + 1) === undefined;
+      case "length":
+        return BigInt(this.#length);
+      case "depth":
+        return BigInt(this.depth + 1);
+      case "depth0":
+        return BigInt(this.depth);
+      case "previtem":
+        return this.#neighbour(this.index - 1);
+      case "nextitem":
+        return this.#neighbour(this.index + 1);
+      case "cycle":
+        return new Thing("method", { call: this.#cycle });
+      case "changed":
+        return new Thing("method", { call: this.#changed });
+      default:
+        return undefined;
+    }
+  }
+}
+
+export const forTag: Tag = (parser, at) => {
+  const { tokens } = parser;
+  const assign = parser.target();
+  tokens.expect("in");
+  const items = parser.tuple(false);
+  const filter = tokens.skip("if") ? parser.expression() : undefined;
+  const recursive = tokens.skip("recursive");
+  const body = parser.withLoop(true, () => parser.body(at, "else", "endfor"));
+  const otherwise = tokens.name() === "else" ? parser.block(at, "endfor") : undefined;
+
+  const over =
+    (source: Value, depth: number): Statement =>
+    (scope, out) => {
+      const scopeFor = (item: Value): Scope => {
+        session.at = at;
+        const inner = new Scope(scope);
+        assign(inner, item);
+        return inner;
+      };
+      spend(10);
+      const loop = new Loop(itemsOf(source), (item) => !filter || isTrue(filter(scopeFor(item))), depth);
+      const again: Callable = ([children = null]) => nested(() => capture(over(children, depth + 1), scope));
+      const variable = new Thing("loop", {
+        attribute: (name) => loop.attribute(name),
+        call: recursive ? again : undefined,
+      });
+      // Jinja runs `else` unless some pass reached the end of the body.
+      let finishedOne = false;
+      for (let item = loop.item(++loop.index); item !== undefined; item = loop.item(++loop.index)) {
+        const inner = scopeFor(item);
+        inner.set("loop", variable);
+        const jump = body(inner, out);
+        if (jump === "break") break;
+        finishedOne ||= !jump;
+      }
+      return finishedOne ? undefined : otherwise?.(new Scope(scope), out);
+    };
+  return (scope, out) => over(items(scope), 0)(scope, out);
+};
+
+export function jumpTag(jump: Jump): Tag {
+  return (parser) =>
+    parser.inLoop ? () => jump : syntaxError(`{% ${jump} %} is outside a loop.`, "Move it into one, or remove it.");
+}

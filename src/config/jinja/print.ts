@@ -1,0 +1,84 @@
+import { joinText, nested, spend, spendText, unsupported } from "./session.js";
+import { Dict, Series, Thing, typeName, Undefined, type Value } from "./values.js";
+
+/** Python's `str()`. */
+export function str(value: Value): string {
+  if (typeof value === "string") return value;
+  if (value instanceof Undefined) return value.lenient ? "" : value.fail();
+  return (value instanceof Thing ? value.parts.text : undefined) ?? repr(value);
+}
+
+/** Python's `repr()`. */
+export function repr(value: Value): string {
+  spend(2);
+  if (value === null) return "None";
+  if (typeof value === "boolean") return value ? "True" : "False";
+  if (typeof value === "bigint") return intText(value);
+  if (typeof value === "number") return floatText(value);
+  if (typeof value === "string") return quoted(value);
+  if (value instanceof Undefined) return value.fail();
+  if (Array.isArray(value)) return `[${listed(value)}]`;
+  if (value instanceof Dict) {
+    const pairs = nested(() => value.entries().map(([key, item]) => `${repr(key)}: ${repr(item)}`));
+    return `{${joinText(pairs, ", ")}}`;
+  }
+  if (value instanceof Series) {
+    if (value.kind === "tuple") return `(${listed(value.items)}${value.items.length === 1 ? "," : ""})`;
+    if (value.kind.startsWith("dict_")) return `${value.kind}([${listed(value.items)}])`;
+  }
+  const fix =
+    value instanceof Series ? "Add `| list` or `| join`." : "Call it with (), or print one of its attributes.";
+  return unsupported(`Printing a ${typeName(value)}`, fix);
+}
+
+const listed = (items: Value[]): string =>
+  joinText(
+    nested(() => items.map(repr)),
+    ", ",
+  );
+
+function intText(value: bigint): string {
+  const text = String(value);
+  spend(text.length >> 1);
+  return text;
+}
+
+export function floatText(value: number): string {
+  spend(4);
+  if (!Number.isFinite(value)) return Number.isNaN(value) ? "nan" : value > 0 ? "inf" : "-inf";
+  if (value === 0) return Object.is(value, -0) ? "-0.0" : "0.0";
+  const size = Math.abs(value);
+  if (size >= 1e16 || size < 1e-4) return value.toExponential().replace(/e([+-])(\d)$/, "e$10$2");
+  return Number.isInteger(value) ? `${value}.0` : String(value);
+}
+
+/** `\xNN`, `\uNNNN` or `\UNNNNNNNN`. */
+export function hexEscape(char: string, upper = false): string {
+  const code = char.codePointAt(0) ?? 0;
+  const [letter, width] = code < 0x100 ? ["x", 2] : code < 0x10000 ? ["u", 4] : ["U", 8];
+  const digits = code.toString(16).padStart(width, "0");
+  return `\\${letter}${upper ? digits.toUpperCase() : digits}`;
+}
+
+/** `replace`, paying for each match. */
+export function substitute(text: string, pattern: RegExp, replacement: (match: string) => string): string {
+  // V8 collects every match before the first callback, so the worst case is paid for in advance.
+  spend(text.length);
+  const result = text.replace(pattern, (match) => {
+    spend(3);
+    return replacement(match);
+  });
+  spendText(result.length);
+  return result;
+}
+
+const ESCAPES: Record<string, string> = { "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t" };
+
+function quoted(text: string): string {
+  const quote = text.includes("'") && !text.includes('"') ? '"' : "'";
+  const body = substitute(text, /['\\]|(?! )[\p{C}\p{Z}]/gu, (char) => {
+    if (char === "'") return quote === "'" ? "\\'" : char;
+    return ESCAPES[char] ?? hexEscape(char);
+  });
+  return quote + body + quote;
+}

@@ -1,6 +1,6 @@
 import { isMapping, type Mapping } from "../common/data.js";
 
-export type TargetType = "glob" | "list" | "grain";
+export type TargetType = "glob" | "list" | "grain" | "pcre";
 
 export interface Job {
   tgt: string | string[];
@@ -8,6 +8,8 @@ export interface Job {
   fun: string;
   /** Keyword arguments travel as a mapping that holds `__kwarg__: true`. */
   arg: unknown[];
+  /** The publisher may choose it. */
+  jid?: string;
 }
 
 export interface JobReturn {
@@ -53,5 +55,6 @@ function matchesGrain(grains: Mapping, expression: string): boolean {
 
 export function isTargeted({ tgt, tgt_type }: Pick<Job, "tgt" | "tgt_type">, id: string, grains: Mapping): boolean {
   if (tgt_type === "list") return (typeof tgt === "string" ? tgt.split(",") : tgt).includes(id);
+  if (tgt_type === "pcre") return new RegExp(`^(?:${tgt})`).test(id);
   return tgt_type === "grain" ? matchesGrain(grains, String(tgt)) : matchesGlob(id, String(tgt));
 }

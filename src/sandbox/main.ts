@@ -10,6 +10,7 @@ const COMMANDS = new Map<string, () => Promise<void>>([
   ["salt-master", daemon],
   ["salt-minion", daemon],
   ["salt-syndic", daemon],
+  ["salt-api", daemon],
   ["salt", async () => (await import("./commands/salt.js")).saltCommand(args)],
   ["salt-call", async () => (await import("./commands/salt-call.js")).saltCallCommand(args)],
   ["salt-key", async () => (await import("./commands/salt-key.js")).saltKeyCommand(args)],

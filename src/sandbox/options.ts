@@ -18,6 +18,8 @@ export interface Options extends Mapping {
   log_file: string;
   syndic_pidfile: string;
   syndic_log_file: string;
+  api_pidfile: string;
+  api_logfile: string;
   log_level: string;
   hash_type: string;
   interface: string;
@@ -36,6 +38,8 @@ function defaultPaths(role: Role): Record<string, string> {
     log_file: `/var/log/salt/${role}`,
     syndic_pidfile: "/var/run/salt-syndic.pid",
     syndic_log_file: "/var/log/salt/syndic",
+    api_pidfile: "/var/run/salt-api.pid",
+    api_logfile: "/var/log/salt/api",
   };
 }
 
@@ -80,6 +84,9 @@ export function loadOptions(role: Role, configDir: string | undefined): Options 
   const paths = defaultPaths(role);
   const written = Object.entries(readWithIncludes(dir, role)).filter(([, value]) => value !== null);
   const options: Mapping = { ...DEFAULTS, ...paths, ...Object.fromEntries(written), config_dir: dir };
+  // Salt's own rule, which keeps socket paths short.
+  if (String(options.sock_dir).length > String(options.cachedir).length + 10)
+    options.sock_dir = join(String(options.cachedir), ".salt-unix");
   const root = resolve(String(options.root_dir));
   for (const key of Object.keys(paths)) {
     const path = String(options[key]);

@@ -10,7 +10,7 @@ const FRAME_LIMITS = { maxBinLength: LARGEST_EVENT, maxStrLength: 65_536, maxArr
 
 /** The events in the bytes of Salt's bus. Frames of another shape are passed over, and bad msgpack throws. */
 export async function* readEvents(bytes: AsyncIterable<Uint8Array>): AsyncIterable<SaltEvent> {
-  for await (const frame of decodeMultiStream(bytes, FRAME_LIMITS)) {
+  for await (const frame of decodeMultiStream<undefined>(bytes, FRAME_LIMITS)) {
     if (!isMapping(frame) || !(frame.body instanceof Uint8Array)) continue;
     const body = Buffer.from(frame.body);
     const end = body.indexOf(TAG_END);

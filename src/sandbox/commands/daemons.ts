@@ -21,6 +21,7 @@ function daemonOf(name: string, configDir: string | undefined): Daemon {
     if (!options.syndic_master) throw new Exit(64, "The syndic needs syndic_master in the master's configuration.");
     return { name, options, pidfile: options.syndic_pidfile, logFile: options.syndic_log_file };
   }
+  if (name === "salt-api") return { name, options, pidfile: options.api_pidfile, logFile: options.api_logfile };
   return { name, options, pidfile: options.pidfile, logFile: options.log_file };
 }
 
@@ -38,6 +39,7 @@ async function serve({ name, options }: Daemon, log: Log): Promise<void> {
   // A minion that was refused, and a syndic, have nothing else to keep them alive.
   setInterval(() => {}, 2 ** 30);
   if (name === "salt-master") await (await import("../master/daemon.js")).startMaster(options, log);
+  if (name === "salt-api") await (await import("../api/server.js")).startApi(options, log);
   if (name === "salt-syndic") log("warning", "The stand-in's syndic relays no jobs.");
   await reportStart({});
   if (name === "salt-minion") await (await import("../minion/daemon.js")).runMinion(options, log);
@@ -51,7 +53,7 @@ export async function detach(name: string, args: string[]): Promise<void> {
   });
 }
 
-/** `salt-master`, `salt-minion` and `salt-syndic`. */
+/** `salt-master`, `salt-minion`, `salt-syndic` and `salt-api`. */
 export async function daemonCommand(name: string, args: string[]): Promise<void> {
   const { values } = parseFlags(args, { daemon: { type: "boolean", short: "d" } });
   if (args.includes("-d") || args.includes("--daemon")) return detach(name, args);

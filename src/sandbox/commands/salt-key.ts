@@ -1,9 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Mapping } from "../../common/data.js";
 import { fingerprint } from "../../common/salt-keys.js";
 import { cannot, Exit } from "../exit.js";
-import { matchesGlob } from "../job.js";
 import { KEY_LISTS, KeyDirectory, type KeyList } from "../master/keys.js";
 import { loadOptions } from "../options.js";
 import { parseFlags } from "./arguments.js";
@@ -16,26 +14,8 @@ const LIST_PREFIXES: Record<KeyList, RegExp> = {
   minions_denied: /^(all|den)/,
 };
 
-function matching(keys: KeyDirectory, lists: readonly KeyList[], globs: string): [KeyList, string][] {
-  const matches = (id: string): boolean => globs.split(",").some((glob) => matchesGlob(id, glob));
-  return lists.flatMap((list) =>
-    keys
-      .ids(list)
-      .filter(matches)
-      .map((id): [KeyList, string] => [list, id]),
-  );
-}
-
-function describe(keys: KeyDirectory, globs: string, show: (publicKey: string) => string): Mapping {
-  const described: Record<string, Mapping> = {};
-  for (const [list, id] of matching(keys, KEY_LISTS, globs)) {
-    described[list] = { ...described[list], [id]: show(keys.read(list, id) ?? "") };
-  }
-  return described;
-}
-
 function change(keys: KeyDirectory, verb: "accepted" | "rejected" | "deleted", globs: string): void {
-  const found = matching(keys, verb === "deleted" ? KEY_LISTS : ["minions_pre"], globs);
+  const found = keys.matching(verb === "deleted" ? KEY_LISTS : ["minions_pre"], globs);
   if (found.length === 0) throw new Exit(1, `The key glob '${globs}' does not match any keys that can be ${verb}.`);
   for (const [list, id] of found) {
     if (verb === "deleted") keys.remove(list, id);
@@ -73,11 +53,11 @@ export async function saltKeyCommand(args: string[]): Promise<void> {
     if (!values.yes) throw new Exit(1, cannot("ask before it changes a key: pass -y"));
     return change(keys, verb, globs);
   }
-  if (values.print) return print(describe(keys, values.print, String), values);
-  if (values.finger) return print(describe(keys, values.finger, finger), values);
+  if (values.print) return print(keys.describe(values.print, String), values);
+  if (values.finger) return print(keys.describe(values.finger, finger), values);
   if (values["finger-all"]) {
     const local = { "master.pub": finger(readFileSync(join(options.pki_dir, "master.pub"), "utf8")) };
-    return print({ local, ...describe(keys, "*", finger) }, values);
+    return print({ local, ...keys.describe("*", finger) }, values);
   }
   const lists = KEY_LISTS.filter((list) => LIST_PREFIXES[list].test(values.list ?? "all"));
   print(Object.fromEntries(lists.map((list) => [list, keys.ids(list)])), values);

@@ -12,6 +12,12 @@ export interface Published {
   returns: Map<string, JobReturn>;
 }
 
+/** Hears of a job's progress as it is made. */
+export interface Progress {
+  onSent?(jid: string): void;
+  onReturn?(id: string, answer: JobReturn): void;
+}
+
 export class MasterDown extends Error {
   override name = "MasterDown";
 }
@@ -34,16 +40,24 @@ async function reachMaster(options: Options): Promise<Channel> {
  * Publishes a job through the running master, and waits `timeoutMs` for its returns, or with none not at all. As in
  * Salt, a minion that is still at work on it is waited for beyond that. Throws `MasterDown`.
  */
-export async function publish(options: Options, job: Job, timeoutMs?: number): Promise<Published> {
+export async function publish(
+  options: Options,
+  job: Job,
+  timeoutMs?: number,
+  progress: Progress = {},
+): Promise<Published> {
   const channel = await reachMaster(options);
   try {
     const key = readFileSync(rootKeyFile(options), "utf8");
     const sent = await channel.request<Omit<Published, "returns">>({ cmd: "publish", key, job, timeoutMs });
+    if (sent.jid) progress.onSent?.(sent.jid);
     const returns = new Map<string, JobReturn>();
     while (timeoutMs !== undefined && returns.size < sent.minions.length) {
       const message = await channel.receive();
       if (!message || message.done) break;
-      returns.set(String(message.id), { return: message.return, retcode: Number(message.retcode) });
+      const answer = { return: message.return, retcode: Number(message.retcode) };
+      returns.set(String(message.id), answer);
+      progress.onReturn?.(String(message.id), answer);
     }
     return { ...sent, returns };
   } finally {

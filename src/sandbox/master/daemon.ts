@@ -128,7 +128,7 @@ class Master {
     const matches = (id: string): boolean => isTargeted(job, id, {}) || sessions.some((session) => session.id === id);
     const minions = this.#keys.ids("minions").filter(matches);
     if (minions.length === 0) return { minions };
-    const jid = newJobId();
+    const jid = job.jid || newJobId();
     const missing = job.tgt_type === "list" ? [job.tgt].flat().filter((id) => !minions.includes(id)) : [];
     this.fire(jid, { minions });
     this.fire(`salt/job/${jid}/new`, { ...job, jid, user: userInfo().username, minions, missing });

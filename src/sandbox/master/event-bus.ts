@@ -34,8 +34,10 @@ export async function startEventBus(sockDir: string, log: Log): Promise<Fire> {
     readers.add(reader.resume());
     for (const end of ["error", "close"]) reader.on(end, () => readers.delete(reader));
   });
-  return (tag, data) => {
-    const stamped = { ...data, _stamp: new Date().toISOString().replace("Z", "000") };
-    broadcast(Buffer.concat([Buffer.from(`${tag}\n\n`), encode(stamped, { ignoreUndefined: true })]));
-  };
+  return (tag, data) => broadcast(eventBody(tag, data));
+}
+
+export function eventBody(tag: string, data: Mapping): Buffer {
+  const stamped = { ...data, _stamp: new Date().toISOString().replace("Z", "000") };
+  return Buffer.concat([Buffer.from(`${tag}\n\n`), encode(stamped, { ignoreUndefined: true })]);
 }

@@ -1,6 +1,8 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import type { Mapping } from "../../common/data.js";
 import { codeOf } from "../../common/errors.js";
+import { matchesGlob } from "../job.js";
 
 export const KEY_LISTS = ["minions", "minions_pre", "minions_rejected", "minions_denied"] as const;
 export type KeyList = (typeof KEY_LISTS)[number];
@@ -21,6 +23,24 @@ export class KeyDirectory {
   ids(list: KeyList): string[] {
     const folder = join(this.#dir, list);
     return (existsSync(folder) ? readdirSync(folder) : []).filter((id) => !id.startsWith(".")).sort();
+  }
+
+  /** `globs` is one glob, or several with commas between. */
+  matching(lists: readonly KeyList[], globs: string): [KeyList, string][] {
+    const matches = (id: string): boolean => globs.split(",").some((glob) => matchesGlob(id, glob));
+    return lists.flatMap((list) =>
+      this.ids(list)
+        .filter(matches)
+        .map((id): [KeyList, string] => [list, id]),
+    );
+  }
+
+  describe(globs: string, show: (publicKey: string) => string): Mapping {
+    const described: Record<string, Mapping> = {};
+    for (const [list, id] of this.matching(KEY_LISTS, globs)) {
+      described[list] = { ...described[list], [id]: show(this.read(list, id) ?? "") };
+    }
+    return described;
   }
 
   read(list: KeyList, id: string): string | undefined {

@@ -1,7 +1,7 @@
 import type { Mapping } from "../common/data.js";
 import { ConfigError } from "../common/errors.js";
 import type { Reporter } from "../common/events.js";
-import type { Planned, Result, Saltern, Selection } from "../fleet/api.js";
+import type { OpenOptions, Planned, Result, Saltern, Selection } from "../fleet/api.js";
 import type { Flags } from "./flags.js";
 
 /** What a command is given. */
@@ -12,14 +12,20 @@ export interface Context {
   /** Aborts at the first Ctrl-C or SIGTERM. */
   signal: AbortSignal;
   reporter: Reporter;
-  /** The library, opened with `-c` and the settings flags. It is closed for the command. */
-  open(configDir?: string): Promise<Saltern>;
+  /** The library, opened with `-c` and the settings flags unless `options` says otherwise. */
+  open(options?: OpenOptions): Promise<Saltern>;
+  /** Closes the library. It follows every command in any case. */
+  close(): Promise<void>;
   /** `--dry-run` and the prompt, as the library takes them. */
   planned: Planned;
   /** Writes data as `--out` asks. Resolves to false once nobody reads it any more. */
   print(data: unknown): Promise<boolean>;
   /** The same for text that is laid out already. */
   printText(text: string): Promise<boolean>;
+  /** A heading among the progress. */
+  narrate(text: string): void;
+  /** Shows how the machines of a result fared, for a command that makes several calls. */
+  summarize(result: Result): void;
 }
 
 /** A result is printed and sets the exit code. A command that prints for itself gives none, and throws to fail. */

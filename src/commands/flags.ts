@@ -60,7 +60,7 @@ const running = {
     ...guarded,
     takes: ["POLICY"],
     choices: ["rollback", "keep", "destroy"],
-    about: "What becomes of a machine that fails (default: rollback)",
+    about: "What becomes of a machine that fails, by default rollback",
   },
   "replace-key": { ...guarded, about: "Replace an accepted key, or another minion on the host" },
   "no-deploy": { saltfile: "deploy", about: "Create machines, and do not install Salt" },
@@ -96,13 +96,13 @@ const output = {
   "force-color": { aliases: ["force-colour"], about: "Use colour even when piped" },
   events: { added: true, takes: ["FILE"], about: "Write events as JSON Lines, as they happen" },
   junit: { added: true, takes: ["FILE"], about: "Write a JUnit report" },
-  "log-level": { short: "l", takes: ["LEVEL"], choices: LOG_LEVELS, about: "What stderr shows (default: warning)" },
+  "log-level": { short: "l", takes: ["LEVEL"], choices: LOG_LEVELS, about: "What stderr shows, by default warning" },
   "log-file": { takes: ["FILE"], about: "Log here (default: /var/log/salt/cloud, if it can be written)" },
   "log-file-level": {
     saltfile: "log_level_logfile",
     takes: ["LEVEL"],
     choices: LOG_LEVELS,
-    about: "What the log file gets (default: as -l)",
+    about: "What the log file gets, by default as -l",
   },
 } as const;
 

@@ -1,7 +1,7 @@
 import yargs, { type Argv } from "yargs";
 import { columns } from "../output/text.js";
 import type { Command } from "./command.js";
-import { FLAG_GROUPS } from "./flags.js";
+import { FLAG_GROUPS, FLAGS } from "./flags.js";
 import { VERBS } from "./table.js";
 
 const EXAMPLES = [
@@ -12,7 +12,7 @@ const EXAMPLES = [
   ["saltern -Q --out json", "List machines as JSON"],
   ["saltern call 'web*' test.version", "Run a Salt function over SSH"],
   ["saltern -d web1", "Destroy a machine and remove its key"],
-] as const;
+];
 
 const EXIT_CODES = [
   ["0", "All that was asked for is true"],
@@ -26,40 +26,45 @@ function section(title: string, rows: string[][]): string {
   return [`${title}:`, ...columns(rows).map((row) => `  ${row}`)].join("\n");
 }
 
-/** yargs lays out help and completes. It takes longer to load than Node takes to start, so a run never loads it. */
-function describeFlags(): Argv {
-  const parser = yargs().scriptName("saltern").detectLocale(false).help(false).version(false).exitProcess(false);
+/** yargs lays out help and completes. It takes as long to load as Node takes to start, so a run never loads it. */
+function bareYargs(): Argv {
+  return yargs().scriptName("saltern").detectLocale(false).help(false).version(false).exitProcess(false);
+}
+
+function flagsHelp(): Promise<string> {
+  const parser = bareYargs().wrap(Math.min(process.stdout.columns || 100, 110));
   for (const [group, flags] of Object.entries(FLAG_GROUPS)) {
-    for (const [name, { short, takes, about, choices }] of Object.entries(flags)) {
-      const describe = takes ? `${takes.join(" ")}: ${about}` : about;
-      parser.option(name, { alias: short, describe, choices, group: `${group}:`, type: takes ? "string" : "boolean" });
+    for (const [name, { short, takes = [], about, choices }] of Object.entries(flags)) {
+      const describe = choices ? `${about} (${choices.join(", ")})` : about;
+      parser.option([name, ...takes].join(" "), { alias: short, describe, group: `${group}:` });
     }
   }
-  return parser;
+  return parser.getHelp();
 }
 
 export const help: Command = async ({ printText }) => {
   const verbs = Object.entries(VERBS).map(([name, { usage, about }]) => [`${name} ${usage}`, about]);
-  const usage = [
+  const parts = [
     "Usage: saltern [FLAGS] MODE [NAME...]\n       saltern COMMAND [FLAGS]",
     "Creates machines, bootstraps Salt, and proves that the minion works.\nIt reads salt-cloud's files and takes its flags.",
     section("Commands", verbs),
+    (await flagsHelp()).replace(/^.*?(?=Modes:)/s, ""),
+    section("Examples", EXAMPLES),
+    section("Exit codes", EXIT_CODES),
   ];
-  const parser = describeFlags().wrap(Math.min(process.stdout.columns || 100, 110));
-  // The one way to keep yargs from tagging each flag with its type.
-  parser.usage("").updateStrings({ boolean: "", string: "" });
-  const flags = (await parser.getHelp()).replace(/ *\[\]/g, "").replace(/\n *(?=\n {2})/g, "");
-  const examples = EXAMPLES.map((example) => [...example]);
-  await printText(
-    [...usage, flags.trim(), section("Examples", examples), section("Exit codes", EXIT_CODES)].join("\n\n"),
-  );
+  await printText(parts.join("\n\n"));
   return undefined;
 };
 
-/** Answers the completion script, which passes the words typed so far. */
-export async function complete(typed: string[]): Promise<void> {
-  const parser = describeFlags().parserConfiguration({ "boolean-negation": false });
+/** Answers the completion script, which passes the words typed so far. With no answer the shell offers files. */
+export async function completions(typed: string[]): Promise<string[]> {
+  const previous = typed.at(-2);
+  const parser = bareYargs().parserConfiguration({ "boolean-negation": false });
+  for (const [name, { short, takes, about, choices }] of Object.entries(FLAGS)) {
+    const wantsValue = takes && (previous === `--${name}` || previous === `-${short}`);
+    if (wantsValue) return [...(choices ?? [])];
+    parser.option(name, { describe: about });
+  }
   for (const [name, { about }] of Object.entries(VERBS)) parser.command(name, about);
-  const words = await parser.getCompletion(typed);
-  process.stdout.write(words.map((word) => `${word}\n`).join(""));
+  return [...(await parser.getCompletion(typed))];
 }

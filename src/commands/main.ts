@@ -1,6 +1,6 @@
 import { inspect } from "node:util";
 import { ConfigError, describeError, messageOf, SalternError } from "../common/errors.js";
-import type { OnError, PlanEntry, Result, Saltern } from "../fleet/api.js";
+import type { OnError, OpenOptions, PlanEntry, Result, Saltern } from "../fleet/api.js";
 import { shows } from "../output/levels.js";
 import { Outputs } from "../output/outputs.js";
 import { inFlightText, planText } from "../output/summary.js";
@@ -46,7 +46,7 @@ class Invocation {
     process.on("uncaughtException", (error) => this.#leave(error));
     this.#flags = line.flags;
     const code = await this.#execute(line).catch((error) => this.#fail(error));
-    const closed = await this.#saltern?.close().catch((error) => this.#fail(error));
+    const closed = await this.#close().catch((error) => this.#fail(error));
     if (this.#leaving) return;
     await this.#exit(code || (closed ?? EXIT.ok));
   }
@@ -89,22 +89,32 @@ class Invocation {
       words,
       signal: this.#interrupts.signal,
       reporter: outputs.report,
-      open: (configDir) => this.#open(configDir ?? this.#flags["config-dir"]),
+      open: (options) => this.#open(options),
+      close: () => this.#close(),
       planned: this.#isDryRun() ? { dryRun: true } : { confirm: (plan) => this.#confirm(plan) },
       print: (data) => outputs.print(data),
       printText: (text) => outputs.printText(text),
+      narrate: (text) => outputs.screen.progress(text, "cyan"),
+      summarize: (result) => outputs.summarize(result),
     };
   }
 
-  async #open(configDir: string | undefined): Promise<Saltern> {
+  async #open(options: OpenOptions | undefined): Promise<Saltern> {
     const { openSaltern } = await import("../fleet/open.js").catch((error) => Promise.reject(error));
     this.#saltern = await openSaltern({
-      configDir,
+      configDir: this.#flags["config-dir"],
       overrides: overridesOf(this.#flags),
       reporter: this.#outputs.report,
+      ...options,
     });
     this.#interrupts.signal.throwIfAborted();
     return this.#saltern;
+  }
+
+  async #close(): Promise<void> {
+    const saltern = this.#saltern;
+    this.#saltern = undefined;
+    await saltern?.close();
   }
 
   #isDryRun(): boolean {
@@ -153,6 +163,7 @@ class Invocation {
 }
 
 export async function main(args: string[]): Promise<void> {
-  if (args[0] === "--get-yargs-completions") await (await import("./help.js")).complete(args.slice(1));
-  else await new Invocation().run(parseCommandLine(args));
+  if (args[0] !== "--get-yargs-completions") return new Invocation().run(parseCommandLine(args));
+  const { completions } = await import("./help.js");
+  process.stdout.write((await completions(args.slice(1))).map((word) => `${word}\n`).join(""));
 }

@@ -51,6 +51,12 @@ export const VERBS: Record<string, Verb> = {
     takes: [...PLAN, "provider"],
     load: async () => (await machines()).reap,
   },
+  demo: {
+    usage: "",
+    about: "See it work on sandbox machines, with no account",
+    takes: [],
+    load: async () => (await import("./demo.js")).demo,
+  },
   completion: {
     usage: "",
     about: "Print a completion script for bash, zsh or fish",

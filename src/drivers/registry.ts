@@ -5,6 +5,7 @@ const BUILT_IN = new Map<string, () => Promise<{ default: unknown }>>([
   ["ec2", () => import("./ec2/index.js")],
   ["digitalocean", () => import("./digitalocean/index.js")],
   ["saltify", () => import("./saltify/index.js")],
+  ["sandbox", () => import("./sandbox/index.js")],
 ]);
 const SPELLINGS = new Map([
   ["digital_ocean", "digitalocean"],

@@ -96,9 +96,13 @@ export class Outputs {
       await this.print(result.output);
     } finally {
       if (isDryRun) this.screen.say(`${planText(result.plan ?? [])}\nThis was a dry run. Nothing was changed.`);
-      showMachines(this.screen, result);
-      for (const error of result.errors) this.failure(error);
+      this.summarize(result);
     }
+  }
+
+  summarize(result: Result): void {
+    showMachines(this.screen, result);
+    for (const error of result.errors) this.failure(error);
   }
 
   problems(problems: readonly Problem[]): void {

@@ -8,7 +8,14 @@ const NEEDS_QUOTES = /^(?:=$|<<$|::|[-+.]?\d[\d_:.+-]*$)/;
 
 /** YAML 1.1, as Salt reads it. A negative indent gives flow style on one line. */
 export function yaml(data: unknown, indent = 2): string {
-  const document = new Document(data, { version: "1.1", sortMapEntries: true, aliasDuplicateObjects: false });
+  const document = new Document(data, {
+    version: "1.1",
+    sortMapEntries: true,
+    aliasDuplicateObjects: false,
+    // With the merge tag, the text `<<` would be written bare.
+    merge: false,
+    customTags: (tags) => tags.filter((tag) => typeof tag === "string" || !tag.tag.endsWith(":merge")),
+  });
   visit(document, {
     Scalar(_, node): void {
       if (typeof node.value !== "string") return;

@@ -32,7 +32,7 @@ function statOf(pid: number): string[] {
 }
 
 /** False if there was no such process of ours. */
-export function signalProcess(pid: number, signal: NodeJS.Signals | 0): boolean {
+function signalProcess(pid: number, signal: NodeJS.Signals | 0): boolean {
   try {
     return process.kill(pid, signal);
   } catch (error) {
@@ -41,21 +41,9 @@ export function signalProcess(pid: number, signal: NodeJS.Signals | 0): boolean 
   }
 }
 
-/** Names a live process, and (with /proc) no later one that is given the same pid. */
-export function identityOf(pid: number): string | undefined {
-  if (!(pid > 0)) return undefined;
-  if (!HAS_PROC) return signalProcess(pid, 0) ? `${pid}` : undefined;
-  const started = statOf(pid)[19];
-  return started && `${pid}-${started}`;
-}
-
-export function isLive(identity: string): boolean {
-  return identityOf(Number.parseInt(identity, 10)) === identity;
-}
-
-/** Whether `pid` is alive and, as far as can be told, runs this program. */
-export function runsProgram(pid: number, program: string): boolean {
-  return identityOf(pid) !== undefined && (!HAS_PROC || readProc(pid, "cmdline").includes(program));
+/** Whether `pid` is alive and, where /proc can tell, has `text` in its command line: pids are used again. */
+export function runsProgram(pid: number, text: string): boolean {
+  return pid > 0 && (HAS_PROC ? readProc(pid, "cmdline").includes(text) : signalProcess(pid, 0));
 }
 
 function processTable(marker: string): (ProcessEntry & { marked: boolean })[] {

@@ -4,7 +4,5 @@ import { settings } from "./settings.js";
 export default {
   name: "ec2",
   settings,
-  async open() {
-    throw new Error("The ec2 driver can so far only read its settings.");
-  },
+  open: async (provider, context) => (await import("./driver.js")).ec2Driver(provider, context),
 } satisfies DriverDefinition<typeof settings>;

@@ -18,7 +18,7 @@ const ebs = z.looseObject({
 
 const dottedEbs = Object.fromEntries(Object.entries(ebs.shape).map(([key, kind]) => [`Ebs.${key}`, kind]));
 
-const blockDevice = z.looseObject({
+export const blockDeviceSettings = z.looseObject({
   ...dottedEbs,
   DeviceName: text("The device, such as `/dev/xvda`."),
   VirtualName: text("An instance store volume, such as `ephemeral0`.").optional(),
@@ -126,7 +126,7 @@ const network = {
 };
 
 const disks = {
-  block_device_mappings: z.array(blockDevice).describe("Disks to launch with, under AWS's names.").optional(),
+  block_device_mappings: z.array(blockDeviceSettings).describe("Disks to launch with, under AWS's names.").optional(),
   volumes: z.array(volume).describe("Volumes to attach once the instance runs.").optional(),
   del_root_vol_on_destroy: flag("Delete the root volume with the instance. Default: as the image says.").optional(),
   del_all_vols_on_destroy: flag("Delete the volumes made for `volumes` with the instance.").default(false),
@@ -154,4 +154,7 @@ export type Ec2Spec = MachineSpec<Ec2Settings>;
 export type Ec2Provider = ProviderSpec<Ec2Settings>;
 export type VolumeSettings = z.output<typeof volume>;
 export type InterfaceSettings = z.output<typeof networkInterface>;
-export type BlockDeviceSettings = z.output<typeof blockDevice>;
+export type BlockDeviceSettings = z.output<typeof blockDeviceSettings>;
+
+export const EBS_KEYS = Object.keys(ebs.shape);
+export const BLOCK_DEVICE_KEYS = Object.keys(blockDeviceSettings.shape).filter((key) => !key.startsWith("Ebs."));

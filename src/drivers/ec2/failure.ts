@@ -1,0 +1,76 @@
+import { codeOf, messageOf, SalternError } from "../../common/errors.js";
+import { mask } from "../../common/secrets.js";
+import { CloudError, retryAfterMs } from "../cloud/retry.js";
+
+export const THROTTLED = /^(RequestLimitExceeded|Throttling|ThrottlingException|RequestThrottled|HTTP 429)$/;
+export const NO_CAPACITY = /^Insufficient\w*Capacity$/;
+export const NOT_FOUND = /\.(NotFound|Unavailable)$/;
+const BAD_CREDENTIALS = /^(AuthFailure|InvalidClientTokenId|SignatureDoesNotMatch|ExpiredToken|InvalidAccessKeyId)$/;
+const NOT_ALLOWED = /^(UnauthorizedOperation|AccessDenied)$/;
+const NEVER_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ENETUNREACH)$/;
+const BAD_CERTIFICATE = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|^EPROTO$/;
+
+interface SdkError extends Error {
+  $fault?: string;
+  $metadata?: { httpStatusCode?: number; requestId?: string };
+  $response?: { statusCode?: number; headers?: Record<string, string>; bytes?: Buffer };
+}
+
+/** True if `error` is EC2's answer, and its code matches. */
+export function refusedWith(error: unknown, reason: RegExp): boolean {
+  return error instanceof CloudError && reason.test(error.reason);
+}
+
+/** For a `catch`: the matching answer gives `undefined`, and all else is thrown again. */
+export function allow(reason: RegExp): (error: unknown) => undefined {
+  return (error) => {
+    if (!refusedWith(error, reason)) throw error;
+  };
+}
+
+function noReply(error: SalternError, what: string): CloudError {
+  const reason = codeOf(error.cause) ?? error.code;
+  const transient = !BAD_CERTIFICATE.test(reason);
+  const unsure = transient && !NEVER_CONNECTED.test(reason);
+  const fix = "Check the network, the proxy variables, and the provider's location and endpoint.";
+  const message = `EC2 did not answer ${what}. ${error.message}`;
+  return new CloudError("cloud-unreachable", message, { reason, transient, unsure, fix });
+}
+
+function diagnosis(reason: string): { code: string; fix?: string } {
+  if (BAD_CREDENTIALS.test(reason)) {
+    return { code: "cloud-credentials", fix: "Check the provider's id and key, and that the region is enabled." };
+  }
+  if (NOT_ALLOWED.test(reason)) {
+    return { code: "cloud-permission", fix: "Allow the call in the IAM policy: docs/drivers/ec2.md lists all." };
+  }
+  return { code: THROTTLED.test(reason) ? "cloud-throttled" : "cloud-refused" };
+}
+
+/** The SDK's error in our terms. It is not kept as the cause, since it can hold the signed request. */
+export function asCloudError(thrown: unknown, what: string): CloudError {
+  if (thrown instanceof SalternError) return noReply(thrown, what);
+  const { name, $metadata, $response, $fault } = thrown as SdkError;
+  const status = $metadata?.httpStatusCode ?? $response?.statusCode;
+  const said = mask(messageOf(thrown)).split("\n")[0]?.replace(/\.$/, "");
+  if (status === undefined && /Provider/.test(name)) {
+    const fix = "Set id and key in the provider, or supply the standard AWS credentials.";
+    return new CloudError("cloud-credentials", `Found no AWS credentials for ${what}: ${said}.`, { fix });
+  }
+  if (status === undefined) return new CloudError("cloud-refused", `Could not send ${what}: ${said}.`);
+  const reason = $fault && name !== "Unknown" ? name : `HTTP ${status}`;
+  const turnedAway = THROTTLED.test(reason) || NO_CAPACITY.test(reason) || status === 429;
+  // Under 300, the reply was cut short or garbled.
+  const unsure = !turnedAway && (status >= 500 || status < 300);
+  const requestId = $metadata?.requestId ?? /<RequestID>([^<]+)/i.exec(String($response?.bytes))?.[1];
+  const { code, fix } = diagnosis(reason);
+  const message = `EC2 refused ${what}: ${said} (${reason}${requestId ? `, request id ${requestId}` : ""}).`;
+  return new CloudError(code, message, {
+    reason,
+    status,
+    unsure,
+    fix,
+    transient: turnedAway || unsure,
+    retryAfterMs: retryAfterMs($response?.headers?.["retry-after"]),
+  });
+}

@@ -1,0 +1,65 @@
+import type { Journal, Resource } from "../driver.js";
+import type { Witness } from "./api.js";
+
+/** A `-request` is a call whose outcome is not known; it gives way to what the call made. */
+export type Kind =
+  | "instance-request"
+  | "instance"
+  | "adoption"
+  | "spot-request"
+  | "key-pair"
+  | "volume-request"
+  | "volume"
+  | "volume-attachment"
+  | "address-request"
+  | "address"
+  | "address-association";
+
+export interface Entry extends Resource {
+  kind: Kind;
+}
+
+export function entries(journal: Journal, ...kinds: Kind[]): Entry[] {
+  return journal.resources.filter((entry): entry is Entry => kinds.includes(entry.kind as Kind));
+}
+
+export function entryFor(journal: Journal, { kind, id }: Entry): Entry | undefined {
+  return entries(journal, kind).find((entry) => entry.id === id);
+}
+
+export async function note(journal: Journal, entry: Entry): Promise<void> {
+  if (!entryFor(journal, entry)) await journal.add(entry);
+}
+
+export async function strike(journal: Journal, ...settled: Entry[]): Promise<void> {
+  for (const entry of settled) {
+    const stored = entryFor(journal, entry);
+    if (stored) await journal.remove(stored);
+  }
+}
+
+/** Keeps `entry` in the journal for as long as any attempt, by any process, may have made something. */
+export function intent(journal: Journal, entry: Entry): Witness {
+  let doubtful = false;
+  return {
+    async sending() {
+      doubtful = entryFor(journal, entry) !== undefined;
+      await note(journal, entry);
+    },
+    async refused() {
+      if (!doubtful) await strike(journal, entry);
+    },
+  };
+}
+
+/** Replaces a request with what it made, and when. */
+export async function fulfil(journal: Journal, request: Entry, kind: Kind, id: string): Promise<void> {
+  await note(journal, { kind, id, data: { ...request.data, slot: request.id, at: new Date().toISOString() } });
+  await strike(journal, request);
+}
+
+/** How much longer EC2 may deny knowing what `entry` names. */
+export function lagLeft(entry: Entry | undefined, consistencyMs: number): number {
+  const age = Date.now() - Date.parse(entry?.data?.at ?? "");
+  return Number.isNaN(age) ? 0 : Math.min(Math.max(consistencyMs - age, 0), consistencyMs);
+}

@@ -1,0 +1,44 @@
+import type { Mapping } from "../../common/data.js";
+import { waitFor } from "../../common/wait.js";
+import { badArgument, commaList, required } from "../cloud/arguments.js";
+import type { Arguments } from "../driver.js";
+import { filters } from "./api.js";
+import type { Region } from "./region.js";
+import { type Tags, tagList } from "./tags.js";
+import { setOf } from "./xml.js";
+
+export async function getTags(region: Region, id: string, signal: AbortSignal): Promise<Mapping[]> {
+  return setOf(await region.pages("DescribeTags", { Filters: filters({ "resource-id": id }) }, signal), "tagSet");
+}
+
+function tagsOnce(
+  region: Region,
+  id: string,
+  test: (tags: Mapping[]) => boolean,
+  signal: AbortSignal,
+): Promise<Mapping[]> {
+  const probe = async (): Promise<Mapping[] | false> => {
+    const tags = await getTags(region, id, signal);
+    return test(tags) && tags;
+  };
+  return waitFor(`the tags of ${id} to change`, probe, { timeoutMs: region.consistencyMs, intervalMs: 200, signal });
+}
+
+export async function setTags(region: Region, id: string, tags: Tags, signal: AbortSignal): Promise<Mapping[]> {
+  const Tags = tagList(tags);
+  if (Tags.length === 0) throw badArgument("There are no tags to set.", "Add KEY=VALUE to the command.");
+  await region.call("CreateTags", { Resources: [id], Tags }, signal);
+  const allSet = (shown: Mapping[]): boolean =>
+    Tags.every(({ Key, Value }) =>
+      shown.some(({ key, value }) => key === Key && `${value ?? ""}`.trim() === Value?.trim()),
+    );
+  return tagsOnce(region, id, allSet, signal);
+}
+
+export async function deleteTags(region: Region, id: string, args: Arguments, signal: AbortSignal): Promise<Mapping[]> {
+  const keys = commaList(required(args, "tags"), "tags") ?? [];
+  // To EC2, no keys means all of them.
+  if (keys.length === 0) throw badArgument("tags names no tag.", "Write it as tags=a,b.");
+  await region.call("DeleteTags", { Resources: [id], Tags: keys.map((Key) => ({ Key })) }, signal);
+  return tagsOnce(region, id, (shown) => shown.every(({ key }) => !keys.includes(`${key}`)), signal);
+}

@@ -1,0 +1,68 @@
+import { accessSync, constants, mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { delimiter, isAbsolute, join } from "node:path";
+import { codeOf } from "../../common/errors.js";
+import { packageFile, pathSegment, writeAtomic } from "../../common/files.js";
+import { sh } from "../../ssh/quote.js";
+
+export type SaltKind = "stand-in" | "real";
+
+export const SALT_COMMANDS = ["salt-master", "salt-minion", "salt-syndic", "salt", "salt-call", "salt-key", "salt-api"];
+
+/** The arguments of Node that run one of the sandbox's own commands. */
+export function sandboxProgram(command: string): string[] {
+  return [packageFile("dist", "sandbox.js"), command];
+}
+
+function isProgram(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function searchPath(): string[] {
+  return [...new Set((process.env.PATH ?? "/usr/bin:/bin").split(delimiter).filter(isAbsolute))];
+}
+
+export function findProgram(name: string): string | undefined {
+  return searchPath()
+    .map((dir) => join(dir, name))
+    .find(isProgram);
+}
+
+/** The text of each of Salt's commands, as a shell script that runs it. Real Salt need not have them all. */
+export function launchers(kind: SaltKind): [name: string, script: string][] {
+  return SALT_COMMANDS.flatMap((name): [string, string][] => {
+    const real = findProgram(name);
+    const words = kind === "real" ? real && [real] : [process.execPath, ...sandboxProgram(name)];
+    return words ? [[name, sh`#!/bin/sh\nexec ${words} "$@"\n`]] : [];
+  });
+}
+
+export async function installCommands(kind: SaltKind, binDir: string): Promise<void> {
+  await Promise.all(launchers(kind).map(([name, script]) => writeAtomic(join(binDir, name), script, { mode: 0o755 })));
+}
+
+function mirrorWithoutSalt(dir: string, mirror: string): string {
+  mkdirSync(mirror, { recursive: true });
+  const skipped = new Set([...readdirSync(mirror), ...SALT_COMMANDS]);
+  for (const name of readdirSync(dir).filter((each) => !skipped.has(each))) {
+    try {
+      symlinkSync(join(dir, name), join(mirror, name));
+    } catch (error) {
+      if (codeOf(error) !== "EEXIST") throw error;
+    }
+  }
+  return mirror;
+}
+
+/** Our PATH, less this machine's own Salt: a new host has none. A folder that holds it is mirrored under `mirrors`. */
+export function pathWithoutSalt(mirrors: string): string[] {
+  return searchPath().map((dir) =>
+    SALT_COMMANDS.some((name) => isProgram(join(dir, name)))
+      ? mirrorWithoutSalt(dir, join(mirrors, pathSegment(dir)))
+      : dir,
+  );
+}

@@ -1,0 +1,39 @@
+import * as z from "zod";
+import { readIfPresent, writeAtomic } from "../../common/files.js";
+import { type Format, parseStored, storedText } from "../../store/formats.js";
+
+function format<Shape extends z.ZodRawShape>(noun: string, shape: Shape) {
+  const schema = z.object({ format: z.literal(1), ...shape });
+  const fix = "End the sandbox's processes and remove its folder to start afresh.";
+  return { code: "sandbox-file", noun, version: 1, schema, fix } satisfies Format<z.output<typeof schema>>;
+}
+
+const salt = z.enum(["stand-in", "real"]);
+const maybeText = z.string().optional();
+
+export const HOST = format("sandbox host", {
+  name: z.string(),
+  salt,
+  labels: z.object({
+    token: z.string(),
+    profile: maybeText,
+    minionId: maybeText,
+    fleet: maybeText,
+    expires: z.number().optional(),
+  }),
+  /** Its SSH server, as last started. */
+  server: z.object({ pid: z.number(), port: z.number() }).optional(),
+});
+
+export const PORTS = format("list of ports", { publish_port: z.number(), ret_port: z.number() });
+
+export type HostRecord = z.output<typeof HOST.schema>;
+
+export async function readStored<T extends { format: number }>(kind: Format<T>, file: string): Promise<T | undefined> {
+  const text = await readIfPresent(file);
+  return text === undefined ? undefined : parseStored(kind, text, file);
+}
+
+export function writeStored<T extends { format: number }>(file: string, data: T): Promise<void> {
+  return writeAtomic(file, storedText(data));
+}

@@ -1,12 +1,20 @@
 // Salt for tests: the stand-in always, and real Salt when it is on PATH. Masters stop when the test file ends.
-import { mkdirSync, readdirSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll } from "vitest";
+import { afterAll, expect } from "vitest";
+import { makeKeyPair } from "../../src/common/salt-keys.js";
 import { bootstrapScript } from "../../src/drivers/sandbox/bootstrap.js";
 import { startDaemon } from "../../src/drivers/sandbox/daemon.js";
 import { installCommands, type SaltKind } from "../../src/drivers/sandbox/installation.js";
 import { masterDaemon, masterFileText } from "../../src/drivers/sandbox/master.js";
-import { configDirOf, makeRoot, pickPorts, powerOff, prepareSockets } from "../../src/drivers/sandbox/place.js";
+import {
+  configDirOf,
+  makeRoot,
+  pickPorts,
+  powerOff,
+  prepareSockets,
+  rootedAt,
+} from "../../src/drivers/sandbox/place.js";
 import { capture, has, tempDir, writeTree } from "./index.js";
 
 export type { SaltKind };
@@ -42,9 +50,9 @@ export async function saltRoot(kind = SALT_KIND) {
 
 const API_LOGIN = { username: "saltern", password: "lab-api-password", eauth: "sharedsecret" };
 
-function apiSettings(host: string, port: number) {
+function apiSettings(host: string, port: number, tls?: { cert: string; key: string }) {
   return {
-    rest_cherrypy: { host, port, disable_ssl: true },
+    rest_cherrypy: { host, port, ...(tls ? { ssl_crt: tls.cert, ssl_key: tls.key } : { disable_ssl: true }) },
     netapi_enable_clients: ["local", "local_async", "wheel", "runner"],
     sharedsecret: API_LOGIN.password,
     external_auth: { sharedsecret: { [API_LOGIN.username]: [".*", "@wheel", "@runner", "@jobs"] } },
@@ -52,11 +60,17 @@ function apiSettings(host: string, port: number) {
 }
 
 /** Give `interface: BRIDGE_ADDRESS` for a master that lab hosts can reach. `config` is laid over its settings. */
-export async function startMaster({ kind = SALT_KIND, interface: host = "127.0.0.1", api = false, config = {} } = {}) {
+export async function startMaster({
+  kind = SALT_KIND,
+  interface: host = "127.0.0.1",
+  api = false,
+  tls = undefined,
+  config = {},
+} = {}) {
   const place = await saltRoot(kind);
   const { root, configDir, binDir } = place;
   const [ports, { ret_port: apiPort }] = [await pickPorts(), await pickPorts()];
-  const extra = { interface: host, ...(api && apiSettings(host, apiPort)), ...config };
+  const extra = { interface: host, ...(api && apiSettings(host, apiPort, tls)), ...config };
   writeTree(configDir, { master: masterFileText(root, ports, extra) });
   const [pkiDir, fileRoot, pillarRoot] = [
     join(configDir, "pki/master"),
@@ -81,11 +95,50 @@ export async function startMaster({ kind = SALT_KIND, interface: host = "127.0.0
     /** Its `master_access`. */
     access: { local: { config_dir: configDir, bin_dir: binDir } },
     /** With `api`, the value of `master_access.api`. */
-    api: { url: `http://${host}:${apiPort}`, ...API_LOGIN },
+    api: { url: `${tls ? "https" : "http"}://${host}:${apiPort}`, ...API_LOGIN },
     /** The ids in one of its key folders, such as `minions_pre`. */
     keys,
     acceptedKeys: () => keys("minions"),
     start,
+  };
+}
+
+export type LabMaster = Awaited<ReturnType<typeof startMaster>>;
+
+/** `await eventually(read).toBe(...)`, with time enough for real Salt on a busy machine. */
+export const eventually = (read) => expect.poll(read, { timeout: 80_000, interval: 100 });
+export const textOf = (file: string) => (existsSync(file) ? readFileSync(file, "utf8") : "");
+
+const pairs = new Map();
+
+/** A key pair, made once for each name in a test file. */
+export function keyPair(name = "minion") {
+  if (!pairs.has(name)) pairs.set(name, makeKeyPair(2048, signal));
+  return pairs.get(name);
+}
+
+/**
+ * Starts a minion daemon of `master` on this machine. It holds `keyPair()`, unless `keys` replaces files in its
+ * `pki_dir`. `filed` is the pair that the master holds for it in each key folder; by default its own, accepted.
+ */
+export async function startMinion(master: LabMaster, id: string, { config = {}, keys = {}, filed = undefined } = {}) {
+  const own = await keyPair();
+  for (const [list, pair] of Object.entries(filed ?? { minions: own }))
+    writeTree(master.pkiDir, { [`${list}/${id}`]: pair.publicKey });
+  const place = await saltRoot(master.kind);
+  const quick = { acceptance_wait_time: 1, random_reauth_delay: 1, recon_max: 1000 };
+  writeTree(place.configDir, {
+    minion: JSON.stringify({ ...rootedAt(place.root, "minion"), ...master.minion, id, ...quick, ...config }),
+  });
+  const pki = { "minion.pem": own.privateKey, "minion.pub": own.publicKey, ...keys };
+  writeTree(join(place.configDir, "pki/minion"), pki);
+  expect(await place.run("salt-minion", "-d")).toMatchObject({ code: 0 });
+  const pidfile = join(place.root, "var/run/salt-minion.pid");
+  return {
+    ...place,
+    pidfile,
+    pid: () => Number(textOf(pidfile)),
+    log: () => textOf(join(place.root, "var/log/salt/minion")),
   };
 }
 

@@ -1,19 +1,25 @@
 // What saltern relies on from the minion's daemon. Real Salt, when it is on PATH, must pass the same tests.
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { existsSync, readdirSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { fingerprint, makeKeyPair } from "../../src/common/salt-keys.js";
+import { fingerprint } from "../../src/common/salt-keys.js";
 import { rootedAt } from "../../src/drivers/sandbox/place.js";
 import { runsProgram } from "../../src/sandbox/processes.js";
 import { writeTree } from "../lab/index.js";
-import { SALT_KINDS, saltRoot, startMaster } from "../lab/salt.js";
+import {
+  eventually,
+  keyPair,
+  type LabMaster,
+  SALT_KINDS,
+  saltRoot,
+  startMaster,
+  startMinion,
+  textOf,
+} from "../lab/salt.js";
 
-const signal = new AbortController().signal;
-const [ours, other] = await Promise.all([makeKeyPair(2048, signal), makeKeyPair(2048, signal)]);
-const eventually = (read) => expect.poll(read, { timeout: 80_000, interval: 100 });
-const textOf = (file) => (existsSync(file) ? readFileSync(file, "utf8") : "");
+const [ours, other] = await Promise.all([keyPair(), keyPair("other")]);
 
 /** The remote ports of a process's established connections. */
 function connectedPorts(pid) {
@@ -26,23 +32,7 @@ function connectedPorts(pid) {
     .map((fields) => Number.parseInt(fields[2].split(":")[1], 16));
 }
 
-async function startMinion(master, id, { config = {}, keys = {}, filed = { minions: ours } } = {}) {
-  for (const [list, pair] of Object.entries(filed)) writeTree(master.pkiDir, { [`${list}/${id}`]: pair.publicKey });
-  const place = await saltRoot(master.kind);
-  const settings = { ...rootedAt(place.root, "minion"), ...master.minion, id, acceptance_wait_time: 1, ...config };
-  writeTree(place.configDir, { minion: JSON.stringify(settings) });
-  writeTree(join(place.configDir, "pki/minion"), { "minion.pem": ours.privateKey, "minion.pub": ours.publicKey, ...keys });
-  expect((await place.run("salt-minion", "-d")).code).toBe(0);
-  const pidfile = join(place.root, "var/run/salt-minion.pid");
-  const pid = () => Number(textOf(pidfile));
-  return {
-    ...place,
-    pidfile,
-    pid,
-    log: () => textOf(join(place.root, "var/log/salt/minion")),
-    ports: () => (pid() ? connectedPorts(pid()) : []),
-  };
-}
+const portsOf = (minion) => () => (minion.pid() ? connectedPorts(minion.pid()) : []);
 
 async function ask(master, ...args) {
   const { stdout } = await master.run("salt", "--out=json", "--static", "-t", "1", ...args);
@@ -50,7 +40,7 @@ async function ask(master, ...args) {
 }
 
 describe.each(SALT_KINDS)("%s minion", (kind) => {
-  let master: Awaited<ReturnType<typeof startMaster>>;
+  let master: LabMaster;
   beforeAll(async () => {
     master = await startMaster({ kind });
   });
@@ -59,7 +49,7 @@ describe.each(SALT_KINDS)("%s minion", (kind) => {
     const masterKey = textOf(join(master.pkiDir, "master.pub"));
     const config = { master: ["127.0.0.1"], master_finger: fingerprint(masterKey), grains: { roles: ["web"] } };
     const minion = await startMinion(master, "good", { config });
-    await eventually(minion.ports).toContain(master.minion.publish_port);
+    await eventually(portsOf(minion)).toContain(master.minion.publish_port);
     await eventually(() => ask(master, "-L", "good", "test.ping")).toEqual({ good: true });
     expect(await ask(master, "-G", "roles:web", "test.echo", "hi")).toEqual({ good: "hi" });
     expect(textOf(minion.pidfile)).toMatch(/^\d+$/);
@@ -73,10 +63,10 @@ describe.each(SALT_KINDS)("%s minion", (kind) => {
     const minion = await startMinion(master, "new", { filed: {} });
     await eventually(minion.log).toContain("The Salt Master has cached the public key for this node");
     expect(textOf(join(master.pkiDir, "minions_pre/new"))).toBe(ours.publicKey);
-    await eventually(minion.ports).toContain(master.minion.master_port);
-    expect(minion.ports()).not.toContain(master.minion.publish_port);
+    await eventually(portsOf(minion)).toContain(master.minion.master_port);
+    expect(portsOf(minion)()).not.toContain(master.minion.publish_port);
     expect((await master.run("salt-key", "-y", "-a", "new")).code).toBe(0);
-    await eventually(minion.ports).toContain(master.minion.publish_port);
+    await eventually(portsOf(minion)).toContain(master.minion.publish_port);
     await minion.stop();
   });
 
@@ -88,12 +78,16 @@ describe.each(SALT_KINDS)("%s minion", (kind) => {
     await eventually(minion.log).toContain("The Salt Master has rejected this minion's public key");
     expect(master.keys("minions_denied").filter((each) => each === id)).toEqual(denied);
     expect(runsProgram(minion.pid(), "salt-minion")).toBe(true);
-    expect(minion.ports()).not.toContain(master.minion.publish_port);
+    expect(portsOf(minion)()).not.toContain(master.minion.publish_port);
     await minion.stop();
   });
 
   test.each([
-    ["another master_finger", { config: { master_finger: fingerprint(other.publicKey) } }, "Does not match the authenticating master's key"],
+    [
+      "another master_finger",
+      { config: { master_finger: fingerprint(other.publicKey) } },
+      "Does not match the authenticating master's key",
+    ],
     ["another master's cached key", { keys: { "minion_master.pub": other.publicKey } }, "The master key has changed"],
   ])("with %s it does not trust the master", async (_what, options, words) => {
     const minion = await startMinion(master, "wary", options);
@@ -102,7 +96,10 @@ describe.each(SALT_KINDS)("%s minion", (kind) => {
   });
 
   test("it takes states, pillar and custom modules from the master", async () => {
-    writeTree(master.fileRoot, { "_modules/far.py": 'def port():\n    return __pillar__["port"]\n', "ok.sls": "fine: test.nop" });
+    writeTree(master.fileRoot, {
+      "_modules/far.py": 'def port():\n    return __pillar__["port"]\n',
+      "ok.sls": "fine: test.nop",
+    });
     writeTree(master.pillarRoot, { "top.sls": "base: {served: [app]}", "app.sls": "port: 80" });
     const minion = await startMinion(master, "served");
     await eventually(() => ask(master, "served", "test.ping")).toEqual({ served: true });
@@ -127,7 +124,7 @@ describe.each(SALT_KINDS)("%s minion", (kind) => {
   });
 
   test("it comes back after the master restarts", async () => {
-    const minion = await startMinion(master, "loyal", { config: { random_reauth_delay: 1, recon_max: 1000 } });
+    const minion = await startMinion(master, "loyal");
     await eventually(() => ask(master, "loyal", "test.ping")).toEqual({ loyal: true });
     const pid = minion.pid();
     await master.stop();
@@ -139,7 +136,7 @@ describe.each(SALT_KINDS)("%s minion", (kind) => {
 });
 
 describe("the stand-in's own minion", () => {
-  let master: Awaited<ReturnType<typeof startMaster>>;
+  let master: LabMaster;
   beforeAll(async () => {
     master = await startMaster({ kind: "stand-in" });
   });

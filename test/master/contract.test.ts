@@ -1,0 +1,161 @@
+// What every form of `master_access` promises, against the stand-in and, when it is on PATH, real Salt.
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
+import { publicHalf } from "../../src/common/salt-keys.js";
+import { writeTree } from "../lab/index.js";
+import { eventually, keyPair, SALT_KINDS, startMaster, startMinion, textOf } from "../lab/salt.js";
+import { FORMS, overhear, reach, signal, within } from "./forms.js";
+
+const [ours, other] = await Promise.all([keyPair(), keyPair("other")]);
+const ODD_ID = "odd, [id]*";
+
+describe.each(SALT_KINDS)("%s Salt", (kind) => {
+  let lab;
+  let heard;
+  let minions;
+  beforeAll(async () => {
+    lab = await startMaster({ kind, api: true });
+    heard = await overhear(lab);
+    writeTree(lab.pkiDir, { "minions/silent": other.publicKey });
+    minions = await Promise.all([
+      startMinion(lab, "web1", { config: { grains: { role: "web" } } }),
+      startMinion(lab, ODD_ID),
+    ]);
+    await vi.waitUntil(() => heard(/^salt\/minion\/.*\/start$/).length >= 2, { timeout: 120_000 });
+  }, 180_000);
+  afterAll(() => Promise.all([lab, ...minions].map((each) => each.stop())));
+
+  describe.each(FORMS)("reached by %s", (form) => {
+    let master;
+    const file = (list, id, pair = ours) => writeTree(lab.pkiDir, { [`${list}/${id}`]: pair.publicKey });
+    beforeAll(async () => {
+      master = await reach(form, lab);
+    });
+    afterAll(() => master.close());
+
+    test("check gives its public key and version, and changes no key", async () => {
+      const before = lab.acceptedKeys();
+      const info = await master.check({ running: true }, signal);
+      expect(info.publicKey).toBe(textOf(join(lab.pkiDir, "master.pub")));
+      expect(await info.version(signal)).toMatch(/^3\d{3}\.\d+$/);
+      expect(await master.acceptedIds(signal)).toEqual(before);
+    });
+
+    test("a generated key replaces the accepted one", async () => {
+      const id = `made-${form}.example`;
+      file("minions", id, other);
+      const pair = await master.generate(id, 2048, signal);
+      expect(publicHalf(pair.privateKey)).toBe(pair.publicKey.trim());
+      expect(textOf(join(lab.pkiDir, "minions", id))).toBe(pair.publicKey);
+      expect(await master.key(id, signal)).toEqual({ accepted: pair.publicKey });
+    });
+
+    test("a given key is accepted byte for byte, or refused where the master makes the keys", async () => {
+      const id = `given-${form}`;
+      file("minions_pre", id);
+      const accepting = master.accept(id, ours.publicKey, signal);
+      if (master.makesKeys) await expect(accepting).rejects.toMatchObject({ code: "master-denied" });
+      else await accepting;
+      expect(await master.key(id, signal)).toEqual({ [master.makesKeys ? "pending" : "accepted"]: ours.publicKey });
+    });
+
+    test("an id is exact text when its keys are read and removed", async () => {
+      const [id, bystander] = [`${form}[1]*, 'a' $x`, `${form}1-neighbour`];
+      for (const list of ["minions", "minions_rejected", "minions_denied"]) file(list, id, other);
+      file("minions_pre", id);
+      file("minions", bystander);
+      const [mine, theirs] = [ours.publicKey, other.publicKey];
+      expect(await master.key(id, signal)).toEqual({
+        accepted: theirs,
+        pending: mine,
+        rejected: theirs,
+        denied: theirs,
+      });
+      expect(await master.key(`${form}*`, signal)).toEqual({});
+      await master.remove(id, ["accepted", "denied"], signal);
+      await master.remove(`${form}*`, ["accepted"], signal);
+      expect(await master.key(id, signal)).toEqual({ pending: mine, rejected: theirs });
+      expect(lab.acceptedKeys()).toContain(bystander);
+    });
+
+    test("an id that is a path is refused", async () => {
+      const id = "../master.pem";
+      const asked = [master.key(id, signal), master.remove(id, ["accepted"], signal), master.ping(id, within(1))];
+      const codes = (await Promise.allSettled(asked)).map(({ reason }) => reason?.code);
+      expect(codes).toEqual(["bad-minion-id", "bad-minion-id", "bad-minion-id"]);
+    });
+
+    test("pings asked together share one job, and a live minion does not wait for a silent one", async () => {
+      await eventually(() => master.ping("web1", within(10))).toBe(true);
+      const pings = () => heard(/^salt\/job\/\d+\/new$/).filter(({ data }) => data.fun === "test.ping").length;
+      const before = pings();
+      const stop = new AbortController();
+      const silent = master.ping("silent", { timeoutMs: 3_600_000, signal: stop.signal });
+      const answers = await Promise.all(["web1", ODD_ID, "unknown"].map((id) => master.ping(id, within(3600))));
+      expect(answers).toEqual([true, true, false]);
+      expect(pings() - before).toBe(1);
+      stop.abort(new Error("enough"));
+      await expect(silent).rejects.toThrow("enough");
+    });
+
+    test("a silent minion, an unknown id and a glob give no answer", async () => {
+      expect(await master.ping("silent", within(0.2))).toBe(false);
+      expect(await master.ping("web*", within(3600))).toBe(false);
+    });
+
+    test("a call's arguments arrive as they were given", async () => {
+      const args = ["1", 1, "a=b", "yes", "é #x\n'\"😀", "", "--help", "None", null, [1.5, { a: "b: c" }]];
+      const kwargs = { text: "010", flag: false, nested: { a: ["#"] } };
+      const answers = await master.call({ ids: ["web1"] }, { fun: "test.arg", args, kwargs }, within(60));
+      expect(answers.get("web1")).toMatchObject({ retcode: 0, value: { args, kwargs } });
+    });
+
+    test("a call by grain reaches only that minion, and a failure has its code", async () => {
+      const answers = await master.call(
+        { grain: "role:web" },
+        { fun: "cmd.run", args: ["echo no; exit 3"] },
+        within(60),
+      );
+      expect([...answers]).toEqual([["web1", { value: "no", retcode: 3 }]]);
+    });
+
+    test("a watch hears the minion start, and one ping is then enough", async () => {
+      const id = `late-${form}`;
+      const [watch, unrelated] = await Promise.all([master.watch(id, signal), master.watch("late", signal)]);
+      const minion = await startMinion(lab, id);
+      await watch.started;
+      expect(await master.ping(id, within(30))).toBe(true);
+      expect(await Promise.race([unrelated.started, "waiting"])).toBe("waiting");
+      await minion.stop();
+    });
+
+    test("events reach the bus in order, stamped, though the master is closed at once", async () => {
+      const firing = await reach(form, lab);
+      const fired = [0, 1, 2].map((n) => ({ tag: `salt/cloud/${form}/e${n}`, data: { n, name: "é", list: [null] } }));
+      const sent = fired.map(({ tag, data }) => firing.fire(tag, data, signal));
+      await firing.close();
+      await Promise.all(sent);
+      await eventually(() => heard(`salt/cloud/${form}/`)).toMatchObject(fired);
+      expect(heard(`salt/cloud/${form}/`)[0].data._stamp).toMatch(/^\d{4}-\d\d-\d\dT[\d:]{8}\.\d{6}$/);
+      expect(firing.events.filter(({ type }) => type === "warning")).toEqual([]);
+    });
+  });
+
+  test("a master that goes away is an error, not silence, and serves the same handles once it is back", async () => {
+    const masters = await Promise.all(FORMS.map((form) => reach(form, lab)));
+    const codes = async (asked) => (await Promise.allSettled(asked)).map((end) => end.reason?.code ?? end.value);
+    const unreachable = FORMS.map(() => "master-unreachable");
+    const before = heard(/\/new$/).length;
+    const underWay = codes(masters.map((master) => master.ping("silent", within(3600))));
+    await eventually(() => heard(/\/new$/).length - before).toBeGreaterThanOrEqual(FORMS.length);
+    await lab.stop();
+    expect(await underWay).toEqual(unreachable);
+    expect(await codes(masters.map((master) => master.ping("web1", within(1))))).toEqual(unreachable);
+    expect(await codes(masters.map((master) => master.check({ running: true }, signal)))).toEqual(unreachable);
+    expect(await codes(masters.map((master) => master.fire("lost", {}, signal)))).toEqual(unreachable);
+    const keys = await codes(masters.map((master) => master.key("web1", signal)));
+    expect(keys).toEqual(FORMS.map((form) => (form === "api" ? "master-unreachable" : { accepted: ours.publicKey })));
+    await lab.start();
+    for (const master of masters) await eventually(() => master.ping("web1", within(3))).toBe(true);
+  }, 180_000);
+});

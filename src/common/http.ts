@@ -1,4 +1,5 @@
 import type { Agent, IncomingMessage } from "node:http";
+import type { ConnectionOptions } from "node:tls";
 import { messageOf, SalternError } from "./errors.js";
 import { type Deadline, withDeadline } from "./wait.js";
 
@@ -28,13 +29,21 @@ export async function proxyAgentFor(url: string): Promise<Agent | undefined> {
   return proxyAgents.get(proxy);
 }
 
+/** Left to itself, the proxy agent checks the certificate of a bare IP address against the name `localhost`. */
+async function identityCheckFor(url: string): Promise<Pick<ConnectionOptions, "checkServerIdentity">> {
+  const { checkServerIdentity } = await import("node:tls");
+  const host = new URL(url).hostname.replace(/^\[|\]$/g, "");
+  return { checkServerIdentity: (_name, certificate) => checkServerIdentity(host, certificate) };
+}
+
 /** Sends one request and resolves once the reply's headers are in. The caller reads or destroys the stream. */
 export async function openHttp(url: string, request: Omit<HttpRequest, "timeoutMs">): Promise<IncomingMessage> {
   const { method = "GET", headers, body, ca, signal } = request;
   const transport = url.startsWith("https:") ? await import("node:https") : await import("node:http");
   const agent = await proxyAgentFor(url);
+  const options = { method, headers, agent, ca, signal, ...(agent && (await identityCheckFor(url))) };
   return new Promise((resolve, reject) => {
-    transport.request(url, { method, headers, agent, ca, signal }, resolve).on("error", reject).end(body);
+    transport.request(url, options, resolve).on("error", reject).end(body);
   });
 }
 

@@ -46,8 +46,10 @@ async function takeReply(client: ApiClient, job: Job, jid: string): Promise<void
   const [answers] = await client.run([command], { timeoutMs: timeoutMs + REPLY_MS, signal });
   if (!isMapping(answers)) throw client.unexpected(call.fun);
   // A minion that stayed silent is listed as `false`.
-  for (const [id, answer] of Object.entries(answers))
+  for (const [id, answer] of Object.entries(answers)) {
     if (isMapping(answer) && "ret" in answer) job.answer(id, saltReturn(answer.ret, answer.retcode));
+    else if (answer !== false) throw client.unexpected(call.fun);
+  }
 }
 
 let lastJid = "";

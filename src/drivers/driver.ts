@@ -59,7 +59,7 @@ export interface CreateRequest<Own = Mapping> {
   loginKey?: string;
   journal: Journal;
   /** Fires `salt/cloud/NAME/SUFFIX`. The caller itself fires `creating`, `created` and those of deploy and destroy. */
-  announce(suffix: string, label: string, data?: Mapping): void;
+  announce(suffix: string, label: string, data?: Mapping, inPlaceOfName?: string): void;
   signal: AbortSignal;
 }
 

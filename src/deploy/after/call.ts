@@ -1,0 +1,51 @@
+import { SalternError } from "../../common/errors.js";
+import { maskDeep } from "../../common/secrets.js";
+import type { SaltHost } from "./context.js";
+import type { TreeChanges } from "./host-tree.js";
+import { syncOnHost } from "./modules.js";
+import { isMasterless, rootsOf } from "./roots.js";
+import { demandSuccess, saltCall } from "./salt-call.js";
+import { FUNCTION_NAME, wordsAsTyped } from "./salt-words.js";
+import { show } from "./shell.js";
+import { sendRoots } from "./sync.js";
+
+export interface SyncSummary extends Partial<TreeChanges> {
+  /** The custom modules that were new or changed, such as `modules.mine`. */
+  modules: string[];
+}
+
+async function bringUpToDate(target: SaltHost): Promise<SyncSummary> {
+  const { spec, report } = target;
+  const pillar = isMasterless(spec) ? await target.pillar() : {};
+  if (rootsOf(spec).length > 0 || Object.keys(pillar).length > 0) {
+    const { changes, syncModules } = await sendRoots(target, pillar);
+    return { ...changes, modules: await syncModules() };
+  }
+  if (spec.settings.file_roots && !isMasterless(spec)) {
+    const message = "file_roots is not sent to a host that has a master. To send it, set minion: {file_client: local}.";
+    report({ type: "notice", machine: spec.name, message });
+  }
+  return { modules: await syncOnHost(target) };
+}
+
+/** Runs a function by the host's own Salt, with its roots and modules current. `args` are as typed. */
+export async function callOnHost(
+  target: SaltHost,
+  fun: string,
+  args: string[],
+): Promise<{ value: unknown; sync: SyncSummary }> {
+  if (!FUNCTION_NAME.test(fun)) {
+    throw new SalternError("bad-function", `"${fun}" is not the name of a Salt function.`, {
+      fix: "Write it as module.function, such as test.ping.",
+    });
+  }
+  const sync = await bringUpToDate(target);
+  const { sent = 0, removed = 0, unchanged = 0, modules } = sync;
+  const message = `Files: ${sent} sent, ${removed} removed, ${unchanged} unchanged. Modules synced: ${modules.length}.`;
+  target.report({ type: "log", level: "debug", machine: target.spec.name, message });
+  const request = { fun, subject: `the call of ${fun}`, words: ["--", fun, ...wordsAsTyped(args)] };
+  const answer = await saltCall(target, request);
+  show(target, answer.log);
+  demandSuccess(request, answer);
+  return { value: maskDeep(answer.value), sync };
+}

@@ -1,0 +1,6 @@
+export { callOnHost } from "./call.js";
+export { checkFollowUps } from "./check.js";
+export { exportsOf } from "./exports.js";
+export { hasWorkLeft } from "./plan.js";
+export { rootsConfig } from "./roots.js";
+export { runFollowUps } from "./run.js";

@@ -1,0 +1,61 @@
+import { posix } from "node:path";
+import type { Mapping } from "../../common/data.js";
+import { pathSegment } from "../../common/files.js";
+import type { MachineSpec } from "../../config/config.js";
+import { sh } from "../../ssh/quote.js";
+import { localPathOf } from "./local-path.js";
+
+export const ROOT_SETTINGS = ["file_roots", "pillar_roots"] as const;
+export const ETCD_PILLAR = "etcd-pillar.yaml";
+
+/** One folder of `file_roots` or `pillar_roots`. */
+export interface Root {
+  setting: (typeof ROOT_SETTINGS)[number];
+  environment: string;
+  index: number;
+  folder: string;
+  /** Where its copy lies in the host's tree. */
+  copy: string;
+}
+
+export function isMasterless({ settings }: MachineSpec): boolean {
+  return settings.minion.file_client === "local";
+}
+
+/** Root's own folder on the host. It holds the trees, and the link `current` to the one in use. */
+export function treesDir({ settings }: MachineSpec): string {
+  return posix.join(settings.minion_config_dir, "saltern");
+}
+
+/** The folders that this machine is sent. */
+export function rootsOf(spec: MachineSpec): Root[] {
+  if (!isMasterless(spec)) return [];
+  return ROOT_SETTINGS.flatMap((setting) =>
+    Object.entries(spec.settings[setting] ?? {}).flatMap(([environment, folders]) =>
+      folders.map((folder, index) => ({
+        setting,
+        environment,
+        index,
+        folder: localPathOf(spec, folder, [setting, environment, index]),
+        copy: `${setting}/${pathSegment(environment)}/${index}`,
+      })),
+    ),
+  );
+}
+
+/** The minion settings that point a masterless host's Salt at its copies. */
+export function rootsConfig(spec: MachineSpec): Mapping {
+  const config: Record<string, Record<string, string[]>> = {};
+  for (const { setting, environment, copy } of rootsOf(spec)) {
+    const copies = config[setting]?.[environment] ?? [];
+    config[setting] = { ...config[setting], [environment]: [...copies, posix.join(treesDir(spec), "current", copy)] };
+  }
+  // Salt would go on for 20 s with its old list of files, and miss a new one.
+  return Object.keys(config).length > 0 ? { ...config, fileserver_list_cache_time: 0 } : {};
+}
+
+/** As an external pillar, etcd's needs no place in the user's top file, and its values never meet Jinja. */
+export function etcdPillarConfig(spec: MachineSpec): Mapping {
+  const own = [spec.settings.minion.ext_pillar ?? []].flat();
+  return { ext_pillar: [...own, { cmd_yaml: sh`cat ${posix.join(treesDir(spec), "current", ETCD_PILLAR)}` }] };
+}

@@ -1,0 +1,64 @@
+// Keeps a masterless host's files, pillar and custom modules current.
+import { posix } from "node:path";
+import type { Mapping } from "../../common/data.js";
+import type { MachineSpec } from "../../config/config.js";
+import { dumpSaltYaml } from "../../config/yaml-writer.js";
+import { sh } from "../../ssh/quote.js";
+import type { SaltHost } from "./context.js";
+import { listTree, sendTree, TREE_CONFIG, type TreeChanges } from "./host-tree.js";
+import { privateFile, readTree, sha256 } from "./local-tree.js";
+import { syncOnHost } from "./modules.js";
+import { ETCD_PILLAR, etcdPillarConfig, rootsConfig, rootsOf } from "./roots.js";
+import { commandFailed, runShell } from "./shell.js";
+
+export interface SentRoots {
+  changes: TreeChanges;
+  /** Does nothing if Salt is known to have these very modules. */
+  syncModules(): Promise<string[]>;
+}
+
+const CUSTOM_MODULE = /^file_roots\/[^/]+\/\d+\/_[^/]+\//;
+
+/** Says which modules Salt last synced. It lies among them, so that it goes when Salt's cache is cleared. */
+function stampFile({ settings: { minion } }: MachineSpec): string {
+  const cache = String(minion.cachedir ?? "/var/cache/salt/minion");
+  return posix.join(String(minion.root_dir ?? "/"), cache, "extmods", ".saltern");
+}
+
+/** Empty if there are no custom modules. */
+function modulesDigest(hashes: [string, string][]): string {
+  const modules = hashes.filter(([path]) => CUSTOM_MODULE.test(path)).map((entry) => entry.join("\0"));
+  return modules.length > 0 ? sha256(modules.sort().join("\0")) : "";
+}
+
+/** Whether all of the host's modules come from folders that we send, so that we can tell when they change. */
+export function sendsAllModules(spec: MachineSpec): boolean {
+  return !spec.settings.minion.fileserver_backend && rootsOf(spec).some(({ setting }) => setting === "file_roots");
+}
+
+async function writeStamp(target: SaltHost, digest: string): Promise<void> {
+  const [file, subject] = [stampFile(target.spec), "the note of the synced modules"];
+  // A host that keeps its cache elsewhere gets no stamp, and so is synced every time.
+  const ran = await runShell(target, sh`[ ! -d ${posix.dirname(file)} ] || echo ${digest} >${file}`, { subject });
+  if (ran.code !== 0) throw commandFailed(subject, ran);
+}
+
+export async function sendRoots(target: SaltHost, pillar: Mapping): Promise<SentRoots> {
+  const { spec, signal } = target;
+  const [old, tree] = await Promise.all([listTree(target, stampFile(spec)), readTree(rootsOf(spec), signal)]);
+  const hasPillar = Object.keys(pillar).length > 0;
+  if (hasPillar) tree.files.set(ETCD_PILLAR, privateFile(dumpSaltYaml(pillar)));
+  const config = { ...rootsConfig(spec), ...(hasPillar && etcdPillarConfig(spec)) };
+  tree.files.set(TREE_CONFIG, privateFile(dumpSaltYaml(config)));
+  const changes = await sendTree(target, tree, old);
+  const digest = modulesDigest([...tree.files].map(([path, { hash }]) => [path, hash]));
+  let current = old.note === digest && modulesDigest([...old.hashes]) === digest;
+  const syncModules = async (): Promise<string[]> => {
+    if (current && sendsAllModules(spec)) return [];
+    const synced = await syncOnHost(target);
+    await writeStamp(target, digest);
+    current = true;
+    return synced;
+  };
+  return { changes, syncModules };
+}

@@ -7,8 +7,8 @@ import manifest from "../package.json" with { type: "json" };
 const TARGETS = {
   // Split, so that a cloud SDK or the template engine is read only by a run that uses it.
   main: { entryPoints: ["src/cli.ts", "src/index.ts", "src/testing.ts"], splitting: true, chunkNames: "chunks/[hash]" },
-  // One file, so that it can be copied to a host by itself.
-  sandbox: { entryPoints: { sandbox: "src/sandbox/main.ts" } },
+  // Split too: each of the stand-in's short-lived commands reads only its own code.
+  sandbox: { entryPoints: { sandbox: "src/sandbox/main.ts" }, splitting: true, chunkNames: "chunks/[hash]" },
 };
 
 async function bundle(target) {

@@ -28,6 +28,7 @@ export interface MinionWatch {
 
 export interface SaltCall {
   fun: string;
+  /** A minion takes text of the form `name=value` for a keyword argument, so pass such text in `kwargs`. */
   args?: unknown[];
   kwargs?: Mapping;
 }
@@ -61,7 +62,10 @@ export interface Master {
   watch(id: string, signal: AbortSignal): Promise<MinionWatch>;
   /** Whether the minion answered `test.ping` in time. Pings asked at about the same time share one job. */
   ping(id: string, deadline: Deadline): Promise<boolean>;
-  /** The answers by id. A minion that stayed silent has none. */
+  /**
+   * The answers by id. A minion that stayed silent has none, and is waited for until the deadline. By grain, that
+   * includes every accepted minion that the master has never heard from.
+   */
   call(
     target: { ids: string[] } | { grain: string },
     call: SaltCall,

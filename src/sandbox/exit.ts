@@ -12,6 +12,10 @@ export class Exit extends Error {
 /** The release whose behaviour the stand-in copies. */
 export const SALT_VERSION = "3006.0";
 
+export function versionLine(command: string): string {
+  return `${command} ${SALT_VERSION} (saltern stand-in)`;
+}
+
 /** The words for anything that real Salt does and the stand-in does not. */
 export function cannot(what: string): string {
   return `The stand-in cannot ${what}. Use real Salt for that.`;

@@ -1,10 +1,14 @@
 // The sandbox's one program: `node sandbox.js COMMAND [ARG...]`. Each command loads only its own code.
 import { messageOf } from "../common/errors.js";
-import { Exit, SALT_VERSION } from "./exit.js";
+import { Exit, versionLine } from "./exit.js";
 import { reportStart } from "./processes.js";
 
 const [name = "", ...args] = process.argv.slice(2);
-const daemon = async (): Promise<void> => (await import("./commands/daemons.js")).daemonCommand(name, args);
+
+async function daemon(): Promise<void> {
+  if (args.includes("-d") || args.includes("--daemon")) await (await import("./commands/detach.js")).detach(name, args);
+  else await (await import("./commands/daemons.js")).daemonCommand(name, args);
+}
 
 const COMMANDS = new Map<string, () => Promise<void>>([
   ["salt-master", daemon],
@@ -20,7 +24,7 @@ const COMMANDS = new Map<string, () => Promise<void>>([
 try {
   const command = COMMANDS.get(name);
   if (!command) throw new Exit(64, `Usage: sandbox.js ${[...COMMANDS.keys()].join("|")} [ARG...]`);
-  if (args.includes("--version")) console.log(`${name} ${SALT_VERSION} (saltern stand-in)`);
+  if (args.includes("--version")) console.log(versionLine(name));
   else await command();
 } catch (error) {
   await reportStart({ error: messageOf(error) });

@@ -87,6 +87,18 @@ export async function killAllOf(root: string, signal: AbortSignal): Promise<void
   await waitFor(`the processes of ${root} to end`, noneLeft, { timeoutMs: 30_000, signal, intervalMs: 10 });
 }
 
+/** If its folder is deleted, nothing could find a host's or a master's processes any more, so they end themselves. */
+export function endWithRoot(): void {
+  const root = process.env[OWNER_VARIABLE];
+  if (!root) return;
+  const look = async (): Promise<void> => {
+    if (existsSync(root)) return;
+    await killAllOf(root, new AbortController().signal);
+    process.exit(0);
+  };
+  setInterval(look, 2000);
+}
+
 /** Runs Node in a session of its own. Resolves to what it passed to `reportStart`, or throws if it ends first. */
 export function startDetached(args: string[], env: NodeJS.ProcessEnv): Promise<unknown> {
   const child = spawn(process.execPath, args, { env, detached: true, stdio: ["ignore", "ignore", "ignore", "ipc"] });

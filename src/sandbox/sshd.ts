@@ -8,7 +8,7 @@ import { promisify } from "node:util";
 import ssh2, { type AuthContext, type Connection, type ServerChannel } from "ssh2";
 import { codeOf, messageOf } from "../common/errors.js";
 import { listen } from "./channel.js";
-import { reportStart } from "./processes.js";
+import { endWithRoot, reportStart } from "./processes.js";
 
 function mayLogIn(attempt: AuthContext, dir: string): boolean {
   if (attempt.method !== "publickey" || attempt.username !== userInfo().username) return false;
@@ -95,5 +95,6 @@ export async function sshdCommand([dir = "", wantedPort = "0"]: string[]): Promi
     if (codeOf(error) !== "EADDRINUSE") throw error;
     return listen(server, { host: "127.0.0.1", port: 0 });
   });
+  endWithRoot();
   await reportStart({ value: { pid: process.pid, port: (server.address() as AddressInfo).port } });
 }

@@ -1,20 +1,17 @@
 // Salt for tests: the stand-in always, and real Salt when it is on PATH. Masters stop when the test file ends.
+
+import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { connect } from "node:net";
 import { join } from "node:path";
+import { decode, decodeMultiStream } from "@msgpack/msgpack";
 import { afterAll, expect } from "vitest";
 import { makeKeyPair } from "../../src/common/salt-keys.js";
 import { bootstrapScript } from "../../src/drivers/sandbox/bootstrap.js";
 import { startDaemon } from "../../src/drivers/sandbox/daemon.js";
 import { installCommands, type SaltKind } from "../../src/drivers/sandbox/installation.js";
 import { masterDaemon, masterFileText } from "../../src/drivers/sandbox/master.js";
-import {
-  configDirOf,
-  makeRoot,
-  pickPorts,
-  powerOff,
-  prepareSockets,
-  rootedAt,
-} from "../../src/drivers/sandbox/place.js";
+import { configDirOf, linkRoot, makeRoot, pickPorts, powerOff, rootedAt } from "../../src/drivers/sandbox/place.js";
 import { capture, has, tempDir, writeTree } from "./index.js";
 
 export type { SaltKind };
@@ -33,7 +30,7 @@ export async function saltRoot(kind = SALT_KIND) {
   const root = tempDir();
   roots.push(root);
   makeRoot(root);
-  prepareSockets(root);
+  linkRoot(root);
   const [configDir, binDir] = [configDirOf(root), join(root, "bin")];
   await installCommands(kind, binDir);
   const { env } = masterDaemon(root, undefined);
@@ -79,7 +76,7 @@ export async function startMaster({
   ];
   for (const dir of [fileRoot, pillarRoot]) mkdirSync(dir, { recursive: true });
   const start = async () => {
-    prepareSockets(root);
+    linkRoot(root);
     await startDaemon(masterDaemon(root, { host, port: ports.ret_port }), signal);
     if (api) await startDaemon(masterDaemon(root, { host, port: apiPort }, "salt-api"), signal);
   };
@@ -128,7 +125,7 @@ export async function startMinion(master: LabMaster, id: string, { config = {}, 
   const place = await saltRoot(master.kind);
   const quick = { acceptance_wait_time: 1, random_reauth_delay: 1, recon_max: 1000 };
   writeTree(place.configDir, {
-    minion: JSON.stringify({ ...rootedAt(place.root, "minion"), ...master.minion, id, ...quick, ...config }),
+    minion: JSON.stringify({ ...rootedAt(place.root), ...master.minion, id, ...quick, ...config }),
   });
   const pki = { "minion.pem": own.privateKey, "minion.pub": own.publicKey, ...keys };
   writeTree(join(place.configDir, "pki/minion"), pki);
@@ -140,6 +137,22 @@ export async function startMinion(master: LabMaster, id: string, { config = {}, 
     pid: () => Number(textOf(pidfile)),
     log: () => textOf(join(place.root, "var/log/salt/minion")),
   };
+}
+
+/** Listens to a master's bus, with none of saltern's code. Gives a function that lists the events so far with a tag. */
+export async function overhear(master: LabMaster) {
+  const socket = connect(join(master.root, "var/run/salt/master/master_event_pub.ipc"));
+  const heard = [];
+  const read = async () => {
+    for await (const { body } of decodeMultiStream(socket)) {
+      const end = Buffer.from(body).indexOf("\n\n");
+      heard.push({ tag: Buffer.from(body.subarray(0, end)).toString(), data: decode(body.subarray(end + 2)) });
+    }
+  };
+  await once(socket, "connect");
+  // It ends in an error when the master is stopped.
+  void Promise.allSettled([read()]);
+  return (start: string | RegExp) => heard.filter(({ tag }) => (start.test ? start.test(tag) : tag.startsWith(start)));
 }
 
 /** A deploy script for lab hosts, with salt-bootstrap's flags. It puts Salt's commands in /usr/local/bin. */

@@ -8,7 +8,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vite
 import { describeError } from "../../src/common/errors.js";
 import { mask } from "../../src/common/secrets.js";
 import { BRIDGE_ADDRESS, freePort, succeed, tempDir, testWith } from "../lab/index.js";
-import { eventually, SALT_KINDS, startMaster, startMinion, textOf } from "../lab/salt.js";
+import { eventually, type LabMaster, SALT_KINDS, startMaster, startMinion, textOf } from "../lab/salt.js";
 import { open, signal, within } from "./forms.js";
 
 const TOKEN_SECONDS = { "stand-in": 1, real: 5 };
@@ -35,8 +35,8 @@ afterAll(() => {
 afterEach(() => vi.unstubAllEnvs());
 
 describe.each(SALT_KINDS)("%s salt-api", (kind) => {
-  let lab;
-  let tls;
+  let lab: LabMaster;
+  let tls: { cert: string; key: string };
   const api = (settings = {}) => open({ api: { ...lab.api, ca: tls.cert, ...settings } });
   beforeAll(async () => {
     tls = await selfSigned();

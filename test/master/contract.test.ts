@@ -2,17 +2,27 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { publicHalf } from "../../src/common/salt-keys.js";
+import type { Master } from "../../src/master/master.js";
 import { writeTree } from "../lab/index.js";
-import { eventually, keyPair, SALT_KINDS, startMaster, startMinion, textOf } from "../lab/salt.js";
-import { FORMS, overhear, reach, signal, within } from "./forms.js";
+import {
+  eventually,
+  keyPair,
+  type LabMaster,
+  overhear,
+  SALT_KINDS,
+  startMaster,
+  startMinion,
+  textOf,
+} from "../lab/salt.js";
+import { FORMS, reach, signal, within } from "./forms.js";
 
 const [ours, other] = await Promise.all([keyPair(), keyPair("other")]);
 const ODD_ID = "odd, [id]*";
 
 describe.each(SALT_KINDS)("%s Salt", (kind) => {
-  let lab;
-  let heard;
-  let minions;
+  let lab: LabMaster;
+  let heard: Awaited<ReturnType<typeof overhear>>;
+  let minions = [];
   beforeAll(async () => {
     lab = await startMaster({ kind, api: true });
     heard = await overhear(lab);
@@ -26,7 +36,7 @@ describe.each(SALT_KINDS)("%s Salt", (kind) => {
   afterAll(() => Promise.all([lab, ...minions].map((each) => each.stop())));
 
   describe.each(FORMS)("reached by %s", (form) => {
-    let master;
+    let master: Master;
     const file = (list, id, pair = ours) => writeTree(lab.pkiDir, { [`${list}/${id}`]: pair.publicKey });
     beforeAll(async () => {
       master = await reach(form, lab);
@@ -104,19 +114,15 @@ describe.each(SALT_KINDS)("%s Salt", (kind) => {
     });
 
     test("a call's arguments arrive as they were given", async () => {
-      const args = ["1", 1, "a=b", "yes", "é #x\n'\"😀", "", "--help", "None", null, [1.5, { a: "b: c" }]];
-      const kwargs = { text: "010", flag: false, nested: { a: ["#"] } };
+      const args = ["1", 1, "a == b", "yes", "é #x\n'\"😀", "", "--help", "None", null, [1.5, { a: "b: c" }]];
+      const kwargs = { text: "010", pair: "a=b", flag: false, nested: { a: ["#"] } };
       const answers = await master.call({ ids: ["web1"] }, { fun: "test.arg", args, kwargs }, within(60));
       expect(answers.get("web1")).toMatchObject({ retcode: 0, value: { args, kwargs } });
     });
 
     test("a call by grain reaches only that minion, and a failure has its code", async () => {
-      const answers = await master.call(
-        { grain: "role:web" },
-        { fun: "cmd.run", args: ["echo no; exit 3"] },
-        within(60),
-      );
-      expect([...answers]).toEqual([["web1", { value: "no", retcode: 3 }]]);
+      const call = () => master.call({ grain: "role:web" }, { fun: "cmd.run", args: ["echo no; exit 3"] }, within(0.7));
+      await eventually(async () => [...(await call())]).toEqual([["web1", { value: "no", retcode: 3 }]]);
     });
 
     test("a watch hears the minion start, and one ping is then enough", async () => {

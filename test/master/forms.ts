@@ -1,12 +1,6 @@
-// The three ways to reach a lab master, and a listener on its bus that shares no code with them.
-import { connect } from "node:net";
-import { userInfo } from "node:os";
-import { join } from "node:path";
-import { decode, decodeMultiStream } from "@msgpack/msgpack";
+// The three ways to reach a lab master.
 import { afterAll } from "vitest";
 import { machineSettings } from "../../src/config/settings.js";
-import { rootedAt } from "../../src/drivers/sandbox/place.js";
-import { layoutOf } from "../../src/master/direct/master-config.js";
 import { openMaster } from "../../src/master/open.js";
 
 export const FORMS = ["local", "api"];
@@ -28,19 +22,4 @@ export function open(access, context = {}) {
 
 export async function reach(form, lab) {
   return open(form === "api" ? { api: lab.api } : lab.access);
-}
-
-export async function overhear(lab) {
-  const socket = connect(layoutOf(rootedAt(lab.root, "master"), {}).bus.pub);
-  const heard = [];
-  const read = async () => {
-    for await (const { body } of decodeMultiStream(socket)) {
-      const end = Buffer.from(body).indexOf("\n\n");
-      heard.push({ tag: Buffer.from(body.subarray(0, end)).toString(), data: decode(body.subarray(end + 2)) });
-    }
-  };
-  await new Promise((resolve, reject) => socket.on("connect", resolve).on("error", reject));
-  void Promise.allSettled([read()]);
-  return (prefix) =>
-    heard.filter(({ tag }) => (typeof prefix === "string" ? tag.startsWith(prefix) : prefix.test(tag)));
 }

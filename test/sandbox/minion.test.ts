@@ -116,7 +116,7 @@ describe.each(SALT_KINDS)("%s minion", (kind) => {
     await once(listener, "listening");
     const received = once(listener, "message");
     const place = await saltRoot(kind);
-    writeTree(place.configDir, { minion: JSON.stringify({ ...rootedAt(place.root, "minion"), id: "waker" }) });
+    writeTree(place.configDir, { minion: JSON.stringify({ ...rootedAt(place.root), id: "waker" }) });
     const where = ["bcast=127.0.0.1", `destport=${listener.address().port}`];
     expect((await place.run("salt-call", "--local", "network.wol", "0a-00-27-13-69-77", ...where)).code).toBe(0);
     expect((await received)[0].toString("hex")).toBe("ff".repeat(6) + "0a0027136977".repeat(16));

@@ -8,8 +8,11 @@ import { SALT_KINDS, saltRoot } from "../lab/salt.js";
 
 async function masterless(kind, tree = {}, config = {}) {
   const place = await saltRoot(kind);
-  const roots = { file_roots: { base: [join(place.root, "states")] }, pillar_roots: { base: [join(place.root, "pillar")] } };
-  const minion = JSON.stringify({ ...rootedAt(place.root, "minion"), ...roots, id: "web1", ...config });
+  const roots = {
+    file_roots: { base: [join(place.root, "states")] },
+    pillar_roots: { base: [join(place.root, "pillar")] },
+  };
+  const minion = JSON.stringify({ ...rootedAt(place.root), ...roots, id: "web1", ...config });
   writeTree(place.root, { "etc/salt/minion": minion, ...tree });
   const call = async (...args) => {
     const ran = await place.run("salt-call", "--local", "--out=json", ...args);
@@ -40,10 +43,37 @@ describe.each(SALT_KINDS)("%s salt-call", (kind) => {
 
   test("arguments are typed as YAML, unless that would change plain text", async () => {
     const { call } = await masterless(kind);
-    const words = ["1", "yes", "y", "010", "[1, 2]", '{"a": null}', "x: y", "a # b", '"7"', "1 == 1", "key=1.5", 'text="a=b"'];
+    const words = [
+      "1",
+      "yes",
+      "y",
+      "010",
+      "[1, 2]",
+      '{"a": null}',
+      "x: y",
+      "a # b",
+      '"7"',
+      "1 == 1",
+      "key=1.5",
+      'text="a=b"',
+    ];
     const { value } = await call("test.arg", ...words);
     expect(value.args).toEqual([1, true, "y", 10, [1, 2], { a: null }, "x: y", "a # b", "7", "1 == 1"]);
     expect(value.kwargs).toMatchObject({ key: 1.5, text: "a=b" });
+  });
+
+  test("with --args-stdin, each line is an argument, and only the options there count", async () => {
+    const { binDir, configDir } = await masterless(kind);
+    const lines = ["-c", configDir, "--local", "--out=json", "--", "test.arg", "-x", "", '"a\\nb"', "key=[1]"];
+    const args = ["--metadata", "-c", configDir, "--args-stdin"];
+    const { stdout } = await capture(join(binDir, "salt-call"), args, { input: `${lines.join("\n")}\n` });
+    expect(JSON.parse(stdout).local).toMatchObject({ args: ["-x", "", "a\nb"], kwargs: { key: [1] } });
+  });
+
+  test("cmd_yaml lies over the pillar roots, and is not a template", async () => {
+    const tree = { "pillar/top.sls": "base: {'*': [a]}", "pillar/a.sls": "app: {port: 80, name: one}" };
+    const { call } = await masterless(kind, tree, { ext_pillar: [{ cmd_yaml: `echo 'app: {name: "{{ %s }}"}'` }] });
+    expect((await call("pillar.items")).value).toEqual({ app: { port: 80, name: "{{ web1 }}" } });
   });
 
   test("a failed command exits 1, or with its own code when that is passed through", async () => {
@@ -121,11 +151,16 @@ original:
     const { call } = await masterless(kind);
     const value = ["No matching sls found for 'nope' in env 'base'"];
     expect(await call("state.sls", "nope")).toMatchObject({ code: 1, value });
-    expect(await call("state.apply")).toMatchObject({ code: 1, value: { "no_|-states_|-states_|-None": { result: false } } });
+    expect(await call("state.apply")).toMatchObject({
+      code: 1,
+      value: { "no_|-states_|-states_|-None": { result: false } },
+    });
   });
 
   test("a custom module is there only once synced, follows edits, and goes when deleted", async () => {
-    const module = (more) => ({ "states/_modules/mine.py": `def old(n=1):\n    return [n, __grains__["id"]]\n${more}` });
+    const module = (more) => ({
+      "states/_modules/mine.py": `def old(n=1):\n    return [n, __grains__["id"]]\n${more}`,
+    });
     const { call, root } = await masterless(kind, module(""));
     expect((await call("mine.old")).code).toBe(255);
     expect((await call("saltutil.sync_all")).value).toMatchObject({ modules: ["modules.mine"], states: [] });
@@ -143,7 +178,9 @@ original:
 
   test("--module-dirs needs no sync, and an exception there exits 1", async () => {
     const { call, root } = await masterless(kind, { "mods/mine.py": 'def boom():\n    raise ValueError("no luck")\n' });
-    expect((await call("--module-dirs", join(root, "mods"), "sys.list_functions", "mine")).value).toEqual(["mine.boom"]);
+    expect((await call("--module-dirs", join(root, "mods"), "sys.list_functions", "mine")).value).toEqual([
+      "mine.boom",
+    ]);
     const ran = await call("--module-dirs", join(root, "mods"), "mine.boom");
     expect(ran).toMatchObject({ code: 1, stdout: "" });
     expect(ran.stderr).toContain("ValueError: no luck");

@@ -74,7 +74,7 @@ export class SandboxDriver implements Driver<SandboxSettings> {
     const master = { local: { config_dir: configDirOf(this.#master.root), bin_dir: join(this.#master.root, "bin") } };
     return {
       minion_config_dir: configDirOf(root),
-      minion: { ...rootedAt(root, "minion"), user: userInfo().username, ...(await this.#masterAddress(spec, signal)) },
+      minion: { ...rootedAt(root), user: userInfo().username, ...(await this.#masterAddress(spec, signal)) },
       master_access: master_access === "none" ? "none" : master,
       sudo: false,
       tmp_dir: join(root, "tmp", ".saltcloud"),

@@ -7,7 +7,7 @@ import { ENABLED_DAEMONS } from "./bootstrap.js";
 import { startDaemon } from "./daemon.js";
 import { pathWithoutSalt, sandboxProgram } from "./installation.js";
 import { withLock } from "./lock.js";
-import { environmentOf, makeRoot, type Ports, pickPorts, powerOff, prepareSockets, shortHash } from "./place.js";
+import { environmentOf, linkRoot, makeRoot, type Ports, pickPorts, powerOff, shortHash } from "./place.js";
 import { HOST, type HostRecord, PORTS, readStored, writeStored } from "./stored.js";
 
 export interface SandboxHost extends HostRecord {
@@ -122,7 +122,7 @@ export class Hosts {
     // A run that was killed may have started a server and not noted it.
     if (existsSync(join(root, "var"))) await powerOff(root, signal);
     await writeAtomic(join(root, "var", "booted"), new Date().toISOString());
-    prepareSockets(root);
+    linkRoot(root);
     this.#path ??= [join(this.#stateDir, "bin"), ...pathWithoutSalt(join(this.#stateDir, "path"))];
     const env = environmentOf(root, this.#path);
     const args = [...sandboxProgram("sshd"), privateDir(root), String(record.server?.port ?? 0)];

@@ -2,6 +2,7 @@ import { accessSync, constants, mkdirSync, readdirSync, symlinkSync } from "node
 import { delimiter, isAbsolute, join } from "node:path";
 import { codeOf } from "../../common/errors.js";
 import { packageFile, pathSegment, writeAtomic } from "../../common/files.js";
+import { versionLine } from "../../sandbox/exit.js";
 import { sh } from "../../ssh/quote.js";
 
 export type SaltKind = "stand-in" | "real";
@@ -35,10 +36,18 @@ export function findProgram(name: string): string | undefined {
 /** The text of each of Salt's commands, as a shell script that runs it. Real Salt need not have them all. */
 export function launchers(kind: SaltKind): [name: string, script: string][] {
   return SALT_COMMANDS.flatMap((name): [string, string][] => {
+    if (kind === "stand-in") return [[name, standInLauncher(name)]];
     const real = findProgram(name);
-    const words = kind === "real" ? real && [real] : [process.execPath, ...sandboxProgram(name)];
-    return words ? [[name, sh`#!/bin/sh\nexec ${words} "$@"\n`]] : [];
+    return real ? [[name, sh`#!/bin/sh\nexec ${real} "$@"\n`]] : [];
   });
+}
+
+/** Every verification asks for the version, which is not worth a start of Node. */
+function standInLauncher(name: string): string {
+  return sh`#!/bin/sh
+[ "$*" != --version ] || exec echo ${versionLine(name)}
+exec ${[process.execPath, ...sandboxProgram(name)]} "$@"
+`;
 }
 
 export async function installCommands(kind: SaltKind, binDir: string): Promise<void> {

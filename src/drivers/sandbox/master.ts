@@ -13,18 +13,18 @@ import {
   environmentOf,
   isPortFree,
   LOOPBACK,
+  linkRoot,
   makeRoot,
   type Ports,
   pickPorts,
   powerOff,
-  prepareSockets,
   rootedAt,
 } from "./place.js";
 import { PORTS, readStored, writeStored } from "./stored.js";
 
 /** The configuration of a master that keeps to `root` and to loopback. */
 export function masterSettings(root: string, { publish_port, ret_port }: Ports): Mapping {
-  return { ...rootedAt(root, "master"), user: userInfo().username, interface: LOOPBACK, publish_port, ret_port };
+  return { ...rootedAt(root), user: userInfo().username, interface: LOOPBACK, publish_port, ret_port };
 }
 
 /** The whole configuration file of such a master, with `extra` laid over it. */
@@ -72,7 +72,7 @@ export class SandboxMaster {
       const ports = old && (await this.#canKeep(old)) ? old : await pickPorts();
       await writeStored(join(this.root, "ports.json"), { format: 1, ...ports });
       makeRoot(this.root);
-      prepareSockets(this.root);
+      linkRoot(this.root);
       await installCommands(kind, join(this.root, "bin"));
       await writeAtomic(file, textFor(ports));
       await startDaemon(daemonAt(ports), signal);

@@ -1,8 +1,8 @@
 import { createHash, randomInt } from "node:crypto";
-import { lstatSync, mkdirSync, rmSync } from "node:fs";
+import { lstatSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { createServer } from "node:net";
 import { userInfo } from "node:os";
-import { delimiter, join, relative } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import type { Mapping } from "../../common/data.js";
 import { codeOf, SalternError } from "../../common/errors.js";
 import { listen } from "../../sandbox/channel.js";
@@ -23,33 +23,42 @@ export function configDirOf(root: string): string {
   return join(root, "etc", "salt");
 }
 
-function distantSockets(root: string): string | undefined {
-  return Buffer.byteLength(root) > LONGEST_ROOT ? `/tmp/saltern-${shortHash(root)}` : undefined;
+/** A root that is too long for sockets is known to Salt by a link, in a private folder with a short name. */
+function shortLink(root: string): string | undefined {
+  return Buffer.byteLength(root) > LONGEST_ROOT ? `/tmp/saltern-${shortHash(root)}/root` : undefined;
 }
 
-/** The settings that keep a daemon inside `root`. Salt puts `sock_dir` under the root, so a short one is relative. */
-export function rootedAt(root: string, role: "master" | "minion"): Mapping {
-  const sockets = distantSockets(root);
-  return { root_dir: root, ...(sockets && { sock_dir: relative(root, join(sockets, role)) }) };
+/** The settings that keep a daemon inside `root`. */
+export function rootedAt(root: string): Mapping {
+  return { root_dir: shortLink(root) ?? root };
 }
 
-/** Makes the folder that `rootedAt` chose for sockets, if that is outside the root. */
-export function prepareSockets(root: string): void {
-  const dir = distantSockets(root);
-  if (!dir) return;
+/** Makes the link that `rootedAt` names, if there is one. It lasts until `powerOff`. */
+export function linkRoot(root: string): void {
+  const link = shortLink(root);
+  if (!link) return;
+  const dir = dirname(link);
   mkdirSync(dir, { recursive: true, mode: 0o700 });
   const found = lstatSync(dir);
-  if (found.isDirectory() && found.uid === userInfo().uid) return;
-  throw new SalternError("sandbox-socket-dir", `The sandbox needs ${dir} for its sockets, but it is someone else's.`, {
-    fix: "Remove it, or set a shorter state_dir.",
-  });
+  if (!found.isDirectory() || found.uid !== userInfo().uid) {
+    throw new SalternError(
+      "sandbox-socket-dir",
+      `The sandbox needs ${dir} for its sockets, but it is someone else's.`,
+      {
+        fix: "Remove it, or set a shorter state_dir.",
+      },
+    );
+  }
+  rmSync(link, { recursive: true, force: true });
+  symlinkSync(root, link);
 }
 
 /** Like cutting the power: ends every process, and drops what would not outlive a boot. */
 export async function powerOff(root: string, signal: AbortSignal): Promise<void> {
   await killAllOf(root, signal);
-  for (const dir of [join(root, "var", "run"), distantSockets(root)])
-    if (dir) rmSync(dir, { recursive: true, force: true });
+  rmSync(join(root, "var", "run"), { recursive: true, force: true });
+  const link = shortLink(root);
+  if (link) rmSync(dirname(link), { recursive: true, force: true });
 }
 
 /** Nothing else of our environment is passed on, since it may hold credentials. */

@@ -5,7 +5,7 @@ import { readIfPresent } from "../../common/files.js";
 import { Exit } from "../exit.js";
 import { type Log, openLog } from "../log.js";
 import { loadOptions, type Options } from "../options.js";
-import { reportStart, runsProgram, startDetached } from "../processes.js";
+import { endWithRoot, reportStart, runsProgram } from "../processes.js";
 import { parseFlags } from "./arguments.js";
 
 interface Daemon {
@@ -36,27 +36,19 @@ async function claimPidfile({ name, pidfile }: Daemon): Promise<boolean> {
 }
 
 async function serve({ name, options }: Daemon, log: Log): Promise<void> {
-  // A minion that was refused, and a syndic, have nothing else to keep them alive.
+  // A minion that was refused has nothing else to keep it alive.
   setInterval(() => {}, 2 ** 30);
+  endWithRoot();
   if (name === "salt-master") await (await import("../master/daemon.js")).startMaster(options, log);
   if (name === "salt-api") await (await import("../api/server.js")).startApi(options, log);
-  if (name === "salt-syndic") log("warning", "The stand-in's syndic relays no jobs.");
   await reportStart({});
   if (name === "salt-minion") await (await import("../minion/daemon.js")).runMinion(options, log);
-}
-
-/** With `-d`, runs this same command again, detached, and returns once it has started. */
-export async function detach(name: string, args: string[]): Promise<void> {
-  const rest = args.filter((arg) => arg !== "-d" && arg !== "--daemon");
-  await startDetached([...process.execArgv, String(process.argv[1]), name, ...rest], process.env).catch((error) => {
-    throw new Exit(1, `${name} did not start: ${messageOf(error)}`);
-  });
+  if (name === "salt-syndic") await (await import("../minion/daemon.js")).runSyndic(options, log);
 }
 
 /** `salt-master`, `salt-minion`, `salt-syndic` and `salt-api`. */
 export async function daemonCommand(name: string, args: string[]): Promise<void> {
-  const { values } = parseFlags(args, { daemon: { type: "boolean", short: "d" } });
-  if (args.includes("-d") || args.includes("--daemon")) return detach(name, args);
+  const { values } = parseFlags(args, {});
   const daemon = daemonOf(name, values["config-dir"]);
   const log = openLog(
     { ...daemon.options, log_level: values["log-level"] ?? daemon.options.log_level },

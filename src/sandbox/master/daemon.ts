@@ -48,6 +48,8 @@ class Master {
   readonly #keys: KeyDirectory;
   /** By the ticket that lets each onto the publish port. */
   readonly #sessions = new Map<string, Session>();
+  /** The grains that each minion last signed in with. */
+  readonly #grains = new Map<string, Mapping>();
   readonly #waiting = new Map<string, Waiting>();
 
   constructor(options: Options, pair: KeyPair) {
@@ -98,6 +100,7 @@ class Master {
     const ticket = secret();
     peer.session = { id, publicKey, grains: isMapping(request.grains) ? request.grains : {} };
     this.#sessions.set(ticket, peer.session);
+    this.#grains.set(id, peer.session.grains);
     void peer.channel.closed.then(() => this.#sessions.delete(ticket));
     return { act, ticket, publishPort: this.#options.publish_port };
   }
@@ -107,8 +110,9 @@ class Master {
     if (cmd === "files") return { files: await serveRoots(this.#options.file_roots)(String(load.path)) };
     if (cmd === "pillar") return { pillar: await compilePillar(this.#options.pillar_roots, id, grains) };
     if (cmd === "started") {
-      const data = `Minion ${id} started at ${new Date().toUTCString()}`;
-      for (const tag of ["minion_start", `salt/minion/${id}/start`]) {
+      const role = load.syndic ? "Syndic" : "Minion";
+      const data = `${role} ${id} started at ${new Date().toUTCString()}`;
+      for (const tag of [`${role.toLowerCase()}_start`, `salt/${role.toLowerCase()}/${id}/start`]) {
         this.fire(tag, { id, cmd: "_minion_event", pretag: null, data, tag });
       }
       return {};
@@ -125,7 +129,9 @@ class Master {
     if (request.key !== this.rootKey) throw new Error("Authentication error occurred.");
     const job = request.job as Job;
     const sessions = [...this.#sessions.values()].filter((session) => isTargeted(job, session.id, session.grains));
-    const matches = (id: string): boolean => isTargeted(job, id, {}) || sessions.some((session) => session.id === id);
+    // As in Salt, a minion whose grains are not known is expected to answer a job by grain.
+    const matches = (id: string): boolean =>
+      (job.tgt_type === "grain" && !this.#grains.has(id)) || isTargeted(job, id, this.#grains.get(id) ?? {});
     const minions = this.#keys.ids("minions").filter(matches);
     if (minions.length === 0) return { minions };
     const jid = job.jid || newJobId();

@@ -6,7 +6,7 @@ import { Channel } from "../channel.js";
 import { Exit } from "../exit.js";
 import { ownKeys } from "../identity.js";
 import type { Log } from "../log.js";
-import type { Options } from "../options.js";
+import { loadOptions, type Options } from "../options.js";
 import { callFunction } from "./functions.js";
 import { localMinion, type Minion } from "./minion.js";
 import { type Address, mastersOf, PENDING, REJECTED, servedBy, signIn } from "./sign-in.js";
@@ -16,6 +16,8 @@ interface Link {
   pair: KeyPair;
   master: Address;
   log: Log;
+  /** Signs in and subscribes, but runs no job. */
+  syndic?: boolean;
 }
 
 const RECONNECT_MS = 500;
@@ -31,11 +33,12 @@ async function takeJobs(link: Link, requests: Channel, ticket: string, publishPo
   const jobs = await Channel.open(link.master.host, publishPort);
   void requests.closed.then(() => jobs.close());
   await jobs.request({ ticket });
-  await requests.request({ cmd: "started" });
+  await requests.request({ cmd: "started", syndic: link.syndic });
   link.log("info", "Minion is ready to receive requests!");
   for (let job = await jobs.receive(); job; job = await jobs.receive()) {
     if (job.probe) jobs.send({});
-    else runJob(link, requests, job).catch((error) => link.log("error", `A return was lost: ${messageOf(error)}`));
+    else if (!link.syndic)
+      runJob(link, requests, job).catch((error) => link.log("error", `A return was lost: ${messageOf(error)}`));
   }
 }
 
@@ -78,6 +81,23 @@ async function stayConnected(link: Link): Promise<never> {
       lastFault = messageOf(error);
     }
   }
+}
+
+/** As in Salt, a syndic is known above by its minion's id and key. `below` is its own master's configuration. */
+export async function runSyndic(below: Options, log: Log): Promise<void> {
+  const own = loadOptions("minion", below.config_dir);
+  const master_port = Number(below.syndic_master_port ?? own.master_port);
+  const minion = localMinion({
+    ...own,
+    master: below.syndic_master,
+    master_port,
+    master_finger: below.syndic_finger ?? own.master_finger,
+  });
+  const pair = await ownKeys(own, "minion");
+  log("warning", "The stand-in's syndic signs in to its master, but relays no jobs.");
+  await Promise.all(
+    mastersOf(minion.options).map((master) => stayConnected({ minion, pair, master, log, syndic: true })),
+  );
 }
 
 /** Serves every master at once, and ends only on a fault that Salt too takes as fatal. */

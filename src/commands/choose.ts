@@ -1,8 +1,8 @@
 import { ConfigError } from "../common/errors.js";
+import { nearest } from "../common/nearest.js";
 import type { Problem } from "../common/problem.js";
 import { usageError } from "./command.js";
 import { FLAGS, type FlagName, type Flags, flagLabel, MODE_FLAGS } from "./flags.js";
-import { nearest } from "./nearest.js";
 import type { CommandLine } from "./parse.js";
 import { type Entry, EXCLUSIVE, MODES, VERBS } from "./table.js";
 

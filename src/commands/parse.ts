@@ -1,7 +1,7 @@
 import type { Mapping } from "../common/data.js";
+import { nearest } from "../common/nearest.js";
 import type { Problem } from "../common/problem.js";
 import { FLAG_NAMES, FLAGS, type FlagName, type Flags, flagLabel } from "./flags.js";
-import { nearest } from "./nearest.js";
 
 export interface CommandLine {
   flags: Flags;

@@ -1,10 +1,10 @@
 import { ConfigError } from "../common/errors.js";
 import type { Reporter } from "../common/events.js";
 import { expandHome } from "../common/files.js";
+import { nearest } from "../common/nearest.js";
 import type { Problem } from "../common/problem.js";
 import { readSaltfile } from "../config/saltfile.js";
 import { FLAG_NAMES, FLAGS, type FlagName, type Flags } from "./flags.js";
-import { nearest } from "./nearest.js";
 import { setFlag } from "./parse.js";
 
 const KEYS = new Map<string, FlagName>(

@@ -12,6 +12,8 @@ export interface DriverSchema {
   name: string;
   /** Its own settings. What only a machine needs, such as `image`, is optional here and demanded by its `check`. */
   settings: z.ZodObject;
+  /** It makes no machines, and so can take a roster's. */
+  existingHosts?: boolean;
 }
 
 export interface LoadOptions {
@@ -30,8 +32,9 @@ export interface LoadOptions {
 
 /** Checked settings that know where they were written. */
 export interface Sourced<Own = Mapping> {
-  /** Merged and checked, with defaults, `sdb://` values and `~` filled in. */
+  /** Merged and checked, with defaults, `sdb://` values and absolute paths. Machines share values: change none. */
   settings: MachineSettings & Own;
+  /** For a setting that was not written, the place of the machine, profile or provider that lacks it. */
   positionOf(...path: (string | number)[]): Position | undefined;
   /** `undefined` for a default. */
   layerOf(...path: (string | number)[]): Layer | undefined;

@@ -6,8 +6,9 @@ export const LIMITS = {
   fileBytes: 16 * 1024 * 1024,
   /** Lines that hold something, plus commas. */
   fileItems: 1_000_000,
-  /** Of mappings and lists, of includes, and of `extends`. */
+  /** Of mappings and lists, and of includes. */
   nesting: 100,
+  extendsChain: 1000,
   machines: 100_000,
   /** Values behind one alias. */
   aliasValues: 100_000,

@@ -122,7 +122,10 @@ const deploy = {
   deploy_command: text("Replaces the script's path at the start of its command line.").optional(),
   keep_tmp: flag("Leave the uploads on the host, and pass `-K`.").default(false),
   force_minion_config: flag("Replace a minion configuration that the host has, and pass `-F`.").default(false),
-  file_map: z.record(z.string(), z.string()).describe("Local files or folders, and where each goes.").optional(),
+  file_map: z
+    .record(localPath("A local file or folder."), z.string())
+    .describe("Local files or folders, and where each goes.")
+    .optional(),
   preflight_cmds: texts("Commands to run before the script.").default([]),
   inline_script: texts("Commands to run once the minion is verified.").default([]),
   start_action: text("A Salt function, with arguments, to run once the minion is verified.").optional(),

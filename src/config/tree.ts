@@ -1,5 +1,5 @@
 import { isMapping, type Mapping } from "../common/data.js";
-import type { Position } from "../common/problem.js";
+import type { Position, Problem } from "../common/problem.js";
 import type { Layer } from "./config.js";
 import { ExactNumber, plainScalar, type ScalarValue } from "./scalars.js";
 
@@ -19,8 +19,10 @@ export interface Scalar extends Origin {
   value: ScalarValue;
   /** Written with no quotes. */
   bare?: boolean;
-  /** `fetched` came from an sdb store. `pending` is an `sdb://` address that was not looked up. */
-  sdb?: "fetched" | "pending";
+  /** It came from an sdb store, or is an `sdb://` address that was not looked up, or one whose lookup failed so. */
+  sdb?: "fetched" | "pending" | Problem;
+  /** Its schema says to mask it. */
+  secret?: boolean;
   /** An empty value that took the place of a mapping in a merge. */
   erases?: boolean;
 }
@@ -28,6 +30,8 @@ export interface Scalar extends Origin {
 export interface List extends Origin {
   kind: "list";
   items: Node[];
+  /** Written as its one item. */
+  implied?: boolean;
 }
 
 export interface Entry {
@@ -75,6 +79,15 @@ export function nodeAt(root: Node | undefined, ...path: Path): Node | undefined 
 export function textAt(root: Node | undefined, ...path: Path): string | undefined {
   const node = nodeAt(root, ...path);
   return node?.kind === "scalar" && node.value !== null ? node.text : undefined;
+}
+
+/** Where the value at `path` was written or, failing that, the nearest one that holds it. */
+export function positionIn(root: Node, path: Path): Position | undefined {
+  for (let length = path.length; length > 0; length--) {
+    const node = nodeAt(root, ...path.slice(0, length));
+    if (node) return node.at;
+  }
+  return undefined;
 }
 
 export function filterKeys(source: Table, keep: (key: string, value: Node) => boolean): Table {

@@ -1,3 +1,4 @@
+import { driverName } from "../config/vocabulary.js";
 import type { DriverDefinition } from "./driver.js";
 import { loadPlugin } from "./plugin.js";
 
@@ -7,13 +8,9 @@ const BUILT_IN = new Map<string, () => Promise<{ default: unknown }>>([
   ["saltify", () => import("./saltify/index.js")],
   ["sandbox", () => import("./sandbox/index.js")],
 ]);
-const SPELLINGS = new Map([
-  ["digital_ocean", "digitalocean"],
-  ["do", "digitalocean"],
-]);
 
 /** A built-in driver, else the plug-in of that name or path, else `undefined`. */
 export async function findDriver(name: string, configDir: string): Promise<DriverDefinition | undefined> {
-  const builtIn = BUILT_IN.get(SPELLINGS.get(name) ?? name);
+  const builtIn = BUILT_IN.get(driverName(name));
   return builtIn ? ((await builtIn()).default as DriverDefinition) : loadPlugin(name, configDir);
 }

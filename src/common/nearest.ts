@@ -1,3 +1,5 @@
+const LONGEST_COMPARED = 64;
+
 /** How many characters must be added, dropped or changed to turn one word into the other. */
 function distance(from: string, to: string): number {
   let costs = Array.from({ length: to.length + 1 }, (_, index) => index);
@@ -13,6 +15,10 @@ function distance(from: string, to: string): number {
 
 /** The name that `typed` is most likely a slip for, if any is close. */
 export function nearest(typed: string, names: string[]): string | undefined {
-  const [best] = names.map((name) => ({ name, cost: distance(typed, name) })).sort((a, b) => a.cost - b.cost);
-  return best && best.cost <= Math.max(2, typed.length / 3) ? best.name : undefined;
+  if (typed.length > LONGEST_COMPARED) return undefined;
+  const most = Math.max(2, typed.length / 3);
+  const alike = names.filter((name) => Math.abs(name.length - typed.length) <= most);
+  const costs = alike.map((name) => ({ name, cost: distance(typed.toLowerCase(), name.toLowerCase()) }));
+  const [best] = costs.sort((a, b) => a.cost - b.cost);
+  return best && best.cost <= most ? best.name : undefined;
 }

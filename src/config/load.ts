@@ -1,0 +1,30 @@
+import type { Config, LoadOptions } from "./config.js";
+import { readConfigFiles } from "./config-files.js";
+import { LoadedConfig } from "./loaded-config.js";
+import { judgeMainKeys, readMainOptions } from "./main-options.js";
+import { Problems, warnOnce } from "./problems.js";
+import { Profiles } from "./profiles.js";
+import { Providers } from "./providers.js";
+import { registerSecretsIn } from "./secret-names.js";
+
+/** Reads the configuration's files. Providers and profiles are checked when they are asked for. */
+export async function loadConfig(options: LoadOptions): Promise<Config> {
+  const problems = new Problems(warnOnce(options.warn));
+  const files = readConfigFiles(options.configDir, problems);
+  problems.throwIfAny();
+  const { dir, masterFile } = files;
+  for (const written of [files.providers, files.profiles]) registerSecretsIn(written);
+  const main = await readMainOptions(files, options, problems);
+  problems.throwIfAny();
+
+  const findDriver = (name: string) => options.findDriver(name, dir);
+  const providers = await Providers.read(files.providers, dir, findDriver);
+  const schemas = new Set(providers.all.flatMap(({ schema }) => schema?.settings ?? []));
+  judgeMainKeys(
+    main,
+    [...schemas].flatMap(({ shape }) => Object.keys(shape)),
+    problems,
+  );
+  const profiles = new Profiles(files.profiles, providers, dir);
+  return new LoadedConfig({ dir, masterFile, main, providers, profiles, findDriver, warn: problems.warn });
+}

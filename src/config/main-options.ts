@@ -1,0 +1,106 @@
+import { homedir } from "node:os";
+import { isAbsolute, join, resolve } from "node:path";
+import type { Mapping } from "../common/data.js";
+import { expandHome } from "../common/files.js";
+import type { Problem } from "../common/problem.js";
+import type { Config, LoadOptions } from "./config.js";
+import type { ConfigFiles } from "./config-files.js";
+import { writtenData } from "./explain.js";
+import type { Problems } from "./problems.js";
+import { plainScalar } from "./scalars.js";
+import { Sdb } from "./sdb.js";
+import { isSecretName, registerSecretsIn } from "./secret-names.js";
+import { machineSettings, type RunSettings, runSettings } from "./settings.js";
+import { SettingsReader, strayKey } from "./settings-reader.js";
+import { filterKeys, mapScalars, merge, nodeAt, type Table, tableOf, textAt } from "./tree.js";
+import { isRunOption, NOT_FROM_MASTER, respell, unsupportedSetting, WITHOUT_EFFECT } from "./vocabulary.js";
+
+/** What the master's file, the main file and the command line say. */
+export interface MainOptions extends Pick<Config, "run" | "opts"> {
+  /** `opts`, with positions. */
+  tree: Table;
+  /** The machine settings that lie under a provider's, and those that lie over a map's. */
+  lowest: Table;
+  highest: Table;
+  sdb: Sdb;
+}
+
+const isMachineSetting = (name: string): boolean => Object.hasOwn(machineSettings.shape, name);
+const isRunSetting = (name: string): boolean => Object.hasOwn(runSettings.shape, name);
+
+export async function readMainOptions(
+  files: ConfigFiles,
+  options: LoadOptions,
+  problems: Problems,
+): Promise<MainOptions> {
+  const main = respell(files.main, problems.warn);
+  const flags = respell(tableOf(options.overrides ?? {}, { at: undefined, layer: "command line" }), problems.warn);
+  const written = merge(merge(files.master, main), flags);
+  registerSecretsIn(written);
+  const sdb = new Sdb(written, options);
+  // The master's own sdb values are no reason to connect to etcd.
+  await sdb.fetch([main, flags], optsOf(sdb.fill(written)));
+  const tree = sdb.fill(written);
+  problems.addAll(
+    failedLookups(filterKeys(tree, (name, value) => isEtcdOption(name, value.kind === "table" ? value : undefined))),
+  );
+
+  const forRun = filterKeys(tree, isRunSetting);
+  const subject = { label: "The main file", at: main.at };
+  const run = new SettingsReader([runSettings], files.dir).read(forRun, subject, problems) as RunSettings;
+  const searchPath = run.deploy_scripts_search_path.map((folder) => resolve(files.dir, expandHome(folder)));
+  const forMachines = (layer: Table): Table =>
+    filterKeys(layer, (name, value) => isMachineSetting(name) || !isRunOption(name, value));
+  const inherited = filterKeys(files.master, (name) => isMachineSetting(name) && !NOT_FROM_MASTER.has(name));
+  return {
+    run: { ...run, state_dir: stateDir(tree, files.dir), deploy_scripts_search_path: searchPath },
+    opts: optsOf(tree),
+    tree,
+    lowest: merge(inherited, forMachines(main)),
+    highest: forMachines(flags),
+    sdb,
+  };
+}
+
+/** Warns of the main file's keys that neither we nor any of the `driverKeys` know. */
+export function judgeMainKeys({ lowest }: MainOptions, driverKeys: string[], problems: Problems): void {
+  const known = [...Object.keys(machineSettings.shape), ...Object.keys(runSettings.shape), ...driverKeys];
+  for (const [name, entry] of lowest.entries) {
+    if (known.includes(name) || WITHOUT_EFFECT.includes(name) || unsupportedSetting(entry)) continue;
+    problems.warn(strayKey(entry, known));
+  }
+}
+
+/** A password, a login name and a profile's name keep their text. */
+function optsOf(tree: Table): Mapping {
+  return writtenData(tree.entries.values(), ({ text, value }, name) => {
+    const isText = isSecretName(name) || /^etcd\.(?:username|returner)/.test(name);
+    return isText && value !== null ? text : plainScalar(value);
+  });
+}
+
+function isEtcdOption(name: string, profile: Table | undefined): boolean {
+  return [name, ...(profile?.entries.keys() ?? [])].some((key) => key.startsWith("etcd."));
+}
+
+function failedLookups(options: Table): Problem[] {
+  const failures: Problem[] = [];
+  mapScalars(options, (value) => {
+    if (typeof value.sdb === "object") failures.push(value.sdb);
+    return value;
+  });
+  return failures;
+}
+
+/** A relative folder in a file is taken from the configuration, or the records would move with the working directory. */
+function stateDir(tree: Table, configDir: string): string {
+  const setting = textAt(tree, "state_dir");
+  const { SALTERN_STATE_DIR, XDG_STATE_HOME } = process.env;
+  if (setting && nodeAt(tree, "state_dir")?.layer === "command line") return resolve(expandHome(setting));
+  if (setting) return resolve(configDir, expandHome(setting));
+  if (SALTERN_STATE_DIR) return resolve(expandHome(SALTERN_STATE_DIR));
+  return join(
+    XDG_STATE_HOME && isAbsolute(XDG_STATE_HOME) ? XDG_STATE_HOME : join(homedir(), ".local/state"),
+    "saltern",
+  );
+}

@@ -1,0 +1,148 @@
+import type * as z from "zod";
+import type { Mapping } from "../common/data.js";
+import type { Position, Problem } from "../common/problem.js";
+import type { Problems } from "./problems.js";
+import { typedKeys } from "./scalars.js";
+import { fieldOf, isRequired, shapeOf } from "./schema-shape.js";
+import { pasteSlip } from "./slips.js";
+import { type Entry, type Node, positionIn, remember, type Table } from "./tree.js";
+import { isUnset, unknownKey, ValueReader } from "./value-reader.js";
+import { misplacedSetting, SPELLINGS, unsupportedSetting, WITHOUT_EFFECT } from "./vocabulary.js";
+
+interface Reading {
+  /** With the types that the schema asks for. Absent for a setting that a null took back. */
+  typed?: Entry;
+  /** What the schema made of it. */
+  value?: unknown;
+  errors: Problem[];
+  warnings: Problem[];
+}
+
+/** Whose settings these are, for the message about one that is missing. */
+export interface Subject {
+  /** Such as `Provider "aws"`. */
+  label: string;
+  at: Position | undefined;
+}
+
+/** Checks merged settings against schemas. A value that many machines share is checked once. */
+export class SettingsReader {
+  readonly fields: Record<string, z.ZodType>;
+  readonly #schemas: z.ZodObject[];
+  readonly #configDir: string;
+  readonly #defaults: Mapping = {};
+  readonly #required: string[] = [];
+  readonly #readings = new Map<string, Map<Node, Reading>>();
+
+  constructor(schemas: z.ZodObject[], configDir: string) {
+    this.#schemas = schemas;
+    this.#configDir = configDir;
+    this.fields = Object.assign({}, ...schemas.map((schema) => schema.shape));
+    for (const [name, schema] of Object.entries(this.fields)) {
+      if (isRequired(schema)) this.#required.push(name);
+      else if (schema.def.type !== "optional") this.#defaults[name] = schema.safeParse(undefined).data;
+    }
+  }
+
+  /** The settings, with defaults. They are only good if nothing was added to `problems`. */
+  read(merged: Table, subject: Subject, problems: Problems): Mapping {
+    const settings = { ...this.#defaults };
+    let faulty = false;
+    for (const [name, entry] of merged.entries) {
+      const { value, errors, warnings } = this.#reading(entry);
+      if (value !== undefined) settings[name] = value;
+      faulty ||= errors.length > 0;
+      problems.addAll(errors);
+      warnings.forEach(problems.warn);
+    }
+    for (const name of this.#required) {
+      const entry = merged.entries.get(name);
+      if (entry && this.#reading(entry).typed) continue;
+      faulty = true;
+      const fix = `Add it. ${this.fields[name]?.description ?? ""}`.trim();
+      problems.add({ code: "missing-setting", at: subject.at, message: `${subject.label} lacks ${name}.`, fix });
+    }
+    // A plug-in's schema may have rules that span several settings.
+    for (const schema of this.#schemas) {
+      if (!faulty && schema.def.checks?.length)
+        problems.addAll(issuesOf(schema.safeParse(settings), merged, subject.at));
+    }
+    return settings;
+  }
+
+  /** The same settings as a tree, with no defaults and with unknown keys. */
+  typed(merged: Table): Entry[] {
+    return [...merged.entries.values()].flatMap((entry) => this.#reading(entry).typed ?? []);
+  }
+
+  #reading(entry: Entry): Reading {
+    const readings = remember(this.#readings, entry.key.text, () => new Map<Node, Reading>());
+    return remember(readings, entry.value, () => {
+      const schema = fieldOf(this, entry.key.text);
+      return schema ? this.#known(entry, schema) : this.#unknown(entry);
+    });
+  }
+
+  #known({ key, value: written }: Entry, schema: z.ZodType): Reading {
+    const shape = shapeOf(schema);
+    if (isUnset(written, shape)) {
+      const message = `${key.text} is empty here, which drops all that lower levels put in it.`;
+      const warning = {
+        code: "empty-setting",
+        at: key.at,
+        message,
+        fix: "Remove the line, or write null if you mean it.",
+      };
+      return { errors: [], warnings: written.kind === "scalar" && written.erases ? [warning] : [] };
+    }
+    const reader = new ValueReader(this.#configDir);
+    const node = reader.read(written, schema, key.text);
+    const { errors, warnings } = reader;
+    const reading = { typed: { key, value: node }, errors, warnings };
+    if (errors.length > 0) return reading;
+    const isFreeForm = shape.type === "record" && shape.rest?.def.type === "unknown";
+    const data = checkedData(node, shape.pathKeys);
+    // zod's copy of a free-form mapping would lose which of its keys Salt types.
+    if (isFreeForm && node.kind === "table") return { ...reading, value: data };
+    const result = schema.safeParse(data);
+    if (!reader.pending) errors.push(...issuesOf(result, node, node.at, key.text));
+    return { ...reading, value: result.data };
+  }
+
+  #unknown(entry: Entry): Reading {
+    const { key } = entry;
+    const error = unsupportedSetting(entry) ?? pasteSlip(key, key.text);
+    // The main file serves every driver, so its keys are judged once, against all of them.
+    const isJudged = key.layer !== "main" && key.layer !== "command line" && !WITHOUT_EFFECT.includes(key.text);
+    if (error || !isJudged) return { typed: entry, errors: error ? [error] : [], warnings: [] };
+    return { typed: entry, errors: [], warnings: [strayKey(entry, Object.keys(this.fields))] };
+  }
+}
+
+export function strayKey(entry: Entry, known: string[]): Problem {
+  const spellings = [...SPELLINGS.keys()].filter((name) => !name.startsWith("map_"));
+  const all = [...known, ...spellings, "provider", "extends"];
+  return misplacedSetting(entry) ?? unknownKey(entry.key, entry.key.text, all);
+}
+
+function issuesOf(result: z.ZodSafeParseResult<unknown>, node: Node, at?: Position, name?: string): Problem[] {
+  return (result.error?.issues ?? []).map((issue) => {
+    const path = issue.path.filter((step) => typeof step !== "symbol");
+    const subject = [name ?? [], path].flat().join(".") || "The settings";
+    const message = `${subject}: ${issue.message.replace(/\.$/, "")}.`;
+    return { code: "bad-setting", at: positionIn(node, path) ?? at, message, fix: "Correct it, or remove it." };
+  });
+}
+
+/** Unlike plain data, it keeps what a minion's files need: exact numbers, and which keys are not text. */
+function checkedData(node: Node, pathKeys = false): unknown {
+  if (node.kind === "scalar") return node.value;
+  if (node.kind === "list") return node.items.map((item) => checkedData(item));
+  const entries = [...node.entries.values()];
+  const data = Object.fromEntries(
+    entries.map(({ key, value }) => [pathKeys ? key.value : key.text, checkedData(value)]),
+  );
+  const typed = entries.filter(({ key }) => key.bare && key.text && typeof key.value !== "string");
+  if (typed.length > 0) typedKeys.set(data, new Set(typed.map(({ key }) => key.text)));
+  return data;
+}

@@ -1,0 +1,129 @@
+import type { Position } from "../common/problem.js";
+import type { DriverSchema, Explanation, MachineSpec, ProviderSpec, Sourced } from "./config.js";
+import { explainSettings, writtenData } from "./explain.js";
+import type { MainOptions } from "./main-options.js";
+import type { Problems } from "./problems.js";
+import type { Profile } from "./profiles.js";
+import type { Provider } from "./providers.js";
+import { registerSecretsIn } from "./secret-names.js";
+import { machineSettings } from "./settings.js";
+import { SettingsReader, type Subject } from "./settings-reader.js";
+import { type Entry, isEmpty, merge, nodeAt, positionIn, remember, type Table, without } from "./tree.js";
+
+/** A machine that was asked for, with the layers that make it. */
+export interface Request {
+  name: string;
+  entry: string;
+  at: Position | undefined;
+  provider: Provider;
+  profile: Profile | undefined;
+  /** The map's layer. */
+  own: Table;
+}
+
+/** Under a symbol, so that a copy of a spec can still be explained. */
+const TYPED = Symbol("typed settings");
+type Explainable = MachineSpec & { [TYPED](): Entry[] };
+
+/** Merges the layers and checks the result. What `fetch` has not asked etcd for stays unresolved. */
+export class Specs {
+  readonly #main: MainOptions;
+  readonly #dir: string;
+  readonly #readers = new Map<DriverSchema, SettingsReader>();
+  readonly #providers = new Map<Provider, ProviderSpec>();
+  readonly #stacks = new Map<Provider, Map<Profile | undefined, Table>>();
+  readonly #fetched = new Set<Table>();
+
+  constructor(main: MainOptions, dir: string) {
+    this.#main = main;
+    this.#dir = dir;
+  }
+
+  async fetch(layers: Table[]): Promise<void> {
+    const { sdb, opts, lowest } = this.#main;
+    const fresh = [...new Set([lowest, ...layers])].filter((layer) => !this.#fetched.has(layer));
+    await sdb.fetch(fresh, opts);
+    for (const layer of fresh) this.#fetched.add(layer);
+  }
+
+  /** `undefined` if the provider is unusable. */
+  provider(provider: Provider, problems: Problems): ProviderSpec | undefined {
+    const { name, driver, driverSource, schema } = provider;
+    provider.warnings.forEach(problems.warn);
+    problems.addAll(provider.errors);
+    if (!schema || provider.errors.length > 0) return undefined;
+    const merged = merge(this.#stack(provider, undefined), this.#main.highest);
+    const sourced = this.#check(schema, merged, { label: provider.label, at: provider.key.at }, problems);
+    return remember(this.#providers, provider, () => ({ ...sourced, alias: name, driver, driverSource }));
+  }
+
+  /** A machine whose provider is unusable is left out, with the reason in `problems`. */
+  machines(requests: Request[], problems: Problems): MachineSpec[] {
+    const providers = new Map<Provider, ProviderSpec | null>();
+    return requests.flatMap((request) => {
+      const provider = remember(providers, request.provider, () => this.provider(request.provider, problems) ?? null);
+      const { schema } = request.provider;
+      return provider && schema ? this.#machine(request, provider, schema, problems) : [];
+    });
+  }
+
+  /** What a machine of this profile gets, with no check. */
+  merged(provider: Provider, profile: Profile): Table {
+    return merge(this.#stack(provider, profile), this.#main.highest);
+  }
+
+  explain(machine: MachineSpec): Explanation {
+    const { provider, profile = null } = machine;
+    const explained = explainSettings((machine as Explainable)[TYPED]());
+    return { driver: provider.driver, provider: provider.alias, profile, ...explained };
+  }
+
+  #machine(request: Request, provider: ProviderSpec, schema: DriverSchema, problems: Problems): Explainable {
+    const { name, entry, own } = request;
+    const profile = request.profile?.name;
+    registerSecretsIn(own);
+    const stack = this.#stack(request.provider, request.profile);
+    const merged = merge(merge(stack, this.#main.sdb.fill(own)), this.#main.highest);
+    const { label, key } = request.provider;
+    const sourced = this.#check(schema, merged, { label, at: key.at }, problems, request.at ?? request.profile?.key.at);
+    const typed = (): Entry[] => this.#reader(schema).typed(merged);
+    return {
+      ...sourced,
+      name,
+      entry,
+      profile,
+      provider,
+      requires: [],
+      get written() {
+        const { alias, driver } = provider;
+        return { ...writtenData(typed()), name, profile: profile ?? null, driver, provider: `${alias}:${driver}` };
+      },
+      [TYPED]: typed,
+    };
+  }
+
+  #check(schema: DriverSchema, merged: Table, subject: Subject, problems: Problems, at = subject.at): Sourced {
+    return {
+      settings: this.#reader(schema).read(merged, subject, problems) as Sourced["settings"],
+      positionOf: (...path) => (path.length > 0 && nodeAt(merged, ...path.slice(0, 1)) ? positionIn(merged, path) : at),
+      layerOf(...path) {
+        const node = nodeAt(merged, ...path);
+        return isEmpty(node) ? undefined : node?.layer;
+      },
+    };
+  }
+
+  #reader(schema: DriverSchema): SettingsReader {
+    return remember(this.#readers, schema, () => new SettingsReader([machineSettings, schema.settings], this.#dir));
+  }
+
+  /** main < provider < profile. */
+  #stack(provider: Provider, profile: Profile | undefined): Table {
+    const { sdb, lowest } = this.#main;
+    const stacks = remember(this.#stacks, provider, () => new Map<Profile | undefined, Table>());
+    return remember(stacks, profile, () => {
+      if (!profile) return merge(sdb.fill(lowest), sdb.fill(provider.settings));
+      return merge(this.#stack(provider, undefined), sdb.fill(without(profile.settings, "provider")));
+    });
+  }
+}

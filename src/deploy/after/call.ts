@@ -1,9 +1,10 @@
 import { SalternError } from "../../common/errors.js";
 import { maskDeep } from "../../common/secrets.js";
+import { isMasterless } from "../intent.js";
 import type { SaltHost } from "./context.js";
 import type { TreeChanges } from "./host-tree.js";
 import { syncOnHost } from "./modules.js";
-import { isMasterless, rootsOf } from "./roots.js";
+import { rootsOf } from "./roots.js";
 import { demandSuccess, saltCall } from "./salt-call.js";
 import { FUNCTION_NAME, wordsAsTyped } from "./salt-words.js";
 import { show } from "./shell.js";

@@ -3,8 +3,9 @@ import { access, readFile, stat } from "node:fs/promises";
 import { codeOf, messageOf } from "../../common/errors.js";
 import type { Problem } from "../../common/problem.js";
 import type { Layer, MachineSpec } from "../../config/config.js";
+import { isMasterless } from "../intent.js";
 import { actionOf, makesMinion, type Step, stepsOf } from "./plan.js";
-import { isMasterless, ROOT_SETTINGS, rootsOf } from "./roots.js";
+import { ROOT_SETTINGS, rootsOf } from "./roots.js";
 import { FUNCTION_NAME, KEYWORD, splitWords } from "./salt-words.js";
 import { usesSalt } from "./step.js";
 

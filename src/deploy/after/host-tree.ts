@@ -49,8 +49,8 @@ function parseHashes(lines: string[]): Map<string, string> {
   for (const line of lines) {
     const [, escaped, hash, path] = /^(\\?)([\da-f]{64}) [ *]\.\/(.+)$/s.exec(line) ?? [];
     if (!hash || !path) continue;
-    const unescape = (_: string, letter: string): string => ({ n: "\n", r: "\r" })[letter] ?? letter;
-    hashes.set(escaped ? path.replace(/\\(.)/g, unescape) : path, hash);
+    const restore = (_: string, letter: string): string => ({ n: "\n", r: "\r" })[letter] ?? letter;
+    hashes.set(escaped ? path.replace(/\\(.)/g, restore) : path, hash);
   }
   return hashes;
 }

@@ -4,10 +4,11 @@ import { mask } from "../../common/secrets.js";
 import type { MachineSpec } from "../../config/config.js";
 import type { PostDeployStep } from "../../config/settings.js";
 import { dumpSaltYaml } from "../../config/yaml-writer.js";
+import { isMasterless } from "../intent.js";
 import type { Progress } from "./context.js";
 import { localPathOf } from "./local-path.js";
 import { sha256 } from "./local-tree.js";
-import { isMasterless, rootsOf } from "./roots.js";
+import { rootsOf } from "./roots.js";
 
 /** A step of `post_deploy`, with its script's path resolved. */
 export interface Step extends Omit<PostDeployStep, "export"> {

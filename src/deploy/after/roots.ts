@@ -3,6 +3,7 @@ import type { Mapping } from "../../common/data.js";
 import { pathSegment } from "../../common/files.js";
 import type { MachineSpec } from "../../config/config.js";
 import { sh } from "../../ssh/quote.js";
+import { isMasterless } from "../intent.js";
 import { localPathOf } from "./local-path.js";
 
 export const ROOT_SETTINGS = ["file_roots", "pillar_roots"] as const;
@@ -16,10 +17,6 @@ export interface Root {
   folder: string;
   /** Where its copy lies in the host's tree. */
   copy: string;
-}
-
-export function isMasterless({ settings }: MachineSpec): boolean {
-  return settings.minion.file_client === "local";
 }
 
 /** Root's own folder on the host. It holds the trees, and the link `current` to the one in use. */

@@ -1,10 +1,10 @@
 import type { Mapping } from "../../common/data.js";
 import { maskDeep } from "../../common/secrets.js";
+import { isMasterless } from "../intent.js";
 import type { FollowUpContext, Progress } from "./context.js";
 import { holdSecret, valuesOf } from "./exports.js";
 import { syncFunction, syncOnHost, syncThroughMaster } from "./modules.js";
 import { type FollowUp, followUpsOf, HAS_TREE, keepsTree, makesMinion, type Step, takesTree } from "./plan.js";
-import { isMasterless } from "./roots.js";
 import { describeAnswer } from "./salt-answer.js";
 import { demandSuccess, saltCall, saltFailed } from "./salt-call.js";
 import { FUNCTION_NAME, splitWords, wordsAsTyped } from "./salt-words.js";

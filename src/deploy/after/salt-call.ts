@@ -5,8 +5,9 @@ import { mask } from "../../common/secrets.js";
 import type { SaltReturn } from "../../master/master.js";
 import { parsePythonJson } from "../../master/python-json.js";
 import { sh } from "../../ssh/quote.js";
+import { isMasterless } from "../intent.js";
+import { FIND_SALT } from "../shell.js";
 import type { SaltHost } from "./context.js";
-import { isMasterless } from "./roots.js";
 import { faultIn } from "./salt-answer.js";
 import { asRoot, type CommandOptions, sentence, withEnvironment } from "./shell.js";
 
@@ -34,10 +35,8 @@ function scriptFor({ spec }: SaltHost, words: string[]): string {
     "--metadata",
     ...(isMasterless(spec) ? ["--local"] : []),
   ];
-  // sudo's own PATH may lack the places that Salt is installed in.
-  return sh`PATH=$PATH:/usr/local/bin:/opt/saltstack/salt
-command -v salt-call >/dev/null || exit ${NO_SALT}
-printf '%s\n' ${[...options, ...words]} | salt-call ${config} --args-stdin`;
+  const call = sh`printf '%s\n' ${[...options, ...words]} | salt-call ${config} --args-stdin`;
+  return [FIND_SALT, `command -v salt-call >/dev/null || exit ${NO_SALT}`, call].join("\n");
 }
 
 /** Sets the answer apart from what a module may have printed around it. */

@@ -52,7 +52,9 @@ export async function sendRoots(target: SaltHost, pillar: Mapping): Promise<Sent
   tree.files.set(TREE_CONFIG, privateFile(dumpSaltYaml(config)));
   const changes = await sendTree(target, tree, old);
   const digest = modulesDigest([...tree.files].map(([path, { hash }]) => [path, hash]));
-  let current = old.note === digest && modulesDigest([...old.hashes]) === digest;
+  // A highstate syncs from its top file's environments alone, and so may have dropped the modules of another.
+  const oneEnvironment = Object.keys(spec.settings.file_roots ?? {}).length === 1;
+  let current = oneEnvironment && old.note === digest && modulesDigest([...old.hashes]) === digest;
   const syncModules = async (): Promise<string[]> => {
     if (current && sendsAllModules(spec)) return [];
     const synced = await syncOnHost(target);

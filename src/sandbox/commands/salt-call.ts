@@ -1,15 +1,29 @@
 import { resolve } from "node:path";
+import { text } from "node:stream/consumers";
 import { messageOf } from "../../common/errors.js";
 import { Channel } from "../channel.js";
 import { Exit } from "../exit.js";
 import { ownKeys } from "../identity.js";
 import { newJobId } from "../job.js";
+import { withExternalPillar } from "../minion/external-pillar.js";
 import { callFunction } from "../minion/functions.js";
 import { localMinion, type Minion } from "../minion/minion.js";
 import { mastersOf, PENDING, REJECTED, servedBy, signIn } from "../minion/sign-in.js";
 import { loadOptions } from "../options.js";
 import { jobArguments, parseFlags } from "./arguments.js";
 import { print } from "./print.js";
+
+const FLAGS = {
+  local: { type: "boolean" },
+  "args-stdin": { type: "boolean" },
+  "no-return-event": { type: "boolean" },
+  "retcode-passthrough": { type: "boolean" },
+  metadata: { type: "boolean" },
+  id: { type: "string" },
+  "file-root": { type: "string", multiple: true },
+  "pillar-root": { type: "string", multiple: true },
+  "module-dirs": { type: "string", short: "m", multiple: true },
+} as const;
 
 /** Signs in to the first master that answers. Like Salt's, this needs no running daemon. */
 async function reachMaster(minion: Minion): Promise<Channel> {
@@ -24,16 +38,17 @@ async function reachMaster(minion: Minion): Promise<Channel> {
   throw new Exit(1, `Unable to sign_in to master: ${faults.join("; ")}`);
 }
 
+/** As in Salt, the options on stdin take the place of all those on the command line. */
+async function readArguments(args: string[]): Promise<ReturnType<typeof parseFlags<typeof FLAGS>>> {
+  const given = parseFlags(args, FLAGS);
+  if (!given.values["args-stdin"]) return given;
+  const lines = (await text(process.stdin)).replace(/\n$/, "").split("\n");
+  const { values, positionals } = parseFlags(lines, FLAGS);
+  return { values, positionals: [...given.positionals, ...positionals] };
+}
+
 export async function saltCallCommand(args: string[]): Promise<void> {
-  const { values, positionals } = parseFlags(args, {
-    local: { type: "boolean" },
-    "retcode-passthrough": { type: "boolean" },
-    metadata: { type: "boolean" },
-    id: { type: "string" },
-    "file-root": { type: "string", multiple: true },
-    "pillar-root": { type: "string", multiple: true },
-    "module-dirs": { type: "string", short: "m", multiple: true },
-  });
+  const { values, positionals } = await readArguments(args);
   const [fun, ...words] = positionals;
   if (fun === undefined) throw new Exit(2, "Usage: salt-call [options] FUNCTION [ARG...]");
   const options = loadOptions("minion", values["config-dir"]);
@@ -42,7 +57,7 @@ export async function saltCallCommand(args: string[]): Promise<void> {
   if (values["file-root"]) options.file_roots = { base: absolute(values["file-root"]) };
   if (values["pillar-root"]) options.pillar_roots = { base: absolute(values["pillar-root"]) };
   if (values["module-dirs"]) options.module_dirs = absolute(values["module-dirs"].flatMap((dirs) => dirs.split(",")));
-  const minion = localMinion(options);
+  const minion = withExternalPillar(localMinion(options));
   const master = values.local || options.file_client === "local" ? undefined : await reachMaster(minion);
   const outcome = await callFunction(master ? servedBy(master, minion) : minion, fun, jobArguments(words));
   master?.close();

@@ -94,7 +94,12 @@ function stateFunction(...first: string[]): SaltFunction {
   return { parameters, run: ({ minion, named }) => applyStates(minion, named) };
 }
 
-const SYNC_PARAMETERS = ["saltenv", "refresh"];
+function syncFunction(run: (minion: Minion) => unknown): SaltFunction {
+  return gives(["saltenv", "refresh"], ({ minion, named }) => {
+    if ((named.saltenv ?? "base") !== "base") throw new Error(cannot("sync an environment other than base"));
+    return run(minion);
+  });
+}
 
 const FUNCTIONS: Map<string, SaltFunction> = new Map([
   ["test.ping", gives([], () => true)],
@@ -112,10 +117,10 @@ const FUNCTIONS: Map<string, SaltFunction> = new Map([
   // The stand-in holds neither pillar nor modules between calls, so both are always fresh.
   ["saltutil.refresh_pillar", gives(["wait"], () => true)],
   ["saltutil.refresh_modules", gives([], () => true)],
-  ["saltutil.sync_all", gives(SYNC_PARAMETERS, ({ minion }) => syncAll(minion))],
+  ["saltutil.sync_all", syncFunction(syncAll)],
   ...SYNC_KINDS.map((kind): [string, SaltFunction] => [
     `saltutil.sync_${kind}`,
-    gives(SYNC_PARAMETERS, ({ minion }) => sync(minion, kind)),
+    syncFunction((minion) => sync(minion, kind)),
   ]),
   ["sys.doc", gives(["*"], docs)],
   ["sys.list_functions", gives(["*"], async (call) => Object.keys(await docs(call)).sort())],

@@ -1,14 +1,18 @@
 import type { Table } from "./builtin.js";
 import { DICT_METHODS, LIST_METHODS, TUPLE_METHODS } from "./collection-methods.js";
 import { isIndexable } from "./operators.js";
-import { repr } from "./print.js";
+import { repr, str } from "./print.js";
 import { unsupported } from "./session.js";
 import { TEXT_METHODS } from "./text-methods.js";
 import {
+  type Callable,
+  checkNotEscaped,
   Dict,
+  isMarkup,
   isTuple,
   itemsOf,
   type Keywords,
+  madeFrom,
   Series,
   Thing,
   typeName,
@@ -33,13 +37,25 @@ const MISSING: Record<string, RegExp> = {
   range: /^(start|stop|step|index|count)$/,
 };
 
+/** The methods of `Markup` that HTML-escape their arguments. */
+const ESCAPING = /^(replace|join|[lr]just|center|[lr]?strip|r?partition|remove(pre|suf)fix)$/;
+
+function bound(method: Callable, owner: Value, name: string): Thing {
+  const call: Callable = (args, keywords) => {
+    if (isMarkup(owner) && ESCAPING.test(name)) for (const arg of args.flat()) checkNotEscaped(owner, str(arg));
+    return madeFrom(owner, method([owner, ...args], keywords));
+  };
+  return new Thing("method", { call });
+}
+
 function attributeOf(owner: Value, name: string): Value | undefined {
   if (owner instanceof Undefined) owner.fail();
   if (owner instanceof Thing) return owner.parts.attribute?.(name);
   if (owner instanceof Series && owner.fields?.includes(name)) return owner.items[owner.fields.indexOf(name)];
+  if (/^__\w+__$/.test(name) && !(owner instanceof Dict)) unsupported(`Python's ${name}`);
   const type = typeName(owner);
   const method = METHODS[type]?.get(name);
-  if (method) return new Thing("method", { call: (args, keywords) => method([owner, ...args], keywords) });
+  if (method) return bound(method, owner, name);
   return MISSING[type]?.test(name) ? unsupported(`${type}.${name}`) : undefined;
 }
 

@@ -5,11 +5,11 @@ import {
   asDict,
   asInt,
   Dict,
+  DictView,
   equals,
   isTrue,
   itemsOf,
   type Keywords,
-  Series,
   sorted,
   tuple,
   type Value,
@@ -92,14 +92,9 @@ export const LIST_METHODS: Table = new Map([
 
 export const DICT_METHODS = table(
   {
-    "keys(self)": (dict) => new Series("dict_keys", () => itemsOf(dict)),
-    "values(self)": (dict) =>
-      new Series("dict_values", () =>
-        asDict(dict)
-          .entries()
-          .map(([, value]) => value),
-      ),
-    "items(self)": (dict) => new Series("dict_items", () => pairsOf(dict)),
+    "keys(self)": (dict) => new DictView("dict_keys", asDict(dict), ([key]) => key),
+    "values(self)": (dict) => new DictView("dict_values", asDict(dict), ([, value]) => value),
+    "items(self)": (dict) => new DictView("dict_items", asDict(dict), (pair) => tuple(pair)),
     "copy(self)": (dict) => new Dict(asDict(dict).entries()),
     "get(self, key, default?)": (dict, key, fallback = null) => {
       const value = asDict(dict).get(key);

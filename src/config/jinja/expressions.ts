@@ -12,6 +12,7 @@ import {
   Dict,
   isTrue,
   itemsOf,
+  NO_ELSE,
   NO_KEYWORDS,
   tuple,
   Undefined,
@@ -76,9 +77,7 @@ export class ExpressionParser {
       let result = this.#logic("or");
       while (conditional && this.tokens.skip("if")) {
         const [chosen, test] = [result, this.#logic("or")];
-        const otherwise = this.tokens.skip("else")
-          ? this.expression()
-          : () => new Undefined("This `if` is false and has no `else`.", true);
+        const otherwise = this.tokens.skip("else") ? this.expression() : () => new Undefined(NO_ELSE, true);
         result = (scope) => (isTrue(evaluate(test, scope)) ? chosen(scope) : otherwise(scope));
       }
       return result;

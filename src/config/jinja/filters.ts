@@ -2,11 +2,11 @@ import { createHash } from "node:crypto";
 import { builtin, table } from "./builtin.js";
 import { fixed, percentFormat, truncateToInt } from "./format.js";
 import { dumpJson, escapeForHtml, loadJson } from "./json.js";
-import { getter, LIST_FILTERS } from "./list-filters.js";
-import { bounded, negate } from "./operators.js";
+import { getter, LIST_FILTERS, PLAIN_LIST_FILTERS } from "./list-filters.js";
+import { add, bounded, negate, slice } from "./operators.js";
 import { str, substitute } from "./print.js";
 import { regexReplace, search } from "./regex.js";
-import { asMarkup, fail, joinText, repeatText, spend, unsupported } from "./session.js";
+import { asMarkup, fail, joinText, repeatText, session, spend, unsupported } from "./session.js";
 import { capitalize, center, replace, SPACE, splitLines, strip } from "./text-methods.js";
 import {
   asFloat,
@@ -14,10 +14,13 @@ import {
   asText,
   type Callable,
   Dict,
+  DictView,
   generator,
   isNumeric,
   isTrue,
   itemsOf,
+  lengthOf,
+  madeFrom,
   Thing,
   tuple,
   Undefined,
@@ -83,9 +86,30 @@ function indent(text: Value, width: Value = 4n, first: Value = false, blank: Val
   );
 }
 
+function truncate(
+  text: Value,
+  length: Value = 255n,
+  midWord: Value = false,
+  end: Value = "...",
+  leeway: Value = null,
+): Value {
+  const [room, spare] = [asInt(length) - lengthOf(asText(end)), asInt(leeway ?? 5n)];
+  if (room < 0 || spare < 0) fail("`truncate` needs a length that holds its ending, and a leeway of 0 or more.");
+  if (lengthOf(asText(text)) <= asInt(length) + spare) return text;
+  const start = asText(slice(text, 0n, BigInt(room)));
+  return add(isTrue(midWord) || !start.includes(" ") ? start : start.slice(0, start.lastIndexOf(" ")), end);
+}
+
+function decodeBase64(value: Value): string {
+  const text = Buffer.from(asText(value), "base64").toString();
+  const isExact = Buffer.from(text).toString("base64") === asText(value).replace(/\s/g, "");
+  return isExact ? text : unsupported("`base64_decode` of anything but UTF-8 text in padded base64");
+}
+
 function toBool(value: Value): boolean {
   if (typeof value === "string") return /^(yes|1|true)$/i.test(value);
   if (typeof value === "bigint" || typeof value === "boolean") return Number(value) > 0;
+  if (value instanceof DictView) unsupported("`to_bool` on a dict view", "Add `| list`.");
   return (Array.isArray(value) || value instanceof Dict || value instanceof Undefined) && isTrue(value);
 }
 
@@ -117,15 +141,17 @@ const FILTERS = table(
       value instanceof Undefined || (isTrue(whenFalse) && !isTrue(value)) ? fallback : value,
     "string(value)": str,
     "safe(value)": (value) => asMarkup(textOf(value)),
-    "lower(value)": (value) => textOf(value).toLowerCase(),
-    "upper(value)": (value) => textOf(value).toUpperCase(),
-    "capitalize(value)": (value) => capitalize(textOf(value)),
+    "lower(value)": (value) => madeFrom(value, textOf(value).toLowerCase()),
+    "upper(value)": (value) => madeFrom(value, textOf(value).toUpperCase()),
+    "capitalize(value)": (value) => madeFrom(value, capitalize(textOf(value))),
     "title(value)": (value) => substitute(textOf(value), TITLE_WORD, capitalize),
-    "trim(value, chars?)": (value, chars) => strip(textOf(value), "both", chars),
-    "center(value, width?)": (value, width = 80n) => center(textOf(value), asInt(width)),
+    "trim(value, chars?)": (value, chars) => madeFrom(value, strip(textOf(value), "both", chars)),
+    "center(value, width?)": (value, width = 80n) => madeFrom(value, center(textOf(value), asInt(width))),
     "replace(value, old, new, count?)": (value, old, by, count = null) =>
       replace(textOf(value), textOf(old), textOf(by), asInt(count ?? -1n)),
-    "indent(value, width?, first?, blank?)": indent,
+    "indent(value, width?, first?, blank?)": (value, ...options) => madeFrom(value, indent(value, ...options)),
+    "truncate(s, length?, killwords?, end?, leeway?)": (value, ...options) =>
+      madeFrom(value, truncate(value, ...options)),
     "int(value, default?, base?)": toInt,
     "float(value, default?)": (value, fallback = 0) => toFloat(value) ?? fallback,
     "abs(value)": (value) =>
@@ -133,8 +159,10 @@ const FILTERS = table(
     "round(value, precision?, method?)": round,
     "json(value, sort_keys?, indent?)": (value, sort = true, margin = null) =>
       asMarkup(dumpJson(value, isTrue(sort), margin)),
-    "tojson(value, indent?, sort_keys?)": (value, margin = null, sort = false) =>
-      escapeForHtml(dumpJson(value, isTrue(sort), margin)),
+    "tojson(value, indent?, sort_keys?)": (value, margin = null, sort = session.plain) => {
+      const json = escapeForHtml(dumpJson(value, isTrue(sort), margin));
+      return session.plain ? asMarkup(json) : json;
+    },
     "yaml(value, flow_style?)": (value, flow = true) =>
       asMarkup(dumpYaml(value, typeof flow === "boolean" ? flow : wrongType(flow, "True or False"))),
     "yaml_encode(value)": encodeScalar,
@@ -158,6 +186,7 @@ const FILTERS = table(
       search(true, text, pattern, ...flags),
     "regex_replace(txt, rgx, val, ignorecase?, multiline?)": regexReplace,
     "base64_encode(value)": (value) => asText(Buffer.from(asText(value)).toString("base64")),
+    "base64_decode(value)": decodeBase64,
     "md5(value)": digest("md5"),
     "sha1(value)": digest("sha1"),
     "sha256(value)": digest("sha256"),
@@ -179,5 +208,6 @@ const FILTERS = table(
 );
 
 export function findFilter(name: string): Callable {
-  return FILTERS.get(name) ?? LIST_FILTERS.get(name) ?? unsupported(`The filter "${name}"`);
+  const own = session.plain ? PLAIN_LIST_FILTERS.get(name) : undefined;
+  return own ?? FILTERS.get(name) ?? LIST_FILTERS.get(name) ?? unsupported(`The filter "${name}"`);
 }

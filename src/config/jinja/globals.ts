@@ -35,6 +35,16 @@ function joiner(separator: Value = ", "): Value {
   return callable(() => (calls++ === 0 ? "" : separator));
 }
 
+const cycler: Callable = (items) => {
+  let at = 0;
+  const current = (): Value => items[at % items.length] ?? null;
+  const next = builtin("next()", () => items[at++ % items.length] ?? null);
+  if (items.length === 0) fail("cycler() needs some values.");
+  return new Thing("cycler", {
+    attribute: (name) => (name === "next" ? callable(next) : name === "current" ? current() : unsupported(name)),
+  });
+};
+
 const environGet = builtin("environ.get(key, default?)", (key, fallback = "") => {
   spend(20);
   return Object.hasOwn(process.env, asText(key)) ? (process.env[asText(key)] ?? "") : fallback;
@@ -59,11 +69,19 @@ export function globalScope(context: object): Scope {
     range: builtin("range(start, stop?, step?)", range),
     dict: (args, keywords) => update(new Dict(), args, keywords),
     namespace,
+    cycler,
     joiner: builtin("joiner(sep?)", joiner),
     raise: builtin("raise(msg)", (message) => fail(str(message), "The template stopped itself with raise().")),
   };
   const scope = new Scope();
   for (const [name, call] of Object.entries(functions)) scope.set(name, callable(call));
+  for (const name of ["lipsum", "odict", "ifelse", "show_full_context"]) {
+    scope.set(
+      name,
+      callable(() => unsupported(`${name}()`)),
+    );
+  }
+  scope.set("self", new Thing("template", { attribute: () => unsupported("`self`") }));
   scope.set("salt", saltFunctions(""));
   for (const [name, value] of Object.entries(context)) if (value !== undefined) scope.set(name, fromData(value));
   return scope;

@@ -19,6 +19,7 @@ import {
   isTuple,
   itemsOf,
   lengthOf,
+  Series,
   sorted,
   tuple,
   Undefined,
@@ -58,10 +59,10 @@ function selecting(keep: boolean, byAttribute: boolean): Callable {
     });
 }
 
-function extreme(items: Value, sign: number): Value {
+function extreme(items: Value, sign: number, keyOf = (item: Value): Value => item): Value {
   const all = itemsOf(items);
   if (all.length === 0) fail("An empty list has no smallest or largest item.", "Check its length first.");
-  return all.reduce((best, item) => (compare(item, best) * sign > 0 ? item : best));
+  return all.reduce((best, item) => (compare(keyOf(item), keyOf(best)) * sign > 0 ? item : best));
 }
 
 /** Salt turns anything but a list or dict into a Python set, whose order changes from run to run. */
@@ -72,10 +73,11 @@ function ordered(value: Value): Value[] {
     : unsupported("A set operation on anything but a list", "Add `| list` first.");
 }
 
-function unique(items: Value[]): Value[] {
+function unique(items: Value[], keyOf = (item: Value): Value => item): Value[] {
   const scalars = new Dict();
   const others: Value[] = [];
-  return items.filter((item) => {
+  return items.filter((whole) => {
+    const item = keyOf(whole);
     if (typeof item === "object" && item !== null) return !contains(others, item) && others.push(item);
     const fresh = scalars.get(item) === undefined;
     scalars.set(item, true);
@@ -93,6 +95,28 @@ function batch(items: Value[], size: number, fill: Value): Value[] {
   });
 }
 
+/** `count` lists, of which the first are one item longer if need be. */
+function columnsOf(items: Value[], count: number, fill: Value): Value[] {
+  if (count < 1) unsupported("Less than 1 slice");
+  spend(count * 4);
+  const [size, longer] = [Math.floor(items.length / count), items.length % count];
+  const start = (at: number): number => at * size + Math.min(at, longer);
+  return Array.from({ length: count }, (_, at) =>
+    items.slice(start(at), start(at + 1)).concat(fill !== null && at >= longer ? [fill] : []),
+  );
+}
+
+function product(lists: Value[][]): Value[] {
+  const rows = lists.reduce<Value[][]>(
+    (made, list) => {
+      spend(made.length * list.length * (4 + lists.length));
+      return made.flatMap((row) => list.map((item) => [...row, item]));
+    },
+    [[]],
+  );
+  return rows.map((row) => tuple(row));
+}
+
 function groupBy(items: Value, attribute: Value, fallback: Value = null, exact: Value = false): Value {
   const pick = getter(attribute, fallback);
   const groups: [Value, Value[]][] = [];
@@ -107,11 +131,23 @@ function groupBy(items: Value, attribute: Value, fallback: Value = null, exact: 
 function flatten(items: Value, levels: number): Value[] {
   return itemsOf(items).flatMap((item) => {
     if (item === null || item === "None" || item === "null") return [];
-    return (Array.isArray(item) || isTuple(item)) && levels > 0
-      ? nested(() => itemsOf(flatten(item, levels - 1)))
-      : [item];
+    const opens = Array.isArray(item) || item instanceof Series || item instanceof Dict;
+    return opens && levels > 0 ? nested(() => itemsOf(flatten(item, levels - 1))) : [item];
   });
 }
+
+function foldedKey(exact: Value = false, path: Value = null): (item: Value) => Value {
+  const pick = getter(path);
+  return (item) => folded(pick(item), exact);
+}
+
+/** Jinja's own, which ignore case. Salt replaces them everywhere but in deploy scripts. */
+export const PLAIN_LIST_FILTERS = table({
+  "min(value, case_sensitive?, attribute?)": (items, exact, path) => extreme(items, -1, foldedKey(exact, path)),
+  "max(value, case_sensitive?, attribute?)": (items, exact, path) => extreme(items, 1, foldedKey(exact, path)),
+  "unique(value, case_sensitive?, attribute?)": (items, exact, path) =>
+    generator(() => unique(itemsOf(items), foldedKey(exact, path))),
+});
 
 export const LIST_FILTERS = table(
   {
@@ -141,11 +177,15 @@ export const LIST_FILTERS = table(
     "items(value)": (dict) => generator(() => (dict instanceof Undefined ? [] : pairsOf(asDict(dict)))),
     "batch(value, linecount, fill_with?)": (items, size, fill = null) =>
       generator(() => batch(itemsOf(items), asInt(size), fill)),
+    "slice(value, slices, fill_with?)": (items, count, fill = null) =>
+      generator(() => columnsOf(itemsOf(items), asInt(count), fill)),
     "groupby(value, attribute, default?, case_sensitive?)": groupBy,
     "unique(values)": (items) => unique(ordered(items)),
     "union(lst1, lst2)": (a, b) => unique(ordered(add(a, b))),
     "intersect(lst1, lst2)": (a, b) => unique(ordered(a).filter((item) => contains(b, item))),
     "difference(lst1, lst2)": (a, b) => unique(ordered(a).filter((item) => !contains(b, item))),
+    "symmetric_difference(lst1, lst2)": (a, b) =>
+      unique(ordered(add(a, b))).filter((item) => contains(a, item) !== contains(b, item)),
     "flatten(data, levels?)": (items, levels = null) => flatten(items, levels === null ? Infinity : asInt(levels)),
     "sequence(data)": (value) => (Array.isArray(value) || isTuple(value) || value instanceof Dict ? value : [value]),
     "is_list(value)": (value) => Array.isArray(value),
@@ -155,6 +195,8 @@ export const LIST_FILTERS = table(
     reject: selecting(false, false),
     selectattr: selecting(true, true),
     rejectattr: selecting(false, true),
+    product: (args, keywords) =>
+      generator(() => (keywords.size > 0 ? unsupported("`product` with named arguments") : product(args.map(itemsOf)))),
     zip: (args, keywords) =>
       generator(() => {
         if (keywords.size > 0) fail("zip takes no named arguments.");

@@ -2,25 +2,26 @@ import { syntaxError } from "./lexer.js";
 import { capture, type Jump, type Statement, type Tag } from "./parser.js";
 import { Scope } from "./scope.js";
 import { fail, nested, session, spend } from "./session.js";
-import { type Callable, equals, isTrue, itemsOf, Thing, Undefined, type Value } from "./values.js";
+import { type Callable, equals, isTrue, iterate, Thing, Undefined, type Value } from "./values.js";
 
 /** Items are filtered only as they are needed, since the filter may read what the loop's body changes. */
 class Loop {
   index = -1;
   readonly #kept: Value[] = [];
-  #read = 0;
   #lastSeen: Value = null;
 
   constructor(
-    private readonly source: Value[],
+    private readonly source: Iterator<Value>,
     private readonly keeps: (item: Value) => boolean,
     private readonly depth: number,
   ) {}
 
   item(index: number): Value | undefined {
-    while (this.#kept.length <= index && this.#read < this.source.length) {
-      const item = this.source[this.#read++] ?? null;
-      if (this.keeps(item)) this.#kept.push(item);
+    while (this.#kept.length <= index) {
+      const { done, value } = this.source.next();
+      if (done) break;
+      spend(1);
+      if (this.keeps(value)) this.#kept.push(value);
     }
     return this.#kept[index];
   }
@@ -85,7 +86,10 @@ export const forTag: Tag = (parser, at) => {
   const items = parser.tuple(false);
   const filter = tokens.skip("if") ? parser.expression() : undefined;
   const recursive = tokens.skip("recursive");
+  const start = parser.namesRead.length;
   const body = parser.withLoop(true, () => parser.body(at, "else", "endfor"));
+  // An included file sees `loop` only if the body names it too.
+  const hasLoop = recursive || parser.namesRead.includes("loop", start);
   const otherwise = tokens.name() === "else" ? parser.block(at, "endfor") : undefined;
 
   const over =
@@ -98,7 +102,7 @@ export const forTag: Tag = (parser, at) => {
         return inner;
       };
       spend(10);
-      const loop = new Loop(itemsOf(source), (item) => !filter || isTrue(filter(scopeFor(item))), depth);
+      const loop = new Loop(iterate(source), (item) => !filter || isTrue(filter(scopeFor(item))), depth);
       const again: Callable = ([children = null]) => nested(() => capture(over(children, depth + 1), scope));
       const variable = new Thing("loop", {
         attribute: (name) => loop.attribute(name),
@@ -108,7 +112,7 @@ export const forTag: Tag = (parser, at) => {
       let finishedOne = false;
       for (let item = loop.item(++loop.index); item !== undefined; item = loop.item(++loop.index)) {
         const inner = scopeFor(item);
-        inner.set("loop", variable);
+        if (hasLoop) inner.set("loop", variable);
         const jump = body(inner, out);
         if (jump === "break") break;
         finishedOne ||= !jump;

@@ -11,6 +11,7 @@ import {
   isNumeric,
   isTuple,
   itemsOf,
+  madeFrom,
   mismatch,
   Series,
   tuple,
@@ -88,7 +89,7 @@ export function add(a: Value, b: Value): Value {
   if (typeof a === "string" && typeof b === "string") {
     checkNotEscaped(a, b);
     checkNotEscaped(b, a);
-    return concatenate(a, b);
+    return madeFrom(a, madeFrom(b, concatenate(a, b)));
   }
   if (Array.isArray(a) && Array.isArray(b)) {
     spend((a.length + b.length) >> 1);
@@ -168,5 +169,5 @@ export function slice(value: Value, from: Value, to: Value, by: Value = null): V
   for (let at = start; step > 0 ? at < stop : at > stop; at += step) picked.push(items[at] ?? null);
   spend(picked.length);
   if (value instanceof Series) return new Series(value.kind, picked);
-  return typeof value === "string" ? picked.join("") : picked;
+  return typeof value === "string" ? madeFrom(value, picked.join("")) : picked;
 }

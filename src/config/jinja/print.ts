@@ -1,11 +1,22 @@
-import { joinText, nested, spend, spendText, unsupported } from "./session.js";
-import { Dict, Series, Thing, typeName, Undefined, type Value } from "./values.js";
+import { joinText, nested, session, spend, spendText, unsupported } from "./session.js";
+import { Dict, NO_ELSE, Series, Thing, typeName, Undefined, type Value } from "./values.js";
+
+const MOST_WARNINGS = 20;
 
 /** Python's `str()`. */
 export function str(value: Value): string {
   if (typeof value === "string") return value;
-  if (value instanceof Undefined) return value.lenient ? "" : value.fail();
+  if (value instanceof Undefined) return value.lenient ? nothingFor(value) : value.fail();
   return (value instanceof Thing ? value.parts.text : undefined) ?? repr(value);
+}
+
+function nothingFor({ reason }: Undefined): string {
+  const { at, warnings } = session;
+  if (reason !== NO_ELSE && warnings.size < MOST_WARNINGS) {
+    const fix = "Check the spelling, or add `| default('')`.";
+    warnings.set(at, { code: "template-undefined", at, message: `${reason} Nothing is put in its place.`, fix });
+  }
+  return "";
 }
 
 /** Python's `repr()`. */

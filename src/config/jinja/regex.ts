@@ -91,6 +91,13 @@ function timed<T>(pattern: string, text: string, work: () => T): T {
   }
 }
 
+/** JavaScript forgets a group at each repeat of the group around it, and Python does not. */
+function checkGroups(pattern: string, groups: (string | undefined)[]): void {
+  if (groups.includes(undefined) && /\).*\)[*+{]/.test(pattern)) {
+    unsupported("An optional group inside a repeated group", "Capture the whole repeat.");
+  }
+}
+
 /** The groups of the first match, or None. */
 export function search(
   anchored: boolean,
@@ -102,6 +109,7 @@ export function search(
   const regex = compile(asText(pattern), (anchored ? "y" : "") + (isTrue(ignoreCase) ? "i" : ""), isTrue(multiline));
   regex.lastIndex = 0;
   const match = timed(asText(pattern), asText(text), () => regex.exec(asText(text)));
+  if (match) checkGroups(asText(pattern), match);
   return match && tuple(match.slice(1).map((group) => group ?? null));
 }
 
@@ -142,6 +150,7 @@ export function regexReplace(
           "Make it match at least one character.",
         );
       }
+      if (template.includes("\\")) checkGroups(source, match);
       parts.push(text.slice(end, match.index), expand(template, match));
       end = match.index + match[0].length;
     }

@@ -1,12 +1,12 @@
 import { dirname } from "node:path";
 import { isMapping, type Mapping } from "../../common/data.js";
-import type { Position } from "../../common/problem.js";
+import type { Position, Problem } from "../../common/problem.js";
 import { globalScope } from "./globals.js";
 import type { Whitespace } from "./lexer.js";
 import { Loader } from "./loader.js";
 import { Output } from "./output.js";
 import { Scope } from "./scope.js";
-import { inSession, unsupported } from "./session.js";
+import { inSession, session, unsupported } from "./session.js";
 
 export interface RenderOptions {
   file: string;
@@ -14,29 +14,37 @@ export interface RenderOptions {
   context: Mapping;
   /** Where includes and imports are looked for. The default is the folder of `file`. */
   searchPath?: string | readonly string[];
-  /** Ignore `opts.jinja_env`, as salt-cloud does for deploy scripts. */
+  /** Jinja's own defaults, as salt-cloud has for deploy scripts: no `opts.jinja_env`, and undefined means empty. */
   plain?: boolean;
 }
 
 export interface Rendered {
   text: string;
+  /** Where an undefined value was written as nothing. */
+  warnings: Problem[];
   /** The template file and line that made a line of `text`. Lines count from 1. */
   positionOf(outputLine: number): Position;
 }
 
 /** Renders Jinja as Salt does, or throws a `ConfigError` that names the file and line. */
 export function renderTemplate(source: string, { file, context, searchPath, plain }: RenderOptions): Rendered {
-  if (!/\{[{%#]|\r/.test(source)) return { text: source, positionOf: (line) => ({ file, line }) };
+  if (!/\{[{%#]|\r/.test(source)) return { text: source, warnings: [], positionOf: (line) => ({ file, line }) };
   return inSession(file, () => {
     const globals = globalScope(context);
-    const whitespace = whitespaceOf(!plain && isMapping(context.opts) ? context.opts : {});
+    const opts = !plain && isMapping(context.opts) ? context.opts : {};
+    session.plain = Boolean(plain);
+    session.lenient = Boolean(plain || opts.allow_undefined);
     const out = new Output();
-    new Loader([searchPath ?? dirname(file)].flat(), globals, whitespace)
+    new Loader([searchPath ?? dirname(file)].flat(), globals, whitespaceOf(opts))
       .compile(source, file)
       .run(new Scope(globals), out);
     // Jinja drops the last newline, and Salt puts it back.
     const text = out.text() + (source.endsWith("\n") ? "\n" : "");
-    return { text, positionOf: (line) => out.positionOf(line) ?? { file, line: 1 } };
+    return {
+      text,
+      warnings: [...session.warnings.values()],
+      positionOf: (line) => out.positionOf(line) ?? { file, line: 1 },
+    };
   });
 }
 

@@ -1,5 +1,5 @@
 import { ConfigError } from "../../common/errors.js";
-import type { Position } from "../../common/problem.js";
+import type { Position, Problem } from "../../common/problem.js";
 import { LIMITS } from "../limits.js";
 
 const MAX_TEXT = LIMITS.fileBytes;
@@ -14,6 +14,12 @@ function newSession(file: string) {
     steps: 0,
     depth: 0,
     regexMs: 0,
+    /** Jinja with none of Salt's filters over its own, as for a deploy script. */
+    plain: false,
+    /** Whether an undefined value is empty and false rather than an error. */
+    lenient: false,
+    /** By place, so that a loop gives each once. */
+    warnings: new Map<Position, Problem>(),
     /** Texts that Python holds as `Markup`, which escapes whatever is added to it. */
     markup: new Set<string>(),
   };

@@ -1,5 +1,5 @@
 import { ExactNumber } from "../scalars.js";
-import { fail, nested, session, spend, spendText, unsupported } from "./session.js";
+import { asMarkup, fail, nested, session, spend, spendText, unsupported } from "./session.js";
 
 /** Python's values. An `int` is a bigint and a `float` is a number; a `list` is an array. */
 export type Value = null | boolean | bigint | number | string | Value[] | Series | Dict | Thing | Undefined;
@@ -24,6 +24,17 @@ export class Series {
     if (this.#used) unsupported("Reading the result of map, select and the like twice", "Add `| list` to keep it.");
     this.#used = this.kind === "generator";
     return typeof this.source === "function" ? nested(this.source) : this.source;
+  }
+}
+
+/** What `keys()`, `values()` and `items()` give. It follows its dict's changes. */
+export class DictView extends Series {
+  constructor(
+    kind: "dict_keys" | "dict_values" | "dict_items",
+    readonly dict: Dict,
+    readonly pick: (entry: [Value, Value]) => Value,
+  ) {
+    super(kind, () => dict.entries().map(pick));
   }
 }
 
@@ -57,6 +68,13 @@ export class Dict {
     spend(this.size);
     return [...this.#entries.values()];
   }
+  *walk(pick: (entry: [Value, Value]) => Value): Generator<Value> {
+    const { size } = this;
+    for (const entry of this.#entries.values()) {
+      yield pick(entry);
+      if (this.size !== size) fail("The loop adds or removes keys of its own dict.", "Loop over its .copy().");
+    }
+  }
 }
 
 /** A function, macro, namespace, module or `loop`. Only what is given here can be reached. */
@@ -74,11 +92,13 @@ export class Thing {
   }
 }
 
+export const NO_ELSE = "This `if` is false and has no `else`.";
+
 export class Undefined {
   constructor(
     readonly reason: string,
     /** `x if y` with no `else` gives an undefined that is empty and false, even under StrictUndefined. */
-    readonly lenient = false,
+    readonly lenient = session.lenient,
   ) {}
 
   fail(): never {
@@ -98,6 +118,7 @@ function hashOf(key: Value): unknown {
   if (typeof key === "boolean") return Number(key);
   if (typeof key === "number") return Number.isInteger(key) ? hashOf(BigInt(key)) : key;
   if (key === null) return key;
+  if (key instanceof Undefined && key.lenient) return undefined;
   if (!isTuple(key)) return wrongType(key, "a text, number or tuple as the key");
   return hashOf(`\0t${JSON.stringify(nested(() => key.items.map(hashOf)))}`);
 }
@@ -162,6 +183,12 @@ export function itemsOf(value: Value): Value[] {
   if (!Array.isArray(items)) return wrongType(value, "a list or something else to loop over");
   spend(items.length);
   return items;
+}
+
+/** The items one at a time, as they are by then: a loop's body may change what it loops over. */
+export function iterate(value: Value): Iterator<Value> {
+  if (value instanceof Dict) return value.walk(([key]) => key);
+  return value instanceof DictView ? value.dict.walk(value.pick) : itemsOf(value).values();
 }
 
 export function equals(a: Value, b: Value): boolean {
@@ -232,9 +259,18 @@ export function fromData(data: unknown): Value {
   return nested(() => new Dict(entries.map(([key, value]) => [fromData(key), fromData(value)])));
 }
 
+export const isMarkup = (value: Value): value is string =>
+  session.markup.size > 0 && typeof value === "string" && session.markup.has(asText(value));
+
+/** What is made from `Markup` is `Markup` too. */
+export function madeFrom(source: Value, result: Value): Value {
+  if (!isMarkup(source)) return result;
+  for (const part of Array.isArray(result) ? result : [result]) if (typeof part === "string") asMarkup(asText(part));
+  return result;
+}
+
 /** Refuses where Python would HTML-escape `other` because `text` came from `json`, `yaml` or `safe`. */
 export function checkNotEscaped(text: string, other: string): void {
-  if (session.markup.size === 0 || !session.markup.has(asText(text)) || session.markup.has(asText(other))) return;
-  if (!/[&<>'"]/.test(other)) return;
+  if (!isMarkup(text) || isMarkup(other) || !/[&<>'"]/.test(other)) return;
   unsupported("Adding text with quotes, &, < or > to the result of `json`, `yaml` or `safe`", "Join them with `~`.");
 }

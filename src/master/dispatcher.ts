@@ -8,7 +8,7 @@ import type { SaltCall, SaltReturn } from "./master.js";
 
 /** How long a ping waits for others to join it: briefly if the master is idle, longer if it has just been asked. */
 const GATHER_MS = { idle: 15, busy: 250 };
-/** Keeps a batch of the longest ids within the size of one command-line argument. */
+/** Bounds how many answers reach the master at once. */
 const LARGEST_BATCH = 400;
 /** However late a job was sent, its minions get this long, or the caller's timeout if that is shorter. */
 const LEAST_ANSWER_MS = 2000;
@@ -127,6 +127,6 @@ function assertCallable(target: JobTarget, { fun, kwargs = {} }: SaltCall): void
   let fault: string | undefined;
   if (!/^[\w-]+\.[\w.-]+$/.test(fun)) fault = `${JSON.stringify(fun)} is not a Salt function, such as test.ping`;
   else if (badName !== undefined) fault = `${JSON.stringify(badName)} cannot name an argument of ${fun}`;
-  else if ("grain" in target && /\p{Cc}/u.test(target.grain)) fault = "A grain target cannot hold a control character";
+  else if ("grain" in target && !/^\P{Cc}+$/u.test(target.grain)) fault = "A grain target must be one line of text";
   if (fault) throw new SalternError("bad-salt-call", `${fault}.`);
 }

@@ -56,7 +56,7 @@ test("the salt command's answers are found among other lines, however they are s
   const property = fc.property(fc.array(mapping), cuts, (answers, at) => {
     const lines = answers.flatMap((answer) => ["[WARNING ] old", JSON.stringify({ web1: answer })]);
     const read = [];
-    const reader = saltLineReader((line) => read.push(line));
+    const reader = saltLineReader((line) => line.text === "[WARNING ] old" || read.push(line));
     for (const chunk of split(Buffer.from(["jid: 123", ...lines, ""].join("\n")), at)) reader(chunk);
     expect(read).toEqual([{ jid: "123" }, ...answers.map((answer) => ({ answers: [["web1", answer]] }))]);
   });

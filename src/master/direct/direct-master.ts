@@ -17,6 +17,7 @@ import { type KeyFiles, type MasterMachine, Refused } from "./machine.js";
 import { layoutOf, type MasterLayout, readMasterConfig } from "./master-config.js";
 import { publishWithSalt } from "./publish.js";
 import { type SaltInstall, saltProgram } from "./salt-command.js";
+import { SaltStarter } from "./salt-starter.js";
 
 /** Each `salt` command is a Python start: a second of CPU and some 80 MB. */
 const SALT_COMMANDS = 2;
@@ -40,12 +41,14 @@ export class DirectMaster implements Master {
   readonly #version = new SharedWork(() => this.#askVersion());
   readonly #running = new SharedWork(() => this.#jobs.probe(this.#lifetime.signal));
   readonly #bus: Bus;
+  readonly #starter: SaltStarter;
   readonly #jobs: Dispatcher;
 
   constructor(options: DirectOptions) {
     this.label = options.label;
     this.#options = options;
     this.#bus = new Bus(this.label, () => this.#openBus(), options.report);
+    this.#starter = new SaltStarter(options, this.#lifetime.signal);
     this.#jobs = new Dispatcher({ label: this.label, width: SALT_COMMANDS, publish: (job) => this.#publish(job) });
   }
 
@@ -81,8 +84,14 @@ export class DirectMaster implements Master {
     await this.#withKeys(signal, (files) => files.remove(paths, signal));
   }
 
-  watch(id: string, signal: AbortSignal): Promise<MinionWatch> {
-    return this.#bus.feed.watch(id, signal);
+  async watch(id: string, signal: AbortSignal): Promise<MinionWatch> {
+    const watch = await this.#bus.feed.watch(id, signal);
+    this.#starter.expect(id);
+    const close = (): void => {
+      watch.close();
+      this.#starter.forget(id);
+    };
+    return { started: watch.started, close };
   }
 
   ping(id: string, deadline: Deadline): Promise<boolean> {
@@ -131,7 +140,8 @@ export class DirectMaster implements Master {
   }
 
   #publish(job: Job): Promise<void> {
-    return this.#asking(job.signal, () => publishWithSalt({ ...this.#options, feed: this.#bus.feed }, job));
+    const master = { ...this.#options, feed: this.#bus.feed, starter: this.#starter };
+    return this.#asking(job.signal, () => publishWithSalt(master, job));
   }
 
   async #withKeys<T>(signal: AbortSignal, work: (files: KeyFiles) => Promise<T>): Promise<T> {

@@ -2,15 +2,13 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { constants, hostname, networkInterfaces } from "node:os";
-import { Duplex } from "node:stream";
+import { Duplex, type Readable, type Writable } from "node:stream";
+import { text } from "node:stream/consumers";
 import { codeOf } from "../../common/errors.js";
 import { withDeadline } from "../../common/wait.js";
-import type { RunOptions, RunResult } from "../../ssh/host.js";
+import type { RunResult } from "../../ssh/host.js";
 import { localKeyFiles } from "./local-key-files.js";
 import { type BusAddress, type MasterMachine, Refused } from "./machine.js";
-
-/** As much of each stream as a result holds when its output is also streamed. */
-const TAIL_BYTES = 65_536;
 
 export const localMachine: MasterMachine = {
   name: "this machine",
@@ -18,34 +16,41 @@ export const localMachine: MasterMachine = {
     const interfaces = Object.values(networkInterfaces()).flatMap((list) => list ?? []);
     return ["localhost", hostname(), ...interfaces.map(({ address }) => address)];
   },
-  run: (script, options) => withDeadline(options.subject, options, (signal) => runShell(script, options, signal)),
+  run: (script, options) => withDeadline(options.subject, options, (signal) => runShell(script, signal)),
+  open: openShell,
   keyFiles: localKeyFiles,
   openBus,
   close: () => {},
 };
 
-async function runShell(script: string, { onOutput }: RunOptions, signal: AbortSignal): Promise<RunResult> {
+async function runShell(script: string, signal: AbortSignal): Promise<RunResult> {
   // In a group of its own, so that all of it can be ended, and so that Ctrl-C leaves it to us when.
   const child = spawn("/bin/sh", [], { detached: true });
-  const output = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
-  for (const name of ["stdout", "stderr"] as const) {
-    child[name].on("data", (chunk: Buffer) => {
-      output[name].push(chunk);
-      if (onOutput) output[name] = [Buffer.concat(output[name]).subarray(-TAIL_BYTES)];
-      onOutput?.(chunk, name);
-    });
-  }
+  const output = Promise.all([text(child.stdout), text(child.stderr)]);
   const kill = (): void => killGroup(child.pid);
   signal.addEventListener("abort", kill, { once: true });
   // A shell that ends before it has read all of this shows that in its exit code.
   child.stdin.on("error", () => {}).end(`{\n${script}\n} </dev/null\n`);
   try {
-    const [code, killer] = (await once(child, "close")) as [number | null, NodeJS.Signals];
-    const [stdout, stderr] = [Buffer.concat(output.stdout).toString(), Buffer.concat(output.stderr).toString()];
+    const [ended, [stdout, stderr]] = await Promise.all([once(child, "close"), output]);
+    const [code, killer] = ended as [number | null, NodeJS.Signals];
     return { code: code ?? 128 + constants.signals[killer], stdout, stderr };
   } finally {
     signal.removeEventListener("abort", kill);
   }
+}
+
+async function openShell(script: string): Promise<Duplex> {
+  const child = spawn("/bin/sh", ["-c", script], { detached: true, stdio: ["pipe", "pipe", "ignore"] });
+  await once(child, "spawn");
+  return joined(child.stdout, child.stdin).on("close", () => killGroup(child.pid));
+}
+
+function joined(readable: Readable, writable: Writable): Duplex {
+  return Duplex.from({ readable, writable }).on("close", () => {
+    readable.destroy();
+    writable.destroy();
+  });
 }
 
 function killGroup(pid: number | undefined): void {
@@ -60,11 +65,7 @@ function killGroup(pid: number | undefined): void {
 async function openBus({ pub, pull }: BusAddress, signal: AbortSignal): Promise<Duplex> {
   const readable = await openSocket(pub, signal);
   try {
-    const writable = await openSocket(pull, signal);
-    return Duplex.from({ readable, writable }).on("close", () => {
-      readable.destroy();
-      writable.destroy();
-    });
+    return joined(readable, await openSocket(pull, signal));
   } catch (error) {
     readable.destroy();
     throw error;

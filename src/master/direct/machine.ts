@@ -25,7 +25,9 @@ export interface MasterMachine {
   readonly name: string;
   addresses(signal: AbortSignal): Promise<string[]>;
   /** As `Host.run`, with all the rights that we have there. */
-  run(script: string, options: Omit<RunOptions, "root">): Promise<RunResult>;
+  run(script: string, options: Omit<RunOptions, "root" | "onOutput">): Promise<RunResult>;
+  /** As `Host.open`. The script has a process group of its own, and its stdin closes when the stream is destroyed. */
+  open(script: string, options: Pick<RunOptions, "subject" | "signal">): Promise<Duplex>;
   keyFiles(pkiDir: string): KeyFiles;
   /** Reads from `pub` and writes to `pull`. `undefined` if the machine has no means to reach them. */
   openBus(address: BusAddress, signal: AbortSignal): Promise<Duplex | undefined>;

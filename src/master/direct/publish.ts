@@ -1,19 +1,18 @@
+import type { Duplex } from "node:stream";
 import type { SalternError } from "../../common/errors.js";
-import { tailOf } from "../../common/lines.js";
-import type { RunResult } from "../../ssh/host.js";
+import { OutputLines } from "../../common/lines.js";
 import { denied, sentence, unreachable, WITHOUT_PING } from "../errors.js";
 import type { EventFeed, SaltEvent } from "../event-feed.js";
 import type { Job } from "../job.js";
 import type { MasterMachine } from "./machine.js";
-import { jobScript, NOT_FOUND, type SaltInstall, type SaltLine, saltLineReader, saltProgram } from "./salt-command.js";
-
-/** The dispatcher ends every job long before this. */
-const COMMAND_LIMIT_MS = 24 * 3600 * 1000;
+import { jobInput, NOT_FOUND, type SaltInstall, type SaltLine, saltLineReader, saltProgram } from "./salt-command.js";
+import type { SaltStarter } from "./salt-starter.js";
 
 export interface Publishing extends SaltInstall {
   label: string;
   machine: MasterMachine;
   feed: EventFeed;
+  starter: SaltStarter;
 }
 
 /**
@@ -22,11 +21,12 @@ export interface Publishing extends SaltInstall {
  */
 export async function publishWithSalt(master: Publishing, job: Job): Promise<void> {
   await master.feed.connect(job.signal);
-  await new Publication(master, job).run();
+  const ids = "ids" in job.target ? job.target.ids : [];
+  await master.starter.use(ids, (command) => new Publication(master, job, command).run());
 }
 
 class Publication {
-  readonly #command = new AbortController();
+  readonly #messages = new OutputLines();
   #jid: string | undefined;
   /** Job events that came before the command had told us its jid. */
   #early: SaltEvent[] = [];
@@ -36,27 +36,24 @@ class Publication {
   constructor(
     readonly master: Publishing,
     readonly job: Job,
+    readonly command: Duplex,
   ) {}
 
   async run(): Promise<void> {
-    const { master, job } = this;
+    const { master, job, command } = this;
     job.signal.throwIfAborted();
     const stopListening = master.feed.listen({ hear: (event) => this.#hear(event), lost: () => this.#loseBus() });
     job.signal.addEventListener("abort", () => {
       stopListening();
-      this.#command.abort();
+      command.destroy();
     });
     const read = saltLineReader((line) => this.#read(line));
     try {
-      const result = await master.machine.run(jobScript(master, job), {
-        subject: "the salt command",
-        onOutput: (chunk, stream) => stream === "stdout" && read(chunk),
-        timeoutMs: COMMAND_LIMIT_MS,
-        signal: this.#command.signal,
-      });
-      if (!this.#onBus) this.#finish(result);
+      command.write(jobInput(master, job));
+      for await (const chunk of command) read(chunk);
+      throw new Error("The salt command was cut off.");
     } catch (error) {
-      if (!this.#command.signal.aborted) throw error;
+      if (!this.#onBus && !job.signal.aborted) throw error;
     }
   }
 
@@ -65,7 +62,7 @@ class Publication {
       if (event.tag.startsWith("salt/job/")) this.#early.push(event);
     } else if (this.job.hear(this.#jid, event) && event.tag === `salt/job/${this.#jid}/new` && !this.#busLost) {
       this.#onBus = true;
-      this.#command.abort();
+      this.command.destroy();
     }
   }
 
@@ -78,7 +75,11 @@ class Publication {
 
   #read(line: SaltLine): void {
     if (this.#onBus) return;
-    if ("noMinions" in line) {
+    if ("text" in line) {
+      this.#messages.write(`${line.text}\n`);
+    } else if ("exit" in line) {
+      this.#finish(line.exit);
+    } else if ("noMinions" in line) {
       this.job.end();
     } else if ("jid" in line) {
       this.#jid ??= line.jid;
@@ -89,15 +90,15 @@ class Publication {
     }
   }
 
-  #finish(result: RunResult): void {
-    if (this.#jid === undefined || result.code > 2) throw saltFailure(this.master, result);
+  #finish(code: number): void {
+    if (this.#jid === undefined || code > 2) throw saltFailure(this.master, code, this.#messages.tail);
     // The command tells only that some minion failed, so none of them can count as a success.
-    if (result.code === 1) for (const answer of this.job.answers.values()) answer.retcode ||= 1;
+    if (code === 1) for (const answer of this.job.answers.values()) answer.retcode ||= 1;
     this.job.end();
   }
 }
 
-function saltFailure(master: Publishing, { code, stdout, stderr }: RunResult): SalternError {
+function saltFailure(master: Publishing, code: number, output: string): SalternError {
   const { label, machine } = master;
   if (code === NOT_FOUND) {
     const where = master.binDir ? `at ${saltProgram(master)}` : "on PATH";
@@ -105,7 +106,6 @@ function saltFailure(master: Publishing, { code, stdout, stderr }: RunResult): S
       fix: `Install salt-master, or put its commands on PATH. ${WITHOUT_PING}`,
     });
   }
-  const output = tailOf(`${stdout}\n${stderr}`);
   if (/authenticat|authoriz|permission|not permitted|could not access/i.test(output)) {
     const fix = `Run as root or as the master's user, or allow this user in \`publisher_acl\`. ${WITHOUT_PING}`;
     return denied(sentence(`${label} does not take commands from this user.`), { output, fix });

@@ -30,6 +30,8 @@ export function remoteMachine(
   return {
     name,
     run,
+    open: async (script, options) =>
+      (await host.get(options.signal)).open(`${SALT_PATH}\n${script}`, { ...options, root: true }),
     async addresses(signal) {
       const script = "uname -n; hostname -I";
       const { stdout } = await run(script, { subject: "the master's addresses", timeoutMs: 30_000, signal });

@@ -19,25 +19,35 @@ export function saltProgram({ binDir }: SaltInstall): string {
   return binDir ? posix.join(binDir, "salt") : "salt";
 }
 
-/** The script that publishes a job, prints its jid at once, and then each answer as a line of JSON. */
-export function jobScript(install: SaltInstall, { target, call, timeoutMs }: Job): string {
-  // `-c` takes only a folder, so a file of another name has to go in the environment.
-  const named = posix.basename(install.configFile) === "master";
+/**
+ * The script that starts `salt` before its job is known, since Python takes most of a ping's time to start. It reads
+ * `jobInput`, and ends its output with the exit code. Once stdin closes it is killed, so it never outlives saltern.
+ */
+export function saltScript(install: SaltInstall): string {
+  const env = ["PYTHONUNBUFFERED=1", ...(hasUsualName(install) ? [] : [`SALT_MASTER_CONFIG=${install.configFile}`])];
+  return sh`{
+    while IFS= read -r word && [ -n "$word" ]; do printf '%s\n' "$word"; done
+    exec >/dev/null; cat; kill -KILL 0
+  } | { env ${env} ${saltProgram(install)} --args-stdin 2>&1; printf '\nexit: %s\n' "$?"; }`;
+}
+
+/** `-c` takes only a folder, so a file of another name has to go in the environment. */
+function hasUsualName({ configFile }: SaltInstall): boolean {
+  return posix.basename(configFile) === "master";
+}
+
+/** The words that make `salt` print the jid at once, and then each answer as a line of JSON. They may hold secrets. */
+export function jobInput(install: SaltInstall, { target, call, timeoutMs }: Job): string {
   const words = [
-    ...(named ? ["-c", posix.dirname(install.configFile)] : []),
+    ...(hasUsualName(install) ? ["-c", posix.dirname(install.configFile)] : []),
     ...["--out=json", "--out-indent=-1", "--show-jid", "--hide-timeout"],
     ...["-t", String(Math.max(Math.ceil(timeoutMs / 1000), 5))],
     ...targetWords(target),
     call.fun,
-  ];
-  const args = [
     ...(call.args ?? []).map(yamlWord),
     ...Object.entries(call.kwargs ?? {}).map(([name, value]) => `${name}=${yamlWord(value)}`),
   ];
-  const salt = sh`env PYTHONUNBUFFERED=1 ${named ? [] : [`SALT_MASTER_CONFIG=${install.configFile}`]} ${saltProgram(install)}`;
-  if (args.length === 0) return `exec ${salt} ${sh`${words}`}`;
-  // Arguments may hold secrets, which must not show in the list of processes.
-  return `printf '%s\\n' ${sh`${words} ${args}`} | ${salt} --args-stdin`;
+  return `${words.join("\n")}\n\n`;
 }
 
 function targetWords(target: JobTarget): string[] {
@@ -55,9 +65,14 @@ function yamlWord(value: unknown): string {
   });
 }
 
-export type SaltLine = { jid: string } | { answers: [id: string, value: unknown][] } | { noMinions: true };
+export type SaltLine =
+  | { jid: string }
+  | { answers: [id: string, value: unknown][] }
+  | { noMinions: true }
+  | { exit: number }
+  | { text: string };
 
-/** Turns the `salt` command's stdout into the lines that mean something. */
+/** Turns the `salt` command's output into lines, each with what it means. */
 export function saltLineReader(onLine: (line: SaltLine) => void): (chunk: Buffer) => void {
   const decoder = new StringDecoder("utf8");
   let unfinished = "";
@@ -65,14 +80,15 @@ export function saltLineReader(onLine: (line: SaltLine) => void): (chunk: Buffer
     const [first = "", ...rest] = decoder.write(chunk).split("\n");
     const lines = [unfinished + first, ...rest];
     unfinished = lines.pop() ?? "";
-    for (const line of lines.map(parseLine)) if (line) onLine(line);
+    for (const line of lines) if (line) onLine(parseLine(line));
   };
 }
 
-function parseLine(line: string): SaltLine | undefined {
+function parseLine(line: string): SaltLine {
   const jid = /^jid: (\w+)\s*$/.exec(line)?.[1];
   if (jid) return { jid };
+  if (/^exit: \d+$/.test(line)) return { exit: Number(line.slice("exit: ".length)) };
   if (line.startsWith("No minions matched the target")) return { noMinions: true };
   const data = parsePythonJson(line);
-  return isMapping(data) ? { answers: Object.entries(data) } : undefined;
+  return isMapping(data) ? { answers: Object.entries(data) } : { text: line };
 }

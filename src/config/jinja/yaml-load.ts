@@ -7,7 +7,7 @@ import { Dict, fromData, type Value } from "./values.js";
 
 /** Reads the tree rather than plain data, which would lose the order and the types of keys. */
 export function loadYaml(text: string, positionOf?: (line: number) => Position): Value {
-  spend(300 + text.length * 6);
+  spend(1000 + text.length * 6);
   const { at } = session;
   try {
     return convert(parseTree(text, { file: at.file, layer: "main", positionOf: positionOf ?? (() => at) }), new Map());

@@ -1,43 +1,4 @@
-// Bundles src/ into dist/. `node scripts/build.mjs [main|sandbox]` builds one target; with none, both.
-import { mkdir, rename, writeFile } from "node:fs/promises";
-import { dirname } from "node:path";
-import { build } from "esbuild";
-import manifest from "../package.json" with { type: "json" };
+// `node scripts/build.mjs [main|sandbox]`: the quick build, of one target or of both.
+import { bundle } from "./bundle.mjs";
 
-const TARGETS = {
-  // Split, so that a cloud SDK or the template engine is read only by a run that uses it.
-  main: { entryPoints: ["src/cli.ts", "src/index.ts", "src/testing.ts"], splitting: true, chunkNames: "chunks/[hash]" },
-  // Split too: each of the stand-in's short-lived commands reads only its own code.
-  sandbox: { entryPoints: { sandbox: "src/sandbox/main.ts" }, splitting: true, chunkNames: "chunks/[hash]" },
-};
-
-async function bundle(target) {
-  const { outputFiles } = await build({
-    ...target,
-    absWorkingDir: dirname(import.meta.dirname),
-    outdir: "dist",
-    bundle: true,
-    minify: true,
-    keepNames: false,
-    write: false,
-    platform: "node",
-    format: "esm",
-    target: "node20.19",
-    mainFields: ["module", "main"],
-    // etcd3 reads its .proto files from its own folder; the other two are ssh2's optional native parts.
-    external: ["etcd3", "*.node", "cpu-features"],
-    define: { __dirname: "import.meta.dirname", SALTERN_VERSION: JSON.stringify(manifest.version) },
-    banner: { js: 'import{createRequire as __require}from"node:module";const require=__require(import.meta.url);' },
-    logLevel: "warning",
-  });
-  // Chunks first and each file by rename: a program started meanwhile sees a whole build.
-  outputFiles.sort((a, b) => Number(b.path.includes("chunks")) - Number(a.path.includes("chunks")));
-  for (const { path, contents, text } of outputFiles) {
-    await mkdir(dirname(path), { recursive: true });
-    await writeFile(`${path}.${process.pid}`, contents, { mode: text.startsWith("#!") ? 0o755 : 0o644 });
-    await rename(`${path}.${process.pid}`, path);
-  }
-}
-
-const wanted = process.argv.slice(2);
-await Promise.all((wanted.length > 0 ? wanted : Object.keys(TARGETS)).map((name) => bundle(TARGETS[name])));
+await bundle(process.argv.length > 2 ? process.argv.slice(2) : undefined);

@@ -1,17 +1,8 @@
 // `npm run demo`: installs the dependencies if need be, builds, and runs `saltern demo`.
-import { spawnSync } from "node:child_process";
-import { existsSync } from "node:fs";
+import "./set-up.mjs";
 
-function run(program, ...args) {
-  const { status, error } = spawnSync(program, args, { stdio: ["ignore", 2, 2] });
-  if (error) throw error;
-  if (status !== 0) process.exit(status ?? 1);
-}
-
-if (!existsSync("node_modules/esbuild")) {
-  run("npm", "ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund");
-}
-run(process.execPath, "scripts/build.mjs");
+const { bundle } = await import("./bundle.mjs");
+await bundle();
 
 // In this process, so that the signals which npm passes on reach the demo.
 process.argv.splice(2, 0, "demo");

@@ -46,6 +46,8 @@ export function masterLogin({ host, port, username, config_dir: _, ...login }: S
     ...login,
     ssh_username: username ? [username] : undefined,
     ssh_agent,
+    // A master is not booting, so a closed port is waited out no longer than one login may take.
+    ssh_connect_timeout: 15,
   };
   return { host, port, settings };
 }

@@ -5,14 +5,12 @@ import { createServer } from "node:http";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
-import { describeError } from "../../src/common/errors.js";
 import { mask } from "../../src/common/secrets.js";
 import { BRIDGE_ADDRESS, freePort, succeed, tempDir, testWith } from "../lab/index.js";
 import { eventually, type LabMaster, SALT_KINDS, startMaster, startMinion, textOf } from "../lab/salt.js";
-import { open, signal, within } from "./forms.js";
+import { failureOf, open, signal, within } from "./forms.js";
 
 const TOKEN_SECONDS = { "stand-in": 1, real: 5 };
-const failureOf = (work) => work.then(expect.unreachable, (error) => `${error.code}: ${describeError(error)}`);
 
 async function selfSigned() {
   const dir = tempDir();

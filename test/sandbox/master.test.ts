@@ -67,7 +67,7 @@ describe.each(SALT_KINDS)("%s master", (kind) => {
   });
 
   test("a syndic signs in with its minion's id and key", async () => {
-    const below = await startMinion(master, "below", { config: { master_type: "disable" } });
+    const below = await startMinion(master, "below");
     const above = { syndic_master: "127.0.0.1", syndic_master_port: master.minion.master_port };
     writeTree(below.configDir, { master: masterFileText(below.root, await pickPorts(), above) });
     for (const daemon of ["salt-master", "salt-syndic"]) expect((await below.run(daemon, "-d")).code).toBe(0);

@@ -189,7 +189,9 @@ export class DirectMaster implements Master {
 
   #couldNotAsk(cause: unknown): SalternError {
     const { fix, output } = cause instanceof SalternError ? cause : { fix: undefined, output: undefined };
-    const failure = /sudo|auth|login|password|key-refused/.test(codeOf(cause) ?? "") ? denied : unreachable;
+    const failure = /^sudo-|^ssh-(no-login|no-shell|password-|key-refused|method-refused)/.test(codeOf(cause) ?? "")
+      ? denied
+      : unreachable;
     return failure(`Could not ask ${this.label}. ${messageOf(cause)}`, { fix, output, cause });
   }
 }

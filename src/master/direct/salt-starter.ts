@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import type { MasterMachine } from "./machine.js";
-import { type SaltInstall, saltScript } from "./salt-command.js";
+import { type SaltInstall, saltLineReader, saltScript } from "./salt-command.js";
 
 /** Starts `salt` commands. While a minion is expected, one stands ready for its ping. */
 export class SaltStarter {
@@ -30,11 +30,8 @@ export class SaltStarter {
     const ready = this.#spare;
     this.#spare = undefined;
     for (const id of ids) this.#expected.delete(id);
-    let command = await ready;
-    if (!command?.readable) {
-      command?.destroy();
-      command = await this.#start();
-    }
+    const spare = (await ready)?.pause().removeAllListeners("data");
+    const command = spare?.readable ? spare : await this.#start();
     try {
       await work(command);
     } finally {
@@ -46,7 +43,7 @@ export class SaltStarter {
   #restock(): void {
     if (this.#expected.size === 0 || this.#lifetime.aborted) return;
     // A spare only saves time. What keeps it from starting will show when a command is needed.
-    this.#spare ??= this.#start().catch(() => undefined);
+    this.#spare ??= this.#start().then(untilItEnds, () => undefined);
   }
 
   #dropSpare(): void {
@@ -60,4 +57,10 @@ export class SaltStarter {
     // Its user learns of an error by reading. Until then, one only means that this command is not used.
     return command.on("error", () => command.destroy());
   }
+}
+
+/** A spare may end while it waits, such as on a new master that has no Salt yet. */
+function untilItEnds(command: Duplex): Duplex {
+  const read = saltLineReader((line) => "exit" in line && command.destroy());
+  return command.on("data", read).once("end", () => command.destroy());
 }

@@ -41,9 +41,6 @@ export async function callOnHost(
     });
   }
   const sync = await bringUpToDate(target);
-  const { sent = 0, removed = 0, unchanged = 0, modules } = sync;
-  const message = `Files: ${sent} sent, ${removed} removed, ${unchanged} unchanged. Modules synced: ${modules.length}.`;
-  target.report({ type: "log", level: "debug", machine: target.spec.name, message });
   const request = { fun, subject: `the call of ${fun}`, words: ["--", fun, ...wordsAsTyped(args)] };
   const answer = await saltCall(target, request);
   show(target, answer.log);

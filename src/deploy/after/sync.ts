@@ -44,13 +44,19 @@ async function writeStamp(target: SaltHost, digest: string): Promise<void> {
 }
 
 export async function sendRoots(target: SaltHost, pillar: Mapping): Promise<SentRoots> {
-  const { spec, signal } = target;
+  const { spec, report, signal } = target;
+  await target.host();
+  const start = performance.now();
   const [old, tree] = await Promise.all([listTree(target, stampFile(spec)), readTree(rootsOf(spec), signal)]);
   const hasPillar = Object.keys(pillar).length > 0;
   if (hasPillar) tree.files.set(ETCD_PILLAR, privateFile(dumpSaltYaml(pillar)));
   const config = { ...rootsConfig(spec), ...(hasPillar && etcdPillarConfig(spec)) };
   tree.files.set(TREE_CONFIG, privateFile(dumpSaltYaml(config)));
   const changes = await sendTree(target, tree, old);
+  const { sent, removed, unchanged } = changes;
+  const ms = Math.round(performance.now() - start);
+  const message = `Files: ${sent} sent, ${removed} removed, ${unchanged} unchanged, in ${ms} ms.`;
+  report({ type: "log", level: "info", machine: spec.name, message });
   const digest = modulesDigest([...tree.files].map(([path, { hash }]) => [path, hash]));
   // A highstate syncs from its top file's environments alone, and so may have dropped the modules of another.
   const oneEnvironment = Object.keys(spec.settings.file_roots ?? {}).length === 1;

@@ -27,6 +27,7 @@ export class Session {
   readonly #stdout = new MarkReader();
   readonly #stderr = new MarkReader();
   #over = false;
+  #endWrite = (): void => {};
 
   private constructor(connection: Connection, channel: ClientChannel, launch: Launch, tag: string) {
     [this.#connection, this.#channel, this.#launch, this.#tag] = [connection, channel, launch, tag];
@@ -43,6 +44,7 @@ export class Session {
       .catch(() => undefined)
       .finally(() => {
         this.#over = true;
+        this.#endWrite();
         this.#stdout.flush();
         this.#stderr.flush();
       });
@@ -214,9 +216,12 @@ export class Session {
     }
   }
 
-  /** Resolves once the server has room for the data. ssh2 never calls back if the channel closes first. */
+  /** Resolves once the server has room for the data, or the channel has closed: ssh2 never calls back then. */
   #write(data: string | Buffer): Promise<unknown> {
-    return new Promise((resolve) => this.#channel.write(data, resolve));
+    return new Promise((resolve) => {
+      this.#endWrite = () => resolve(undefined);
+      this.#channel.write(data, resolve);
+    });
   }
 }
 

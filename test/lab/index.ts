@@ -17,6 +17,8 @@ export { CHECKOUT };
 
 export const CLI = join(CHECKOUT, "dist/cli.js");
 
+export type LabHost = Awaited<ReturnType<typeof startBareHost>>;
+
 const hosts: ReturnType<typeof startBareHost>[] = [];
 const folders: string[] = [];
 

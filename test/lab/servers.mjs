@@ -22,6 +22,7 @@ const SERVERS = {
   },
   moto: { probe: "moto_server --help", conda: ["moto_server"] },
   actionlint: { probe: "actionlint --version", conda: ["actionlint"] },
+  script: { probe: "script --version", debian: ["bsdutils"] },
   salt: { probe: "command -v salt-master && command -v salt-minion" },
 };
 

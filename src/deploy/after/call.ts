@@ -4,8 +4,9 @@ import { isMasterless } from "../intent.js";
 import type { SaltHost } from "./context.js";
 import type { TreeChanges } from "./host-tree.js";
 import { syncOnHost } from "./modules.js";
+import { callAwaitingModule } from "./new-module.js";
 import { rootsOf } from "./roots.js";
-import { demandSuccess, saltCall } from "./salt-call.js";
+import { demandSuccess } from "./salt-call.js";
 import { FUNCTION_NAME, wordsAsTyped } from "./salt-words.js";
 import { show } from "./shell.js";
 import { sendRoots } from "./sync.js";
@@ -42,7 +43,7 @@ export async function callOnHost(
   }
   const sync = await bringUpToDate(target);
   const request = { fun, subject: `the call of ${fun}`, words: ["--", fun, ...wordsAsTyped(args)] };
-  const answer = await saltCall(target, request);
+  const answer = await callAwaitingModule(target, request);
   show(target, answer.log);
   demandSuccess(request, answer);
   return { value: maskDeep(answer.value), sync };

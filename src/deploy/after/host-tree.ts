@@ -5,6 +5,7 @@ import { SalternError } from "../../common/errors.js";
 import { tailOf } from "../../common/lines.js";
 import type { Upload } from "../../ssh/host.js";
 import { sh } from "../../ssh/quote.js";
+import { layoutOf, rootsFiles } from "../layout.js";
 import type { SaltHost } from "./context.js";
 import { privateFile, type Tree, type TreeFile } from "./local-tree.js";
 import { treesDir } from "./roots.js";
@@ -40,7 +41,7 @@ fi
 [ -z "$name" ] || { cd "$name" && find . -type f -exec "$@" {} +; }`;
 
 function configLink({ spec }: SaltHost): string {
-  return posix.join(spec.settings.minion_config_dir, "minion.d", "saltern-roots.conf");
+  return rootsFiles(layoutOf(spec))[1];
 }
 
 /** A line of sha256sum starts with a backslash if the name in it has escapes. */

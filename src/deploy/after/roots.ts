@@ -4,6 +4,7 @@ import { pathSegment } from "../../common/files.js";
 import type { MachineSpec } from "../../config/config.js";
 import { sh } from "../../ssh/quote.js";
 import { isMasterless } from "../intent.js";
+import { layoutOf, rootsFiles } from "../layout.js";
 import { localPathOf } from "./local-path.js";
 
 export const ROOT_SETTINGS = ["file_roots", "pillar_roots"] as const;
@@ -20,8 +21,8 @@ export interface Root {
 }
 
 /** Root's own folder on the host. It holds the trees, and the link `current` to the one in use. */
-export function treesDir({ settings }: MachineSpec): string {
-  return posix.join(settings.minion_config_dir, "saltern");
+export function treesDir(spec: MachineSpec): string {
+  return rootsFiles(layoutOf(spec))[0];
 }
 
 /** The folders that this machine is sent. */

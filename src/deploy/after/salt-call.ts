@@ -53,7 +53,7 @@ function splitOutput(stdout: string): { answer: unknown; printed: string } {
 function notAvailable({ spec }: SaltHost, words: string): SalternError {
   const fix = isMasterless(spec)
     ? "Check the name. A custom module belongs in _modules, in a folder of file_roots."
-    : "Check the name. A custom module belongs in _modules on the master, which may take 20 s to list a new file.";
+    : "Check the name. A custom module belongs in _modules on the master.";
   return new SalternError("function-not-available", mask(words).trim(), { fix });
 }
 

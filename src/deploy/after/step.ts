@@ -5,9 +5,10 @@ import { MASK, registerSecret } from "../../common/secrets.js";
 import { seconds, sleep } from "../../common/wait.js";
 import { typedKeys } from "../../config/scalars.js";
 import type { SaltHost } from "./context.js";
+import { callAwaitingModule } from "./new-module.js";
 import type { Step } from "./plan.js";
 import { asText, describeAnswer } from "./salt-answer.js";
-import { demandSuccess, saltCall, saltFailed } from "./salt-call.js";
+import { demandSuccess, saltFailed } from "./salt-call.js";
 import { wordsOfValues } from "./salt-words.js";
 import { runScript } from "./script.js";
 import { type CommandOptions, commandFailed, runShell, sentence, show, userCommand } from "./shell.js";
@@ -76,7 +77,7 @@ async function runFunction({ target, step, values, options, report }: Attempt): 
   // A minion reports each call to its master, which would keep the answer among its jobs.
   const flags = secret ? ["--no-return-event"] : [];
   const words = [...flags, "--", fun, ...wordsOfValues(fillIn(args, values), fillIn(kwargs, values))];
-  const answer = await saltCall(target, { ...options, fun, words });
+  const answer = await callAwaitingModule(target, { ...options, fun, words });
   const value = answer.value === null ? "" : asText(answer.value);
   if (secret && answer.retcode === 0) registerSecret(value);
   show(target, secret ? answer.log : `${answer.log}\n${describeAnswer(answer.value)}`);

@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { createHash } from "node:crypto";
 import { createSocket } from "node:dgram";
 import { isMapping, type Mapping } from "../../common/data.js";
 import { messageOf } from "../../common/errors.js";
@@ -51,6 +52,19 @@ async function runMerged(named: Mapping): Promise<Outcome> {
 async function runApart(named: Mapping): Promise<Outcome> {
   const ran = await runShell(named.cmd, named);
   return { value: ran, retcode: ran.retcode };
+}
+
+async function hashFile({ minion, named }: Call): Promise<Mapping | ""> {
+  const path = String(named.path).replace(/^salt:\/\//, "");
+  if (path === named.path) throw new Error(cannot("hash a file that is not under salt://"));
+  const content = (await minion.files(path))[path];
+  if (content === undefined) return "";
+  return { hsum: createHash("sha256").update(content, "base64").digest("hex"), hash_type: "sha256" };
+}
+
+async function listFiles({ minion, named }: Call): Promise<string[]> {
+  const paths = Object.keys(await minion.files("."));
+  return paths.filter((path) => path.startsWith(String(named.prefix ?? ""))).sort();
 }
 
 /** With no `bcast` the packet stays on loopback, where Salt would broadcast it: a sandbox wakes no real machine. */
@@ -112,6 +126,8 @@ const FUNCTIONS: Map<string, SaltFunction> = new Map([
   ...dataFunctions("pillar", (minion) => minion.pillar()),
   ["cmd.run", command(runMerged)],
   ["cmd.run_all", command(runApart)],
+  ["cp.hash_file", gives(["path!"], hashFile)],
+  ["cp.list_master", gives(["prefix"], listFiles)],
   ["network.wol", gives(["mac!", "bcast", "destport"], wake)],
   ["system.reboot", gives([], reboot)],
   // The stand-in holds neither pillar nor modules between calls, so both are always fresh.

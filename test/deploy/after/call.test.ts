@@ -33,6 +33,9 @@ describeWith("root")("saltern call", () => {
     rmSync(join(dir, file));
     const gone = await saltern("call", "web1", "mine.old");
     expect([gone.code, gone.stderr]).toEqual([1, expect.stringContaining("'mine.old' is not available")]);
+
+    await must("-d", "web1");
+    expect(await host.must("find /etc/salt -name 'saltern*'")).toBe("");
   });
 
   test("a host is excluded by its short or its full name, and the rest run", { timeout: SLOW }, async () => {

@@ -88,15 +88,12 @@ describeWith("root")("steps that use Salt", () => {
   });
 
   test("with a master, modules come through it before the actions and steps", { timeout: SLOW }, async () => {
-    const [host, master] = await Promise.all([
-      startHost(),
-      startMaster({ interface: BRIDGE_ADDRESS, config: { fileserver_list_cache_time: 0 } }),
-    ]);
+    const [host, master] = await Promise.all([startHost(), startMaster({ interface: BRIDGE_ADDRESS })]);
     const module = (tag) => ({
       "_modules/mine.py": `def note(word):\n    print(word, file=open("/ran", "a"), flush=True)\n    return "${tag}"\n`,
     });
     writeTree(master.fileRoot, module("old"));
-    const { must } = await project({
+    const { must, saltern } = await project({
       ssh_host: host.address,
       minion: master.minion,
       master_access: master.access,
@@ -111,5 +108,12 @@ describeWith("root")("steps that use Salt", () => {
     expect(await host.read("/ran")).toBe("action\ninline\nstep\n");
     writeTree(master.fileRoot, module("newer"));
     expect((await must("call", "web1", "mine.note", "call")).result).toEqual({ web1: "newer" });
+    // A real master has just listed its files, and will not look again for 20 s.
+    writeTree(master.fileRoot, { "_modules/added.py": "def one():\n    return 1\n" });
+    expect((await must("call", "web1", "added.one")).result).toEqual({ web1: 1 });
+    for (const fun of ["added.two", "absent.one"]) {
+      const { code, stderr } = await saltern("call", "web1", fun);
+      expect([code, stderr]).toEqual([1, expect.stringContaining(`'${fun}' is not available`)]);
+    }
   });
 });

@@ -68,7 +68,7 @@ function processTable(marker: string): (ProcessEntry & { marked: boolean })[] {
 }
 
 /** Those that carry the marker, and those that cleared their environment but are a child or in a group of one. */
-function processesOf(root: string): number[] {
+export function processesOf(root: string): number[] {
   const table = processTable(`${OWNER_VARIABLE}=${root}`);
   const ownGroup = table.find(({ pid }) => pid === process.pid)?.group;
   const found = new Set<ProcessEntry>(table.filter(({ marked }) => marked));

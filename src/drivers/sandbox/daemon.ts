@@ -6,7 +6,7 @@ import { readIfPresent } from "../../common/files.js";
 import { tailOf } from "../../common/lines.js";
 import { waitFor } from "../../common/wait.js";
 import { Channel } from "../../sandbox/channel.js";
-import { runsProgram } from "../../sandbox/processes.js";
+import { processesOf, runsProgram } from "../../sandbox/processes.js";
 
 export interface Daemon {
   /** Such as `salt-master`, in the root's `bin`. */
@@ -43,12 +43,19 @@ export async function startDaemon(daemon: Daemon, signal: AbortSignal): Promise<
       signal,
       timeout: START_TIMEOUT_MS,
     });
-    await waitFor(`${name} to start`, () => isRunning(daemon), deadline);
+    const isUp = async (): Promise<boolean> => {
+      if (await isRunning(daemon)) return true;
+      // Real Salt exits 0 once it has forked, whatever happens next.
+      if (processesOf(root).length === 0) throw new Error("it ended at once.");
+      return false;
+    };
+    await waitFor(`${name} to start`, isUp, deadline);
   } catch (cause) {
     signal.throwIfAborted();
     const log = await readIfPresent(join(root, "var", "log", "salt", name.replace("salt-", "")));
     throw new SalternError("sandbox-daemon-failed", `The sandbox's ${name} did not start: ${messageOf(cause).trim()}`, {
       output: tailOf(log ?? ""),
+      fix: `Check its configuration in ${configDir}. The sandbox's own master takes its settings from \`master_config\`.`,
       cause,
     });
   }

@@ -78,7 +78,7 @@ export class SandboxDriver implements Driver<SandboxSettings> {
       master_access: master_access === "none" ? "none" : master,
       sudo: false,
       tmp_dir: join(root, "tmp", ".saltcloud"),
-      ...(make_master && { master: masterSettings(root, await this.#hosts.masterPorts(spec.name, signal)) }),
+      ...(make_master && { master: await this.#newMaster(spec, signal) }),
       ...(spec.layerOf("keysize") === undefined && { keysize: 2048 }),
       ...(spec.layerOf("script") === undefined && { script: this.#script }),
     };
@@ -172,6 +172,12 @@ export class SandboxDriver implements Driver<SandboxSettings> {
     if (!settings.deploy || settings.minion.file_client === "local") return {};
     const { ret_port, publish_port } = await this.#useMaster(signal);
     return { master: LOOPBACK, master_port: ret_port, publish_port };
+  }
+
+  async #newMaster({ name, settings }: Spec, signal: AbortSignal): Promise<Mapping> {
+    const own = masterSettings(this.#hosts.rootOf(name), await this.#hosts.masterPorts(name, signal));
+    if (!settings.master.syndic_master) return own;
+    return { ...own, syndic_master: LOOPBACK, syndic_master_port: (await this.#useMaster(signal)).ret_port };
   }
 
   #power(...steps: ("off" | "on")[]): Action {

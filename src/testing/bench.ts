@@ -1,4 +1,5 @@
 import { generateKeyPairSync, randomBytes } from "node:crypto";
+import { setMaxListeners } from "node:events";
 import { type Mapping, mergeDeep } from "../common/data.js";
 import type { RunEvent } from "../common/events.js";
 import type { MachineSpec, ProviderSpec, Sourced } from "../config/config.js";
@@ -58,6 +59,7 @@ export class DriverBench {
   private constructor(options: BenchOptions) {
     const { name } = options.definition;
     this.#options = options;
+    setMaxListeners(0, this.signal);
     this.#provider = { alias: "bench", driver: name, driverSource: name, ...this.#sourced(options.settings) };
   }
 

@@ -1,5 +1,6 @@
 import * as z from "zod";
-import { flag, localPath, secret, text, texts } from "../../config/kinds.js";
+import type { MachineSpec, ProviderSpec } from "../../config/config.js";
+import { duration, flag, localPath, secret, text, texts } from "../../config/kinds.js";
 
 const splitAtCommas = (names: string[]): string[] =>
   names
@@ -10,6 +11,8 @@ const splitAtCommas = (names: string[]): string[] =>
 export const digitalOceanSettings = z.object({
   personal_access_token: secret("The API token."),
   api_root: text("The API's address.").default("https://api.digitalocean.com/v2"),
+  api_timeout: duration("How long one call to DigitalOcean is retried while it is failing.").default(120),
+  consistency_timeout: duration("How long DigitalOcean may take to show what it has just made.").default(60),
   ssh_key_file: localPath("The private key to log in with.").optional(),
   ssh_key_names: texts("Keys of the account to let in, as a list or separated by commas.")
     .overwrite(splitAtCommas)
@@ -20,7 +23,7 @@ export const digitalOceanSettings = z.object({
   location: text("The region's slug or full name.").optional(),
   tags: texts("Tags for the droplet.").default([]),
   vpc_uuid: text("The VPC to join. Default: the region's.").optional(),
-  private_networking: flag("Give the droplet a private address.").optional(),
+  private_networking: flag("Accepted. Every droplet has a private address in its VPC.").optional(),
   ipv6: flag("Give the droplet an IPv6 address.").optional(),
   backups_enabled: flag("Turn on backups.").optional(),
   monitoring: flag("Install the metrics agent.").optional(),
@@ -28,7 +31,10 @@ export const digitalOceanSettings = z.object({
   create_dns_record: flag("Add A and AAAA records for the public addresses.").default(false),
   dns_domain: text("The domain of those records. Default: the last two labels of the name.").optional(),
   dns_hostname: text("Their host name. Default: the rest of the name.").optional(),
-  delete_dns_record: flag("On destroy, remove the DNS records that point to the droplet.").optional(),
+  delete_dns_record: flag("On destroy, remove the DNS records that point to the droplet.").default(true),
 });
 
 export type DigitalOceanSettings = z.output<typeof digitalOceanSettings>;
+export type DigitalOceanProvider = ProviderSpec<DigitalOceanSettings>;
+export type DropletSpec = MachineSpec<DigitalOceanSettings>;
+export type ProviderSettings = DigitalOceanProvider["settings"];

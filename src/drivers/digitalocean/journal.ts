@@ -1,0 +1,45 @@
+import type { Journal, Resource } from "../driver.js";
+import { isUnsure } from "./failure.js";
+
+/** A `droplet-request` is a call whose outcome is not known; it gives way to the droplet. */
+export type Kind = "droplet-request" | "droplet" | "ssh-key" | "dns-record";
+
+export interface Entry extends Resource {
+  kind: Kind;
+}
+
+export function entries(journal: Journal, kind: Kind): Entry[] {
+  return journal.resources.filter((entry): entry is Entry => entry.kind === kind);
+}
+
+export function entryFor(journal: Journal, { kind, id }: Entry): Entry | undefined {
+  return entries(journal, kind).find((entry) => entry.id === id);
+}
+
+/** Stores the entry with the time, unless it is there. */
+export async function note(journal: Journal, entry: Entry): Promise<void> {
+  if (!entryFor(journal, entry)) await journal.add({ ...entry, data: { ...entry.data, at: new Date().toISOString() } });
+}
+
+export async function strike(journal: Journal, entry: Entry): Promise<void> {
+  const stored = entryFor(journal, entry);
+  if (stored) await journal.remove(stored);
+}
+
+/** Runs `make` with the entry already stored, and takes a new one out again if DigitalOcean plainly refused. */
+export async function noted<T>(journal: Journal, entry: Entry, make: () => Promise<T>): Promise<T> {
+  const known = entryFor(journal, entry);
+  await note(journal, entry);
+  try {
+    return await make();
+  } catch (error) {
+    if (!known && !isUnsure(error)) await strike(journal, entry);
+    throw error;
+  }
+}
+
+/** How much longer DigitalOcean may deny knowing what `entry` names. */
+export function lagLeft(entry: Entry | undefined, consistencyMs: number): number {
+  const age = Date.now() - Date.parse(entry?.data?.at ?? "");
+  return Number.isNaN(age) ? 0 : Math.min(Math.max(consistencyMs - age, 0), consistencyMs);
+}

@@ -1,0 +1,53 @@
+import type { Droplet, Network } from "digitalocean-js";
+import { isMapping, type Mapping } from "../../common/data.js";
+import type { Machine } from "../driver.js";
+import { labelsOf } from "./tags.js";
+
+const PHASES: Record<string, Machine["phase"]> = { active: "running", off: "stopped", archive: "gone" };
+
+function pythonLiteral(value: unknown): string {
+  if (typeof value === "string") {
+    const inner = JSON.stringify(value).slice(1, -1).replaceAll('\\"', '"');
+    return value.includes("'") && !value.includes('"') ? `"${inner}"` : `'${inner.replaceAll("'", "\\'")}'`;
+  }
+  if (Array.isArray(value)) return `[${value.map(pythonLiteral).join(", ")}]`;
+  if (!isMapping(value)) return { true: "True", false: "False", null: "None" }[`${value}`] ?? `${value}`;
+  const pairs = Object.entries(value).map((pair) => pair.map(pythonLiteral).join(": "));
+  return `{${pairs.join(", ")}}`;
+}
+
+/** salt-cloud shows most of DigitalOcean's things with each value as Python prints it. */
+export function asPythonText(thing: object): Mapping {
+  const shown = (value: unknown) => (value === null || typeof value === "string" ? value : pythonLiteral(value));
+  return Object.fromEntries(Object.entries(thing).map(([key, value]) => [key, shown(value)]));
+}
+
+/** IPv4 first. */
+export function addressesOf({ networks }: Droplet, type: "public" | "private"): string[] {
+  const all: Network[] = [...(networks?.v4 ?? []), ...(networks?.v6 ?? [])];
+  return all.filter((network) => network.type === type).map(({ ip_address }) => ip_address);
+}
+
+export function toMachine(droplet: Droplet, details = asPythonText(droplet)): Machine {
+  const { id, name, status } = droplet;
+  const [publicIps, privateIps] = [addressesOf(droplet, "public"), addressesOf(droplet, "private")];
+  return {
+    id: `${id}`,
+    name,
+    phase: PHASES[status] ?? "starting",
+    location: droplet.region?.slug,
+    publicIps,
+    privateIps,
+    labels: labelsOf(droplet.tags),
+    summary: {
+      id,
+      image: droplet.image?.name ?? "",
+      name,
+      private_ips: privateIps,
+      public_ips: publicIps,
+      size: droplet.size_slug,
+      state: status,
+    },
+    details,
+  };
+}

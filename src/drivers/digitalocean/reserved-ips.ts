@@ -1,0 +1,79 @@
+import { isIPv4 } from "node:net";
+import type { Action, FloatingIP } from "digitalocean-js";
+import type { Mapping } from "../../common/data.js";
+import { waitFor } from "../../common/wait.js";
+import { badArgument, required, wholeNumber } from "../cloud/arguments.js";
+import type { Arguments, DriverFunction } from "../driver.js";
+import type { Account } from "./account.js";
+import { perform } from "./actions.js";
+import { orAbsent } from "./failure.js";
+
+type ReservedIp = FloatingIP & { locked?: boolean };
+
+/** DigitalOcean renamed floating IPs. Each set of functions takes and gives its own word; both use today's API. */
+export function reservedIpFunctions(
+  account: Account,
+  word: "reserved_ip" | "floating_ip",
+): Record<string, DriverFunction> {
+  function pathOf(args: Arguments): string {
+    const address = required(args, word)[word];
+    if (!isIPv4(address)) throw badArgument(`${word} must be an IPv4 address, not "${address}".`);
+    return `/reserved_ips/${address}`;
+  }
+
+  const list = (signal: AbortSignal) =>
+    account.call({ signal, pages: "reserved_ips" }, ({ other }) =>
+      other<ReservedIp[]>("GET", "/reserved_ips", "reserved_ips"),
+    );
+  const show = (path: string, signal: AbortSignal, lagMs = 0) =>
+    account.call(account.lagging(signal, lagMs), ({ other }) => other<ReservedIp>("GET", path, "reserved_ip"));
+
+  async function act(args: Arguments, body: Mapping & { type: string }, signal: AbortSignal): Promise<Mapping> {
+    const [path, subject] = [`${pathOf(args)}/actions`, `${body.type} ${args[word]}`];
+    const errand = { path, type: body.type, subject };
+    return {
+      action: await perform(
+        account,
+        { ...errand, send: ({ other }) => other<Action>("POST", path, "action", body) },
+        signal,
+      ),
+    };
+  }
+
+  async function create(args: Arguments, signal: AbortSignal): Promise<Mapping> {
+    const [droplet_id, region] = [wholeNumber(args, "droplet_id"), args.region];
+    if (droplet_id === undefined && !region) throw badArgument("This needs droplet_id=ID or region=SLUG.");
+    const body = droplet_id === undefined ? { region } : { droplet_id };
+    const fits = (one: ReservedIp) =>
+      droplet_id === undefined ? one.region.slug === region && !one.droplet : one.droplet?.id === droplet_id;
+    const before = new Set((await list(signal)).map(({ ip }) => ip));
+    const { ip } = await account.makeOnce({
+      signal,
+      make: () =>
+        account.call({ signal }, ({ other }) => other<ReservedIp>("POST", "/reserved_ips", "reserved_ip", body)),
+      find: async () => (await list(signal)).find((one) => !before.has(one.ip) && fits(one)),
+    });
+    const ready = async () => {
+      const now = await show(`/reserved_ips/${ip}`, signal, account.consistencyMs);
+      return !now.locked && (droplet_id === undefined || fits(now)) && now;
+    };
+    return { [word]: await waitFor(`${ip}, which is reserved, to be ready`, ready, account.waiting(signal)) };
+  }
+
+  return {
+    [`list_${word}s`]: async (_args, signal) => Object.fromEntries((await list(signal)).map((one) => [one.ip, one])),
+    [`show_${word}`]: async (args, signal) => ({ [word]: await show(pathOf(args), signal) }),
+    [`create_${word}`]: create,
+    async [`delete_${word}`](args: Arguments, signal: AbortSignal) {
+      // Looked for first, so that "not found" afterwards can only mean that a lost attempt worked.
+      await show(pathOf(args), signal);
+      await account.call({ signal }, ({ other }) => other("DELETE", pathOf(args))).catch(orAbsent);
+      return true;
+    },
+    async [`assign_${word}`](args: Arguments, signal: AbortSignal) {
+      required(args, word, "droplet_id");
+      return act(args, { type: "assign", droplet_id: wholeNumber(args, "droplet_id") }, signal);
+    },
+    [`unassign_${word}`]: (args, signal) => act(args, { type: "unassign" }, signal),
+  };
+}

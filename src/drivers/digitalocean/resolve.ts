@@ -1,0 +1,76 @@
+import type { Image, Region, Size } from "digitalocean-js";
+import type { Problem } from "../../common/problem.js";
+import type { Account } from "./account.js";
+import { allImages, allKeys, allRegions, allSizes } from "./catalog.js";
+import { orAbsent } from "./failure.js";
+import { keyNames } from "./login.js";
+import type { DropletSpec } from "./settings.js";
+
+/** What the settings' names stand for. What could not be found is absent, and is in `problems`. */
+export interface Resolved {
+  image?: Image;
+  size?: Size;
+  region?: Region;
+  keyIds: number[];
+  problems: Problem[];
+}
+
+/** A slug or an id is asked for directly, since the list of images runs to many pages. */
+async function imagesCalled(account: Account, name: string, signal: AbortSignal): Promise<Image[]> {
+  const ask = () => account.call({ signal }, ({ images }) => images.getExistingImageBySlug(name)).catch(orAbsent);
+  const image = /^\w[\w.-]*$/.test(name) && (await account.answers.answer(["image", name], signal, ask));
+  return image ? [image] : (await allImages(account, signal)).filter((one) => one.name === name);
+}
+
+async function keysCalled(account: Account, name: string, signal: AbortSignal) {
+  return (await allKeys(account, signal)).filter((key) => [key.name, `${key.id}`, key.fingerprint].includes(name));
+}
+
+export async function resolve(account: Account, spec: DropletSpec, signal: AbortSignal): Promise<Resolved> {
+  const problems: Problem[] = [];
+  const { alias } = spec.provider;
+
+  async function theOne<T extends object>(
+    [setting, what, listing]: [string, string, string],
+    name: string | undefined,
+    find: (name: string) => Promise<T[]>,
+  ): Promise<T | undefined> {
+    const [at, see] = [spec.positionOf(setting), `saltern ${listing} ${alias} shows the choices.`];
+    const found = name ? await find(name) : [];
+    if (found.length === 1) return found[0];
+    if (!name) {
+      const message = `${spec.name} has no ${setting}, which DigitalOcean needs.`;
+      problems.push({ code: "missing-setting", at: spec.positionOf("provider"), message, fix: `Set it: ${see}` });
+    } else if (found.length === 0) {
+      problems.push({
+        code: `unknown-${what.toLowerCase().replace(" ", "-")}`,
+        at,
+        message: `DigitalOcean has no ${what} "${name}".`,
+        fix: see,
+      });
+    } else {
+      const ids = found.map((one) => "id" in one && one.id).join(", ");
+      const message = `DigitalOcean has more than one ${what} "${name}".`;
+      problems.push({ code: "ambiguous-name", at, message, fix: `Give one of their ids: ${ids}.` });
+    }
+    return undefined;
+  }
+
+  const { settings } = spec;
+  const image = await theOne(["image", "image", "--list-images"], settings.image, (name) =>
+    imagesCalled(account, name, signal),
+  );
+  const size = await theOne(["size", "size", "--list-sizes"], settings.size, async (name) =>
+    (await allSizes(account, signal)).filter(({ slug }) => slug === name.toLowerCase()),
+  );
+  const region = await theOne(["location", "region", "--list-locations"], settings.location, async (name) =>
+    (await allRegions(account, signal)).filter((one) => one.slug === name.toLowerCase() || one.name === name),
+  );
+  const keyIds = new Set<number>();
+  for (const name of keyNames(spec)) {
+    const setting = name === settings.ssh_key_name ? "ssh_key_name" : "ssh_key_names";
+    const key = await theOne([setting, "SSH key", "-f list_keypairs"], name, () => keysCalled(account, name, signal));
+    if (key?.id) keyIds.add(key.id);
+  }
+  return { image, size, region, keyIds: [...keyIds], problems };
+}

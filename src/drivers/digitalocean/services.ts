@@ -1,0 +1,66 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+import { instance } from "digitalocean-js/src/lib/axios-instance.js";
+import { ActionService } from "digitalocean-js/src/lib/services/actions/actions.service.js";
+import { DomainService } from "digitalocean-js/src/lib/services/domain/domain.service.js";
+import { DomainRecordService } from "digitalocean-js/src/lib/services/domain/domain-record.service.js";
+import { DropletService } from "digitalocean-js/src/lib/services/droplet/droplet.service.js";
+import { DropletActionService } from "digitalocean-js/src/lib/services/droplet/droplet-actions.service.js";
+import { ImageService } from "digitalocean-js/src/lib/services/image/image.service.js";
+import { RegionService } from "digitalocean-js/src/lib/services/region/region.service.js";
+import { SizeService } from "digitalocean-js/src/lib/services/size/size.service.js";
+import { SshService } from "digitalocean-js/src/lib/services/ssh/ssh.service.js";
+import type { Mapping } from "../../common/data.js";
+import { badArgument } from "../cloud/arguments.js";
+import { strangeReply } from "./failure.js";
+import type { Request } from "./transport.js";
+
+// digitalocean-js sends every account's requests through one axios instance, with the last token that it was given.
+// So it is given no token, and each request goes to the transport of the call that made it.
+const sender = new AsyncLocalStorage<(request: Request) => Promise<Mapping>>();
+
+instance.defaults.adapter = async (config) => {
+  const send = sender.getStore();
+  if (!send) throw new Error("A digitalocean-js service was called outside withServices.");
+  const { method = "get", url: path = "", params: query, data: body } = config;
+  const data = await send({ method: method.toUpperCase(), path, query, body });
+  return { data, status: 200, statusText: "OK", headers: {}, config };
+};
+
+const services = {
+  actions: new ActionService(),
+  domains: new DomainService(),
+  records: new DomainRecordService(),
+  droplets: new DropletService(),
+  power: new DropletActionService(),
+  images: new ImageService(),
+  regions: new RegionService(),
+  sizes: new SizeService(),
+  keys: new SshService(),
+  /** For the calls that digitalocean-js lacks. Gives the reply's `key`, or all of it. */
+  async other<T>(method: string, url: string, key?: string, body?: Mapping): Promise<T> {
+    const { data } = await instance.request({ method, url, data: body });
+    return key ? data[key] : data;
+  },
+};
+
+export type Services = typeof services;
+
+export async function withServices<T>(
+  send: (request: Request) => Promise<Mapping>,
+  use: (services: Services) => Promise<T>,
+): Promise<T> {
+  let what = "";
+  const noting = (request: Request): Promise<Mapping> => {
+    what = `${request.method} ${request.path}`;
+    return send(request);
+  };
+  const result = await sender.run(noting, use, services);
+  if (result === undefined || result === null) throw strangeReply(what);
+  return result;
+}
+
+/** A user's text as one part of a path. The services do not escape it. */
+export function segment(text: string): string {
+  if (/^\.*$/.test(text)) throw badArgument(`"${text}" is not a name that DigitalOcean could know.`);
+  return encodeURIComponent(text).replaceAll("%3A", ":");
+}

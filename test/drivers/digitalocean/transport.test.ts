@@ -1,0 +1,118 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { inspect } from "node:util";
+import { expect, onTestFinished, test } from "vitest";
+import { MemoryJournal } from "../../../src/testing.js";
+import { startDigitalOcean } from "../../lab/digitalocean.js";
+import { freePort } from "../../lab/index.js";
+import { benchFor, ocean, publicKey } from "./bench.js";
+
+const numbered = (count: number, stem = "web") => Array.from({ length: count }, (_, n) => `${stem}${n}`);
+const listed = async (bench) => (await bench.live()).map(({ name }) => name);
+
+test("450 droplets are all listed with every ninth request throttled, GPU droplets too", async () => {
+  const { fake, account, bench, names } = await ocean({ throttleEvery: 9 });
+  for (const name of numbered(448)) account.addDroplet(name);
+  account.addDroplet("web0");
+  account.addDroplet("gpu", { size: "gpu-h100x1-80gb" });
+  for (let round = 0; round < 7; round++) expect(await listed(bench)).toEqual(names());
+  expect(fake.requests.filter(({ status }) => status === 429)).toHaveLength(3);
+});
+
+test("a deletion between two pages hides no other droplet", async () => {
+  const { fake, account, bench, names } = await ocean();
+  for (const name of numbered(202)) account.addDroplet(name);
+  const remove = fake.onRequest(({ query }) => void (query.page === "2" && remove() && account.droplets.shift()));
+  expect(await listed(bench)).toEqual(expect.arrayContaining(names()));
+  expect(names()).toHaveLength(201);
+});
+
+test("accounts that work side by side never cross", async () => {
+  const [one, two] = [await startDigitalOcean({ throttleEvery: 7 }), await startDigitalOcean()];
+  const accounts = [one.account, one.addAccount(), two.account];
+  const benches = await Promise.all(accounts.map((account) => benchFor(account)));
+  const work = benches.flatMap((bench, n) =>
+    numbered(6, `a${n}-`).map(async (name, index) => {
+      const request = await bench.request(name);
+      await bench.create(request);
+      if (index > 1) await bench.undo(request);
+    }),
+  );
+  await Promise.all(work);
+  expect(accounts.map(({ droplets }) => droplets.map(({ name }) => name).sort())).toEqual(
+    [0, 1, 2].map((n) => numbered(2, `a${n}-`)),
+  );
+  expect([...one.requests, ...two.requests].filter(({ status }) => status === 401)).toEqual([]);
+  expect(new Set(benches.map(({ driver }) => driver.account)).size).toBe(3);
+});
+
+test("100 machines share each question and each poll", async () => {
+  const { fake, account, bench } = await ocean({}, { ssh_key_name: "deploy", wait_for_ip_interval: 1 });
+  account.addKey("deploy", publicKey("deploy"));
+  const requests = await Promise.all(numbered(100).map((name) => bench.request(name)));
+  await Promise.all(requests.map(({ spec }) => bench.driver.check(spec, bench.signal)));
+  const machines = await Promise.all(requests.map((request) => bench.create(request)));
+  const asked = ["GET /images/*", "GET /sizes", "GET /regions", "GET /account/keys", "POST /droplets"];
+  expect(asked.map(fake.count)).toEqual([1, 1, 1, 1, 100]);
+  await Promise.all(machines.map((machine) => bench.driver.actions.stop(machine, {}, bench.signal)));
+  await Promise.all(requests.map((request) => bench.undo(request)));
+  const polls = ["GET /droplets", "GET /droplets/*", "GET /actions", "GET /actions/*"].map(fake.count);
+  // One look at each machine for each of the five waits would be 500.
+  expect(polls.reduce((sum, count) => sum + count)).toBeLessThan(150);
+  expect(account.droplets).toEqual([]);
+});
+
+test.each([
+  ["minute", { speed: 150, perMinute: 20 }],
+  ["hour", { speed: 9000, perHour: 20 }],
+])("the limit per %s is waited out, not knocked against", async (_window, rateLimits) => {
+  const { fake, make, names } = await ocean({ rateLimits }, { deploy: false, wait_for_ip_interval: 2 });
+  await Promise.all(numbered(50).map((name) => make(name)));
+  expect(names().sort()).toEqual(numbered(50).sort());
+  const refused = fake.requests.filter(({ status }) => status === 429).length;
+  expect(refused).toBeGreaterThan(0);
+  expect(refused).toBeLessThan(fake.requests.length - refused);
+});
+
+test("a long wait for the rate limit is announced, and can be interrupted", async () => {
+  const { fake, bench } = await ocean();
+  fake.fail("GET /sizes", { status: 429, headers: { "retry-after": "29" } });
+  const interrupt = new AbortController();
+  const asking = bench.driver.catalog("sizes", interrupt.signal);
+  await expect.poll(() => bench.events.at(-1)?.message).toBe("DigitalOcean's rate limit is reached. Waiting 29 s.");
+  interrupt.abort(new Error("interrupted"));
+  await expect(asking).rejects.toThrow("interrupted");
+});
+
+test("a bad token is not retried, and no token shows in an error or a log", async () => {
+  const { fake, account, bench } = await ocean({}, { api_timeout: 1 });
+  const closed = await benchFor(account, { api_root: `http://127.0.0.1:${await freePort()}/v2`, api_timeout: 0.2 });
+  const revoked = await benchFor(account, { personal_access_token: `${account.token}0` });
+  const errors = [await revoked.driver.catalog("sizes", bench.signal).catch((error) => error)];
+  expect(fake.requests).toHaveLength(1);
+  fake.fail("GET /sizes", { status: 500, message: `Bearer ${account.token} broke it` }, Infinity);
+  for (const { driver } of [bench, closed]) errors.push(await driver.catalog("sizes", bench.signal).catch((e) => e));
+  expect(errors.map(({ code }) => code)).toEqual(["bad-credentials", "cloud-refused", "cloud-unreachable"]);
+  const shown = [errors, bench.events, closed.events, revoked.events];
+  expect(inspect(shown, { depth: 20, showHidden: true }) + JSON.stringify(shown)).not.toContain(account.token);
+});
+
+test.each([200, 404])("a web page with status %i is not taken for an answer", async (status) => {
+  const server = createServer((_request, reply) => reply.writeHead(status).end("<html>")).listen(0, "127.0.0.1");
+  onTestFinished(() => void server.close());
+  await once(server, "listening");
+  const { account, make } = await ocean();
+  const machine = await make("web");
+  const { driver, signal } = await benchFor(account, { api_root: `http://127.0.0.1:${server.address().port}` });
+  const fault = { fix: expect.stringContaining("api_root") };
+  await expect(driver.list([], signal)).rejects.toMatchObject(fault);
+  const destroying = driver.destroy({ machine, rollback: true, journal: new MemoryJournal(), signal });
+  await expect(destroying).rejects.toMatchObject(fault);
+});
+
+test.each([{ personal_access_token: "two words" }, { api_root: "api.example.com/v2" }])(
+  "%j is refused before any request",
+  async (settings) => {
+    await expect(ocean({}, settings)).rejects.toMatchObject({ problems: [{ code: "bad-setting" }] });
+  },
+);

@@ -69,6 +69,8 @@ const running = {
   "show-deploy-args": { about: "Add the deploy settings to the result, with secrets masked" },
   "etcd-profile": { ...guarded, takes: ["NAME"], about: "With etcd, the profile to connect with" },
   ttl: { ...guarded, takes: ["SECONDS"], kind: "count", about: "With etcd set, how long the key lives" },
+  recurse: { ...guarded, about: "With etcd get, rm or watch, take in the whole folder" },
+  count: { ...guarded, takes: ["N"], kind: "count", about: "With etcd watch, stop after N changes" },
 } as const;
 
 const output = {

@@ -51,6 +51,12 @@ export const VERBS: Record<string, Verb> = {
     takes: [...PLAN, "provider"],
     load: async () => (await machines()).reap,
   },
+  etcd: {
+    usage: "COMMAND [ARG...]",
+    about: "get, set, ls, rm or watch a key; show a pillar; import file state",
+    takes: ["etcd-profile", "ttl", "recurse", "count"],
+    load: async () => (await import("./etcd.js")).etcd,
+  },
   demo: {
     usage: "",
     about: "See it work on sandbox machines, with no account",

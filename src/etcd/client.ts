@@ -1,5 +1,4 @@
 import type {
-  IDeleteRangeResponse,
   IKeyValue,
   ILeaseGrantResponse,
   ILeaseKeepAliveResponse,
@@ -117,12 +116,6 @@ export class EtcdClient {
   /** A request whose reply was lost is sent again, so it may meet its own earlier write. */
   txn(subject: string, request: ITxnRequest, signal: AbortSignal): Promise<ITxnResponse> {
     return this.#kv(subject, "txn", request, signal);
-  }
-
-  /** Gives the number of keys removed. */
-  async remove(key: string, signal: AbortSignal, { folder = false } = {}): Promise<number> {
-    const request = folder ? rangeUnder(key) : { key: Buffer.from(key) };
-    return Number((await this.#kv<IDeleteRangeResponse>(`remove ${key}`, "deleteRange", request, signal)).deleted);
   }
 
   async grantLease(ttl: number, signal: AbortSignal): Promise<string> {

@@ -1,6 +1,16 @@
 import type { Mapping } from "../common/data.js";
 import { SalternError } from "../common/errors.js";
-import { type Entry, type EtcdClient, entriesOf, folderOf, getOp, putOp, unchangedSince } from "./client.js";
+import {
+  deleteOp,
+  type Entry,
+  type EtcdClient,
+  entriesOf,
+  folderOf,
+  getOp,
+  putOp,
+  rangeUnder,
+  unchangedSince,
+} from "./client.js";
 import { decodeValue, encodeValue } from "./values.js";
 
 /** Sorted entries, each with what is left of its key to be split into folders. */
@@ -72,4 +82,22 @@ export async function setValue(
     if (reply.succeeded) return changed;
     [before] = entriesOf(reply);
   }
+}
+
+/** Gives the number of keys removed. A folder goes only with `recurse`, and is never passed off as absent. */
+export async function removeKeys(
+  client: EtcdClient,
+  key: string,
+  recurse: boolean,
+  signal: AbortSignal,
+): Promise<number> {
+  const folder = rangeUnder(key);
+  const below = recurse ? { request_delete_range: folder } : { request_range: { ...folder, count_only: true } };
+  const { responses } = await client.txn(`remove ${key}`, { success: [deleteOp(key), below] }, signal);
+  const removed = responses.reduce((sum, reply) => sum + Number(reply.response_delete_range?.deleted ?? 0), 0);
+  const kept = Number(responses[1]?.response_range?.count ?? 0);
+  if (removed > 0 || kept === 0) return removed;
+  throw new SalternError("etcd-is-folder", `${client.where(key)} is a folder of ${kept} key(s). Nothing was removed.`, {
+    fix: "Pass --recurse to remove them all.",
+  });
 }

@@ -10,19 +10,23 @@ interface Source {
 
 const ENTRY = /^(?:(?!root=)(?<profile>\S+)(?:\s+|$))?(?:root=(?<root>(?:[^\s%]|%%|%\(minion_id\)s)*))?$/;
 
-function sourcesOf({ opts, positionOf }: Options): Source[] {
-  const entries: unknown[] = [opts.ext_pillar ?? []].flat();
+function sourcesOf(options: Options): Source[] {
+  const entries: unknown[] = [options.opts.ext_pillar ?? []].flat();
   return entries.flatMap((entry, index) => {
     if (!isMapping(entry) || !("etcd" in entry)) return [];
     const parts = typeof entry.etcd === "string" ? ENTRY.exec(entry.etcd.trim())?.groups : undefined;
     if (parts) return { profile: parts.profile, root: parts.root || "/" };
     throw new ConfigError({
       code: "bad-ext-pillar",
-      at: positionOf?.("ext_pillar", index),
+      at: options.positionOf?.("ext_pillar", index),
       message: `ext_pillar has an etcd entry that cannot be read: ${JSON.stringify(entry.etcd)}.`,
       fix: 'Write it as "PROFILE" or "PROFILE root=/path/%(minion_id)s".',
     });
   });
+}
+
+export function hasPillar(options: Options): boolean {
+  return sourcesOf(options).length > 0;
 }
 
 /** The machine's pillar from the etcd entries of `ext_pillar`, later ones laid over earlier ones. */

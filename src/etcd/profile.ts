@@ -86,6 +86,15 @@ export function profileNames(opts: Mapping): string[] {
   return Object.keys(opts).filter((name) => isProfile(opts[name]));
 }
 
+/** The profile to use when none is named. `undefined` stands for the keys at the top level. */
+export function defaultProfileName(opts: Mapping): string | undefined {
+  const names = profileNames(opts);
+  if (["etcd.host", "etcd.hosts", "etcd.port"].some((key) => key in opts)) return undefined;
+  if (names.length <= 1) return names[0];
+  const message = `There are several etcd profiles: ${names.join(", ")}.`;
+  throw new ConfigError({ code: "ambiguous-etcd-profile", message, fix: "Choose one with --etcd-profile." });
+}
+
 /** Salt would take an unknown profile for localhost, and so hide a misspelling. */
 function mappingOf(options: Options, name: string | undefined, namedBy?: string): Mapping {
   const found = name === undefined ? options.opts : options.opts[name];

@@ -17,6 +17,8 @@ export interface WatchOptions {
   recurse?: boolean;
   /** Start with the changes made at this revision. Default: from now on. */
   revision?: number;
+  /** Told the revision from which no change is missed. */
+  onStart?(revision: number): void;
   /** Ends the watch. */
   signal?: AbortSignal;
 }
@@ -49,6 +51,7 @@ export async function* watchKey(client: EtcdClient, path: string, options: Watch
   const subject = `watch ${path}`;
   try {
     let next = options.revision ?? Number((await client.txn(subject, {}, signal)).header.revision) + 1;
+    options.onStart?.(next);
     let lastQuiet = 0;
     for (;;) {
       const request = { ...range, start_revision: next };

@@ -25,7 +25,7 @@ function hostKeysIn(client: EtcdClient, folder: string): HostKeyMemory {
       await client.txn(`write ${keyOf(identity)}`, { success }, signal);
     },
     async remove(identity, signal) {
-      await client.remove(keyOf(identity), signal);
+      await client.txn(`remove ${keyOf(identity)}`, { success: [deleteOp(keyOf(identity))] }, signal);
     },
   };
 }

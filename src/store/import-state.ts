@@ -66,12 +66,13 @@ async function copyHostKeys(from: FileStore, to: Store, segment: string, signal:
   return true;
 }
 
-async function jobCopies(local: FileJobs, returner: Returner, signal: AbortSignal): Promise<Copy[]> {
-  const known = new Set(await returner.jids(signal));
+/** A job that is `known` is sent only if its run could not write it. */
+async function jobCopies(local: FileJobs, returner: Returner, known: string[], signal: AbortSignal): Promise<Copy[]> {
+  const isKnown = new Set(known);
   const minions = await returner.minions(signal);
   return local.jids().map((jid) => async () => {
     const { job, unsent } = local.read(jid) ?? {};
-    if (!job || (known.has(jid) && !unsent)) return false;
+    if (!job || (isKnown.has(jid) && !unsent)) return false;
     await returner.write(job, unsent ?? [], signal, (id) => (minions.get(id) ?? "") < jid);
     if (unsent) await local.save(job);
     return true;
@@ -107,6 +108,19 @@ export async function importState(
   const hostKeyCopies = from.hostKeys.segments().map((segment) => () => copyHostKeys(from, to, segment, signal));
   const records = await copyAll(recordCopies, skipped);
   const hostKeys = await copyAll(hostKeyCopies, skipped);
-  const jobs = await copyAll(returner ? await jobCopies(new FileJobs(stateDir), returner, signal) : [], skipped);
+  const copies = returner && (await jobCopies(new FileJobs(stateDir), returner, await returner.jids(signal), signal));
+  const jobs = await copyAll(copies ?? [], skipped);
   return { ok: skipped.length === 0, from: from.label, to: to.label, records, hostKeys, jobs, skipped };
+}
+
+/** Sends the returns that their runs could not write. Jobs that have expired from etcd stay gone. */
+export async function importReturns(
+  stateDir: string,
+  returner: Returner,
+  signal: AbortSignal,
+): Promise<Pick<ImportResult, "ok" | "jobs" | "skipped">> {
+  const local = new FileJobs(stateDir);
+  const skipped: string[] = [];
+  const jobs = await copyAll(await jobCopies(local, returner, local.jids(), signal), skipped);
+  return { ok: skipped.length === 0, jobs, skipped };
 }

@@ -27,6 +27,8 @@ export const machineRecord = z.looseObject({
   step: z.string(),
   machineId: z.string().optional(),
   location: z.string().optional(),
+  /** When its `ttl` runs out, in seconds since the epoch. */
+  expires: z.number().optional(),
   adopted: z.boolean().optional(),
   resources: z.array(resource),
   login: z
@@ -43,6 +45,8 @@ export const machineRecord = z.looseObject({
   fingerprints: z.array(z.string()),
   /** A key is being made by salt-api, so its fingerprint cannot be known yet. */
   keyRequested: z.boolean().optional(),
+  /** The masters that its key may be accepted on. */
+  masters: z.array(z.string()).optional(),
   /** Accepted public keys that we replaced, by master, until the new one is verified. */
   replacedKeys: z.record(z.string(), z.string()).optional(),
   /** The machine of its map that is its master. */
@@ -50,7 +54,9 @@ export const machineRecord = z.looseObject({
   /** The directory of uploads, while it may be on the host. */
   uploads: z.string().optional(),
   /** What the host had before the script ran, until the new minion is verified. */
-  previous: z.object({ backup: z.string(), running: z.boolean(), configured: z.boolean() }).optional(),
+  previous: z
+    .object({ backup: z.string(), running: z.boolean(), configured: z.boolean(), master: z.boolean().optional() })
+    .optional(),
   verified: z.string().optional(),
   /** The follow-ups that are done, each by a digest of its settings. */
   followUps: z.array(z.string()),

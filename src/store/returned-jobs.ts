@@ -32,7 +32,7 @@ export class ReturnedJobs implements Jobs {
     } catch (cause) {
       const fix =
         kept.status === "fulfilled"
-          ? `It is kept in ${this.#local.fileOf(job.jid)}; "saltern etcd import-state" sends it once etcd is back.`
+          ? `It is kept in ${this.#local.fileOf(job.jid)}; "saltern etcd import returns" sends it once etcd is back.`
           : `Nor could it be kept here. ${messageOf(kept.reason)}`;
       const message = `The return of job ${job.jid} was not written to etcd. ${messageOf(cause)}`;
       throw new SalternError("return-not-written", message, { fix, cause });

@@ -75,10 +75,11 @@ export async function startMaster({
     join(root, "srv/pillar"),
   ];
   for (const dir of [fileRoot, pillarRoot]) mkdirSync(dir, { recursive: true });
+  const startApi = () => startDaemon(masterDaemon(root, { host, port: apiPort }, "salt-api"), signal);
   const start = async () => {
     linkRoot(root);
     await startDaemon(masterDaemon(root, { host, port: ports.ret_port }), signal);
-    if (api) await startDaemon(masterDaemon(root, { host, port: apiPort }, "salt-api"), signal);
+    if (api) await startApi();
   };
   await start();
   const keys = (list: string) => readdirSync(join(pkiDir, list)).sort();
@@ -97,6 +98,7 @@ export async function startMaster({
     keys,
     acceptedKeys: () => keys("minions"),
     start,
+    startApi,
   };
 }
 

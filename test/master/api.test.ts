@@ -5,11 +5,14 @@ import { createServer } from "node:http";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
+import { parse } from "yaml";
 import { mask } from "../../src/common/secrets.js";
-import { BRIDGE_ADDRESS, freePort, succeed, tempDir, testWith } from "../lab/index.js";
+import { BRIDGE_ADDRESS, CHECKOUT, freePort, succeed, tempDir, testWith } from "../lab/index.js";
 import { eventually, type LabMaster, SALT_KINDS, startMaster, startMinion, textOf } from "../lab/salt.js";
 import { failureOf, open, signal, within } from "./forms.js";
 
+const least = parse(/netapi_enable_clients:[^`]*/.exec(textOf(join(CHECKOUT, "docs/masters.md")))[0]).external_auth.pam
+  .saltern;
 const TOKEN_SECONDS = { "stand-in": 1, real: 5 };
 
 async function selfSigned() {
@@ -38,7 +41,7 @@ describe.each(SALT_KINDS)("%s salt-api", (kind) => {
   const api = (settings = {}) => open({ api: { ...lab.api, ca: tls.cert, ...settings } });
   beforeAll(async () => {
     tls = await selfSigned();
-    const users = { saltern: [".*", "@wheel", "@runner"], keeper: ["@wheel"], pinger: ["test.ping"] };
+    const users = { saltern: [".*", "@wheel", "@runner"], keeper: ["@wheel"], pinger: ["test.ping"], least };
     const config = { token_expire: TOKEN_SECONDS[kind], external_auth: { sharedsecret: users } };
     lab = await startMaster({ kind, api: true, tls, config });
   }, 180_000);
@@ -112,6 +115,22 @@ describe.each(SALT_KINDS)("%s salt-api", (kind) => {
     expect(["db-1", "db1"].map((id) => textOf(join(lab.pkiDir, "minions", id)))).toEqual(pairs.map((p) => p.publicKey));
     expect(pairs[0].publicKey).not.toBe(pairs[1].publicKey);
     expect(mask(pairs[0].privateKey.split("\n")[3])).toBe("********");
+  });
+
+  test("the permissions in the docs are enough", async () => {
+    const master = api({ username: "least" });
+    expect((await master.check({ running: true }, signal)).publicKey).toContain("PUBLIC KEY");
+    await master.generate("short-lived", 2048, signal);
+    await master.fire("salt/cloud/short-lived/created", {}, signal);
+    await master.remove("short-lived", ["accepted"], signal);
+    expect(lab.acceptedKeys()).not.toContain("short-lived");
+  });
+
+  test("with its master stopped, it gives no verdict on a key or a minion", async () => {
+    await lab.stop();
+    await lab.startApi();
+    for (const asked of [api().key("web1", signal), api().ping("web1", within(1))].map(failureOf))
+      expect(await asked).toMatch(/^master-unreachable: .*is not running/);
   });
 });
 

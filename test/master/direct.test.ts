@@ -2,6 +2,7 @@
 import { chownSync, existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { pickPorts } from "../../src/drivers/sandbox/place.js";
 import { startHost, tempDir, testWith, writeTree } from "../lab/index.js";
 import { deployScript, eventually, keyPair, SALT_KINDS, startMaster, startMinion, textOf } from "../lab/salt.js";
 import { failureOf, open, reach, signal, within } from "./forms.js";
@@ -99,6 +100,22 @@ describe("the salt command", async () => {
     writeTree(bin, salt(`exec ${lab.binDir}/salt "$@"`));
     expect(await master.ping("web1", within(30))).toBe(true);
   });
+});
+
+testWith("root", "salt")("a real master's bus is reached with ipc_mode: tcp too", async () => {
+  const names = ["pub_port", "pull_port", "publish_pull", "workers"].map((name) => `tcp_master_${name}`);
+  const config = { ipc_mode: "tcp" };
+  for (const name of names) config[name] = (await pickPorts()).ret_port;
+  const lab = await startMaster({ kind: "real", config });
+  for (const form of ["local", "ssh"]) {
+    const master = await reach(form, lab);
+    await eventually(() => failureOf(master.check({ running: true }, signal))).toMatch(/^no failure/);
+    const watch = await master.watch("web1", signal);
+    await master.fire("salt/minion/web1/start", {}, signal);
+    await watch.started;
+    await master.close();
+  }
+  await lab.stop();
 });
 
 describe.each(SALT_KINDS)("a %s master behind OpenSSH", (kind) => {

@@ -1,5 +1,6 @@
 import type { Problem } from "../common/problem.js";
 import { LIMITS } from "./limits.js";
+import { MergeBudget } from "./merge-budget.js";
 import type { Warn } from "./problems.js";
 import { pasteSlip } from "./slips.js";
 import { isEmpty, merge, type Node, nodeAt, type Scalar, type Table, table, without } from "./tree.js";
@@ -50,6 +51,7 @@ export function inherit<Kind extends Definition>(
   all: Kind[],
   find: (name: Scalar, child: Kind) => Kind | Problem,
 ): void {
+  const budget = new MergeBudget();
   const depths = new Map<Kind, number>();
 
   function parentOf(child: Kind): Kind | undefined {
@@ -74,7 +76,10 @@ export function inherit<Kind extends Definition>(
       if (depth === LIMITS.extendsChain + 1) child.errors.push(tooLong(child));
       child.settings = without(child.settings, "extends");
       if (parent?.errors.length) child.errors.push(...parent.errors.slice(0, 10));
-      else if (parent) child.settings = merge(parent.settings, child.settings);
+      else if (parent) {
+        budget.spend(child.key.at, parent.settings);
+        child.settings = merge(parent.settings, child.settings);
+      }
       child.warnings.push(...(parent?.warnings.slice(0, 10) ?? []));
       depths.set(child, depth);
       parent = child;

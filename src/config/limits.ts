@@ -14,10 +14,12 @@ export const LIMITS = {
   aliasValues: 100_000,
   /** Values behind all the aliases of a file. */
   allAliasValues: 5_000_000,
+  /** The settings of all the machines of a run, counted one by one. */
+  mergedValues: 10_000_000,
 } as const;
 
 /** `amount` is followed by `what` in the message: "more than 100 levels of nesting". */
-export function pastLimit(at: Position, amount: number, what: string, fix: string): ConfigError {
+export function pastLimit(at: Position | undefined, amount: number, what: string, fix: string): ConfigError {
   const message = `This is past a limit: more than ${amount.toLocaleString("en-US")} ${what}.`;
   return new ConfigError({ code: "limit", at, message, fix });
 }

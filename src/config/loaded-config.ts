@@ -64,6 +64,7 @@ export class LoadedConfig implements Config {
     const { providers, warn } = this.#loaded;
     const wanted = selector === undefined ? providers.all : providers.select(selector);
     await this.#specs.fetch(wanted.filter(({ schema }) => schema).map(({ settings }) => settings));
+    await this.#fetchLocations();
     const usable: ProviderSpec[] = [];
     const broken: BrokenProvider[] = [];
     for (const provider of wanted) {
@@ -163,6 +164,13 @@ export class LoadedConfig implements Config {
 
   explain(machine: MachineSpec): Explanation {
     return this.#specs.explain(machine);
+  }
+
+  /** `profiles` cannot wait for etcd, and a query must look in every profile's location. */
+  #fetchLocations(): Promise<void> {
+    const { profiles, main } = this.#loaded;
+    const locations = profiles.all.flatMap(({ settings }) => nodeAt(settings, "location") ?? []);
+    return main.sdb.fetch(locations, main.opts);
   }
 
   #saltify(): Promise<Provider> {

@@ -6,7 +6,7 @@ import type { Problem } from "../common/problem.js";
 import type { Config, LoadOptions } from "./config.js";
 import type { ConfigFiles } from "./config-files.js";
 import { writtenData } from "./explain.js";
-import type { Problems } from "./problems.js";
+import { MOST_SHOWN, type Problems } from "./problems.js";
 import { plainScalar } from "./scalars.js";
 import { Sdb } from "./sdb.js";
 import { isSecretName, registerSecretsIn } from "./secret-names.js";
@@ -65,10 +65,9 @@ export async function readMainOptions(
 /** Warns of the main file's keys that neither we nor any of the `driverKeys` know. */
 export function judgeMainKeys({ lowest }: MainOptions, driverKeys: string[], problems: Problems): void {
   const known = [...Object.keys(machineSettings.shape), ...Object.keys(runSettings.shape), ...driverKeys];
-  for (const [name, entry] of lowest.entries) {
-    if (known.includes(name) || WITHOUT_EFFECT.includes(name) || unsupportedSetting(entry)) continue;
-    problems.warn(strayKey(entry, known));
-  }
+  const accepted = new Set([...known, ...WITHOUT_EFFECT]);
+  const strays = [...lowest.entries.values()].filter((one) => !accepted.has(one.key.text) && !unsupportedSetting(one));
+  for (const entry of strays.slice(0, MOST_SHOWN + 1)) problems.warn(strayKey(entry, known));
 }
 
 /** A password, a login name and a profile's name keep their text. */

@@ -1,4 +1,4 @@
-import type { Problem } from "../common/problem.js";
+import type { Position, Problem } from "../common/problem.js";
 import { nameIn } from "./inheritance.js";
 import { LIMITS, pastLimit } from "./limits.js";
 import type { Problems } from "./problems.js";
@@ -31,7 +31,7 @@ export function readMap(root: Table, problems: Problems): MapSection[] {
   return [...root.entries.values()].map(({ key: profile, value }) => {
     const entries: MapEntry[] = [];
     for (const written of itemsOf(value).flatMap((item) => entriesIn(item, value.kind === "list", problems))) {
-      if (++count > LIMITS.machines) throw tooManyMachines(written.key);
+      if (++count > LIMITS.machines) throw tooManyMachines(written.key.at);
       const entry = readEntry(written, problems);
       if (entry && isFirst(entry, seen, problems)) entries.push(entry);
     }
@@ -39,7 +39,7 @@ export function readMap(root: Table, problems: Problems): MapSection[] {
   });
 }
 
-export function tooManyMachines({ at = { file: "" } }: Node): Error {
+export function tooManyMachines(at: Position | undefined): Error {
   return pastLimit(at, LIMITS.machines, "machines in one file", "Split it.");
 }
 

@@ -2,7 +2,7 @@ import { ConfigError } from "../common/errors.js";
 import { nearest } from "../common/nearest.js";
 import { formatProblem, type Problem } from "../common/problem.js";
 
-const MOST_SHOWN = 100;
+export const MOST_SHOWN = 100;
 const MOST_LISTED = 8;
 const MOST_COMPARED = 1000;
 

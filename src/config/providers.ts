@@ -6,7 +6,7 @@ import { suggestion } from "./problems.js";
 import { type Entry, nodeAt, remember, scalar, type Table, table, tableOf, textAt, without } from "./tree.js";
 import { driverName } from "./vocabulary.js";
 
-const BUILT_IN = ["ec2", "digitalocean", "saltify", "sandbox"];
+export const BUILT_IN = ["ec2", "digitalocean", "saltify", "sandbox"];
 
 export interface Provider extends Definition {
   /** The driver's own name. Empty if the provider names none. */

@@ -1,4 +1,5 @@
 import type { Mapping } from "../common/data.js";
+import type { Problem } from "../common/problem.js";
 import { LIMITS } from "./limits.js";
 import { type MapEntry, nameFault, tooManyMachines } from "./map.js";
 import type { Problems } from "./problems.js";
@@ -24,12 +25,12 @@ const HOST_KEY_POLICIES: Mapping = { yes: "strict", no: "off", off: "off", "acce
 
 /** Each host of a salt-ssh roster, under our names for its settings. `defaults` is the master's `roster_defaults`. */
 export function readRoster(root: Table, defaults: Node | undefined, problems: Problems): MapEntry[] {
-  if (root.entries.size > LIMITS.machines) throw tooManyMachines(root);
+  if (root.entries.size > LIMITS.machines) throw tooManyMachines(root.at);
   const shared = defaults?.kind === "table" ? [...defaults.entries.values()] : [];
+  let afterBareName = false;
   return [...root.entries.values()].flatMap(({ key, value }) => {
-    const message = `The host "${key.text}" must be an address or a mapping of settings, and is a list.`;
-    const listFault = { code: "bad-roster-entry", at: key.at, message, fix: "Remove the dashes under it." };
-    const fault = nameFault(key) ?? (value.kind === "list" ? listFault : undefined);
+    const fault = nameFault(key) ?? shapeFault({ key, value }, afterBareName);
+    afterBareName = isEmpty(value);
     if (fault) {
       problems.add(fault);
       return [];
@@ -44,6 +45,16 @@ export function readRoster(root: Table, defaults: Node | undefined, problems: Pr
     );
     return [{ key, name: key.text, overrides }];
   });
+}
+
+function shapeFault({ key: { text, at }, value }: Entry, afterBareName: boolean): Problem | undefined {
+  if (afterBareName && SETTINGS.has(text)) {
+    const message = `"${text}" is indented level with the host above it, so it would be a host too.`;
+    return { code: "bad-roster-entry", at, message, fix: "Indent a host's settings under its name." };
+  }
+  if (value.kind !== "list") return undefined;
+  const message = `The host "${text}" must be an address or a mapping of settings, and is a list.`;
+  return { code: "bad-roster-entry", at, message, fix: "Remove the dashes under it." };
 }
 
 function translate({ key, value }: Entry, problems: Problems): Entry[] {

@@ -6,6 +6,7 @@ export interface Shape {
   schema: z.ZodType;
   /** zod's name for it: `string`, `array`, `object`, ... */
   type: string;
+  description: string | undefined;
   nullable: boolean;
   secret: boolean;
   path: boolean;
@@ -34,12 +35,14 @@ export function shapeOf(schema: z.ZodType): Shape {
     if (innerType) {
       const inner = shapeOf(innerType);
       const nullable = inner.nullable || type === "nullable";
-      return { ...inner, nullable, secret: inner.secret || marks.secret, path: inner.path || marks.path };
+      const description = schema.description ?? inner.description;
+      return { ...inner, description, nullable, secret: inner.secret || marks.secret, path: inner.path || marks.path };
     }
     return {
       ...marks,
       schema,
       type,
+      description: schema.description,
       nullable: false,
       pathKeys: definition.keyType !== undefined && shapeOf(definition.keyType).path,
       rest: definition.element ?? definition.valueType ?? definition.catchall,

@@ -1,13 +1,11 @@
 import type { Mapping } from "../common/data.js";
 import type { Problem } from "../common/problem.js";
-import { registerSecret } from "../common/secrets.js";
 import type { LoadOptions } from "./config.js";
 import { suggestion } from "./problems.js";
+import { registerLikelySecret } from "./secret-names.js";
 import { fromData, mapScalars, type Node, type Scalar, type Table, textAt } from "./tree.js";
 
 const PREFIX = "sdb://";
-/** A shorter value or a boolean is masked only as a setting, or no message would be legible. */
-const SHORTEST_MASKED = 4;
 
 type Outcome = { value: unknown } | Omit<Problem, "at">;
 
@@ -51,7 +49,7 @@ export class Sdb {
     if (!outcome) return { ...address, sdb: "pending" };
     if (!("value" in outcome)) return { ...address, sdb: { ...outcome, at: address.at } };
     return mapScalars(fromData(outcome.value, address), (value) => {
-      if (value.text.length >= SHORTEST_MASKED && !/^(?:true|false)$/i.test(value.text)) registerSecret(value.text);
+      registerLikelySecret(value.text);
       return { ...value, sdb: "fetched" };
     });
   }

@@ -4,6 +4,7 @@ import type { Node, Scalar } from "./tree.js";
 // Schemas mark their own secrets. These are for what no schema describes: `minion`, `script_env`, other drivers' keys.
 const SECRET_NAME =
   /(?:^|[._-])(?:pass|passwd|password|passphrase|secret|token|apikey|(?:api|secret|access|license|priv)[._-]?key)$/i;
+const SHORTEST_MASKED = 4;
 const NOT_A_SECRET = /^(?:use-instance-role-credentials$|sdb:\/\/)/;
 
 export function isSecretName(name: string): boolean {
@@ -18,5 +19,10 @@ export function holdsSecret({ text, value }: Scalar): boolean {
 export function registerSecretsIn(node: Node, name = ""): void {
   if (node.kind === "table") for (const [key, { value }] of node.entries) registerSecretsIn(value, key);
   else if (node.kind === "list") for (const item of node.items) registerSecretsIn(item, name);
-  else if (typeof node.value !== "boolean" && isSecretName(name) && holdsSecret(node)) registerSecret(node.text);
+  else if (typeof node.value !== "boolean" && isSecretName(name) && holdsSecret(node)) registerLikelySecret(node.text);
+}
+
+/** A short value or a boolean is masked only as a setting, or no message would be legible. */
+export function registerLikelySecret(text: string): void {
+  if (text.length >= SHORTEST_MASKED && !/^(?:true|false)$/i.test(text)) registerSecret(text);
 }

@@ -1,13 +1,14 @@
 import type * as z from "zod";
 import type { Mapping } from "../common/data.js";
+import { nearest } from "../common/nearest.js";
 import type { Position, Problem } from "../common/problem.js";
-import type { Problems } from "./problems.js";
+import { MOST_SHOWN, type Problems } from "./problems.js";
 import { typedKeys } from "./scalars.js";
 import { fieldOf, isRequired, shapeOf } from "./schema-shape.js";
 import { pasteSlip } from "./slips.js";
 import { type Entry, type Node, positionIn, remember, type Table } from "./tree.js";
 import { isUnset, unknownKey, ValueReader } from "./value-reader.js";
-import { misplacedSetting, SPELLINGS, unsupportedSetting, WITHOUT_EFFECT } from "./vocabulary.js";
+import { misplacedSetting, OFF_WHEN_FALSE, SPELLINGS, unsupportedSetting, WITHOUT_EFFECT } from "./vocabulary.js";
 
 interface Reading {
   /** With the types that the schema asks for. Absent for a setting that a null took back. */
@@ -32,6 +33,8 @@ export class SettingsReader {
   readonly #configDir: string;
   readonly #defaults: Mapping = {};
   readonly #required: string[] = [];
+  readonly #secrets: string[] = [];
+  readonly #strays = new Map<string, Problem>();
   readonly #readings = new Map<string, Map<Node, Reading>>();
 
   constructor(schemas: z.ZodObject[], configDir: string) {
@@ -39,6 +42,7 @@ export class SettingsReader {
     this.#configDir = configDir;
     this.fields = Object.assign({}, ...schemas.map((schema) => schema.shape));
     for (const [name, schema] of Object.entries(this.fields)) {
+      if (shapeOf(schema).secret) this.#secrets.push(name);
       if (isRequired(schema)) this.#required.push(name);
       else if (schema.def.type !== "optional") this.#defaults[name] = schema.safeParse(undefined).data;
     }
@@ -75,6 +79,11 @@ export class SettingsReader {
     return [...merged.entries.values()].flatMap((entry) => this.#reading(entry).typed ?? []);
   }
 
+  /** False for a key of the main file that is there for another driver. */
+  applies({ key }: Entry): boolean {
+    return key.layer !== "main" || Object.hasOwn(this.fields, key.text);
+  }
+
   #reading(entry: Entry): Reading {
     const readings = remember(this.#readings, entry.key.text, () => new Map<Node, Reading>());
     return remember(readings, entry.value, () => {
@@ -85,7 +94,8 @@ export class SettingsReader {
 
   #known({ key, value: written }: Entry, schema: z.ZodType): Reading {
     const shape = shapeOf(schema);
-    if (isUnset(written, shape)) {
+    const isOff = written.kind === "scalar" && written.value === false && OFF_WHEN_FALSE.includes(key.text);
+    if (isOff || isUnset(written, shape)) {
       const message = `${key.text} is empty here, which drops all that lower levels put in it.`;
       const warning = {
         code: "empty-setting",
@@ -109,13 +119,18 @@ export class SettingsReader {
     return { ...reading, value: result.data };
   }
 
-  #unknown(entry: Entry): Reading {
-    const { key } = entry;
+  #unknown({ key, value }: Entry): Reading {
+    // A misspelt password is a password still.
+    const secret = value.kind === "scalar" && nearest(key.text, this.#secrets) !== undefined;
+    const entry = { key, value: secret ? { ...value, secret } : value };
     const error = unsupportedSetting(entry) ?? pasteSlip(key, key.text);
     // The main file serves every driver, so its keys are judged once, against all of them.
     const isJudged = key.layer !== "main" && key.layer !== "command line" && !WITHOUT_EFFECT.includes(key.text);
     if (error || !isJudged) return { typed: entry, errors: error ? [error] : [], warnings: [] };
-    return { typed: entry, errors: [], warnings: [strayKey(entry, Object.keys(this.fields))] };
+    // Finding the nearest name is slow, and only so many warnings are shown.
+    if (this.#strays.size > MOST_SHOWN) return { typed: entry, errors: [], warnings: [] };
+    const stray = remember(this.#strays, key.text, () => strayKey(entry, Object.keys(this.fields)));
+    return { typed: entry, errors: [], warnings: [{ ...stray, at: key.at }] };
   }
 }
 

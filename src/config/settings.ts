@@ -73,9 +73,9 @@ const localMaster = z.object({
 
 const oneMaster = z.union([
   z.enum(["local", "none"]),
-  z.object({ ssh: sshMaster }),
-  z.object({ api: apiMaster }),
-  z.object({ local: localMaster }),
+  z.object({ ssh: sshMaster.describe("Reach the master over SSH.") }),
+  z.object({ api: apiMaster.describe("Reach the master by salt-api.") }),
+  z.object({ local: localMaster.describe("A master on this machine, with its own configuration.") }),
 ]);
 
 const postDeployStep = z.object({
@@ -167,11 +167,7 @@ const salt = {
   verify_timeout: duration("How long the minion has to prove itself.").default(120),
 };
 
-/** What any machine may set, at any level. Each driver adds settings of its own. */
-export const machineSettings = z.object({
-  ...login,
-  ...deploy,
-  ...salt,
+const machine = {
   requires: texts("Machines of the map that must be verified first.").default([]),
   ttl: text("How long the machine may live before `saltern reap` destroys it, such as `2h`.")
     .regex(/^(\d+(\.\d+)?[smhdw])+$/, "a number and a unit (s, m, h, d or w), such as 2h or 1d12h")
@@ -184,11 +180,20 @@ export const machineSettings = z.object({
   filter_events: z
     .record(
       z.string(),
-      z.object({ keys: texts("Fields to send.").default([]), use_defaults: z.boolean().default(true) }),
+      z.object({
+        keys: texts("Fields to send.").default([]),
+        use_defaults: flag("Also send the usual ones.").default(true),
+      }),
     )
     .describe("Which fields the `creating`, `requesting` and `created` events carry.")
     .optional(),
-});
+};
+
+/** What any machine may set, at any level. Each driver adds settings of its own. */
+export const machineSettings = z.object({ ...login, ...deploy, ...salt, ...machine });
+
+/** The same settings, under their headings in docs/settings.md. */
+export const machineGroups = { "Logging in": login, Deploying: deploy, Salt: salt, "The machine": machine };
 
 /** What only the main file and the command line may set. */
 export const runSettings = z.object({

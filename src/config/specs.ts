@@ -2,6 +2,7 @@ import type { Position } from "../common/problem.js";
 import type { DriverSchema, Explanation, MachineSpec, ProviderSpec, Sourced } from "./config.js";
 import { explainSettings, writtenData } from "./explain.js";
 import type { MainOptions } from "./main-options.js";
+import { MergeBudget } from "./merge-budget.js";
 import type { Problems } from "./problems.js";
 import type { Profile } from "./profiles.js";
 import type { Provider } from "./providers.js";
@@ -59,6 +60,8 @@ export class Specs {
 
   /** A machine whose provider is unusable is left out, with the reason in `problems`. */
   machines(requests: Request[], problems: Problems): MachineSpec[] {
+    const budget = new MergeBudget();
+    for (const { provider, profile, own, at } of requests) budget.spend(at, this.#stack(provider, profile), own);
     const providers = new Map<Provider, ProviderSpec | null>();
     return requests.flatMap((request) => {
       const provider = remember(providers, request.provider, () => this.provider(request.provider, problems) ?? null);
@@ -86,7 +89,7 @@ export class Specs {
     const merged = merge(merge(stack, this.#main.sdb.fill(own)), this.#main.highest);
     const { label, key } = request.provider;
     const sourced = this.#check(schema, merged, { label, at: key.at }, problems, request.at ?? request.profile?.key.at);
-    const typed = (): Entry[] => this.#reader(schema).typed(merged);
+    const reader = this.#reader(schema);
     return {
       ...sourced,
       name,
@@ -96,9 +99,15 @@ export class Specs {
       requires: [],
       get written() {
         const { alias, driver } = provider;
-        return { ...writtenData(typed()), name, profile: profile ?? null, driver, provider: `${alias}:${driver}` };
+        return {
+          ...writtenData(reader.typed(merged)),
+          name,
+          profile: profile ?? null,
+          driver,
+          provider: `${alias}:${driver}`,
+        };
       },
-      [TYPED]: typed,
+      [TYPED]: () => reader.typed(merged).filter((setting) => reader.applies(setting)),
     };
   }
 

@@ -3,15 +3,19 @@ import { join, resolve } from "node:path";
 import type { Mapping } from "../common/data.js";
 import { ConfigError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
+import type { Position } from "../common/problem.js";
+import { LIMITS } from "./limits.js";
+import { tooManyMachines } from "./map.js";
 import { parseTable } from "./salt-yaml.js";
 import { readTextFile } from "./text-file.js";
 import type { Table } from "./tree.js";
 
 const EXAMPLES = { map: "PROFILE: [NAME, NAME]", roster: "NAME: {host: ADDRESS}" };
+type Kind = keyof typeof EXAMPLES;
 
 /** A map or a roster: Jinja, then YAML. Each value knows the line of the template that made it. */
 export async function readTemplateFile(
-  kind: keyof typeof EXAMPLES,
+  kind: Kind,
   path: string,
   { dir, opts }: { dir: string; opts: Mapping },
 ): Promise<Table> {
@@ -23,12 +27,31 @@ export async function readTemplateFile(
     throw new ConfigError({ code: "missing-file", at: { file }, message: `There is no such ${kind}.`, fix });
   }
   if (!usesJinja(source, file, opts) || !/\{[{%#]/.test(source)) {
-    return parseTable(source, { file, layer: "map" }, EXAMPLES[kind]);
+    return parse(kind, source, (line) => ({ file, line }), file);
   }
   const { renderTemplate } = await import("./jinja/render.js");
   const rendered = renderTemplate(source, { file, context: { opts } });
-  const positionOf = (line: number, column: number) => ({ ...rendered.positionOf(line), column });
-  return parseTable(rendered.text, { file, layer: "map", positionOf }, EXAMPLES[kind]);
+  return parse(kind, rendered.text, rendered.positionOf, file);
+}
+
+function parse(kind: Kind, text: string, lineOf: (line: number) => Position, file: string): Table {
+  const excess = lineOfExcessMachine(kind, text);
+  if (excess !== undefined) throw tooManyMachines(lineOf(excess));
+  const positionOf = (line: number, column: number): Position => ({ ...lineOf(line), column });
+  return parseTable(text, { file, layer: "map", positionOf }, EXAMPLES[kind]);
+}
+
+/** Counts machines by indentation alone, to refuse a runaway file without the seconds that parsing it takes. */
+function lineOfExcessMachine(kind: Kind, text: string): number | undefined {
+  if (text.length < LIMITS.machines) return undefined;
+  let machines = 0;
+  let level: number | undefined;
+  for (const { 1: indent = "", 2: dash, index } of text.matchAll(/^( *)(?:(- )|[\w"'])/gm)) {
+    const depth = indent.length + (dash ? 1 : 0);
+    level = kind === "roster" ? 0 : depth === 0 ? undefined : (level ?? depth);
+    if (depth === level && ++machines > LIMITS.machines) return text.slice(0, index).split("\n").length;
+  }
+  return undefined;
 }
 
 /** A first line such as `#!jinja|yaml` picks the renderers. One with a path is for the shell. */

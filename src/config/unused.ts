@@ -19,6 +19,7 @@ export function warnOfUnused(
   const inUse = new Set(used.flatMap(({ provider, profile }) => [provider, profile]));
   const specs = new Specs(main, dir);
   const found = new Problems(() => {});
+  const requests: Request[] = [];
   try {
     for (const provider of providers.all) if (!inUse.has(provider)) specs.provider(provider, found);
     for (const profile of profiles.all.filter((one) => !inUse.has(one))) {
@@ -27,8 +28,9 @@ export function warnOfUnused(
       if (!provider || profile.errors.length > 0) continue;
       const { name, key } = profile;
       if ("code" in provider) found.add(provider);
-      else specs.machines([{ name, entry: name, at: key.at, provider, profile, own: table([], key) }], found);
+      else requests.push({ name, entry: name, at: key.at, provider, profile, own: table([], key) });
     }
+    specs.machines(requests, found);
   } catch (error) {
     // The check stops at so many problems, and those that it found by then are enough to tell.
     if (!(error instanceof ConfigError)) throw error;

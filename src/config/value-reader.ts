@@ -40,6 +40,7 @@ export class ValueReader {
       return node;
     }
     const shape = schema && shapeOf(schema);
+    if (shape?.nullable && isEmpty(node)) return node;
     switch (shape?.type) {
       case "string":
       case "enum":
@@ -150,7 +151,6 @@ export function isUnset(value: Node, shape: Shape, holder?: Shape): boolean {
 }
 
 function typed({ text, value }: Scalar, shape: Shape): ScalarValue | undefined {
-  if (value === null && shape.nullable) return null;
   if (shape.type === "string") return text;
   if (shape.type === "enum") {
     // YAML 1.1 makes `off` false, so a writer may equally have put `false` or `False`.
@@ -186,7 +186,7 @@ function demandOf(issue: z.core.$ZodIssue): string {
     return `${issue.inclusive ? "at least" : "more than"} ${issue.minimum}`;
   }
   if (issue.code === "too_big" && issue.origin !== "string") return `at most ${issue.maximum}`;
-  if (issue.code === "invalid_type") return issue.expected === "int" ? "a whole number" : "a finite number";
+  if (issue.code === "invalid_type") return issue.expected === "int" ? "a whole number" : `a valid ${issue.expected}`;
   return issue.message;
 }
 

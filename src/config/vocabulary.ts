@@ -36,8 +36,15 @@ export function respell(layer: Table, warn: Warn): Table {
     const renamed = table([{ key: { ...entry.key, text: name, value: name }, value: entry.value }], layer);
     respelled = merge(renamed, without(respelled, spelling));
   }
-  return respelled;
+  const master = layer.entries.get("master");
+  if (!master || master.value.kind === "table" || isEmpty(master.value)) return respelled;
+  const message = "master has no effect here: it configures a new master, and does not name the minion's.";
+  warn({ code: "misplaced-key", at: master.key.at, message, fix: "Put it under `minion`." });
+  return without(respelled, "master");
 }
+
+/** Texts that salt-cloud lets `False` turn off. */
+export const OFF_WHEN_FALSE = ["sync_after_install", "start_action", "userdata_template"];
 
 /** Options of Salt and of salt-cloud's command line, which the main file may hold and no machine takes. */
 const PROGRAM_OPTIONS = new Set(
@@ -73,6 +80,7 @@ const ELSEWHERE = new Map([
   ["append_domain", "Put it under `minion`."],
   ["driver", "Only a provider has a driver. Name one with `provider`."],
   ["extends", "Only a provider or a profile can extend another."],
+  ["provider", "Only a profile or an entry of a map can name a provider."],
   ["name", "Only an entry of a map can set the machine's name."],
   ...Object.keys(runSettings.shape).map((name) => [name, "Move it to the main file, `cloud`."] as const),
 ]);

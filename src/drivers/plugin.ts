@@ -1,37 +1,85 @@
-import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { ConfigError, codeOf, messageOf } from "../common/errors.js";
-import { expandHome, packageFile } from "../common/files.js";
-import type { DriverDefinition } from "./driver.js";
+import { expandHome, packageFile, readIfPresent } from "../common/files.js";
+import type { Driver, DriverDefinition } from "./driver.js";
 
-function locate(name: string, configDir: string): string | undefined {
-  if (/^[./~]/.test(name)) return resolve(configDir, expandHome(name));
-  for (const from of [configDir, process.cwd(), packageFile()]) {
+const PATH = /^(\.{0,2}|~)\//;
+const PACKAGE_SUFFIX = /^[\w.-]+$/;
+const MEMBERS = {
+  account: "string",
+  check: "function",
+  list: "function",
+  create: "function",
+  access: "function",
+  destroy: "function",
+  catalog: "function",
+  actions: "object",
+  functions: "object",
+} satisfies Partial<Record<keyof Driver, string>>;
+
+/** `import.meta.resolve`, which Node 20 cannot be told to start from another folder. */
+async function resolveFrom(folder: string, specifier: string): Promise<string> {
+  const { moduleResolve } = await import("import-meta-resolve");
+  return moduleResolve(specifier, pathToFileURL(join(resolve(folder), "_")), new Set(["node", "import"])).href;
+}
+
+/** A module's file, or the entry of the package in that folder. */
+async function locatePath(path: string): Promise<string> {
+  const manifest = await readIfPresent(join(path, "package.json")).catch((error) => {
+    if (codeOf(error) !== "ENOTDIR") throw error;
+  });
+  if (!manifest) return pathToFileURL(path).href;
+  const { name, exports, main = "index.js" } = JSON.parse(manifest);
+  return exports ? resolveFrom(path, name) : pathToFileURL(join(path, main)).href;
+}
+
+async function locatePackage(name: string, configDir: string): Promise<string | undefined> {
+  for (const folder of [configDir, process.cwd(), packageFile()]) {
     try {
-      return createRequire(join(resolve(from), "_")).resolve(`saltern-driver-${name}`);
+      return await resolveFrom(folder, name);
     } catch (error) {
-      if (codeOf(error) !== "MODULE_NOT_FOUND") throw error;
+      // A package that lacks its own entry file fails with the same code.
+      if (!messageOf(error).startsWith(`Cannot find package '${name}'`)) throw error;
     }
   }
   return undefined;
 }
 
+function badPlugin(name: string, fault: string): ConfigError {
+  const message = `The driver "${name}" could not be loaded: ${fault.replace(/\.$/, "")}.`;
+  return new ConfigError({ code: "bad-plugin", message, fix: "Correct its path, or reinstall the plug-in." });
+}
+
+/** A member that is missing is found when the driver is opened, rather than halfway through a create. */
+function checked(source: string, definition: DriverDefinition): DriverDefinition {
+  const { name, settings, existingHosts } = definition;
+  async function open(...args: Parameters<DriverDefinition["open"]>): Promise<Driver> {
+    const driver = await definition.open(...args);
+    const lacking = Object.entries(MEMBERS).filter(([key, type]) => typeof driver?.[key as keyof Driver] !== type);
+    if (lacking.length === 0) return driver;
+    throw badPlugin(source, `what its \`open\` gives lacks ${lacking.map(([key]) => key).join(", ")}`);
+  }
+  return { name, settings, existingHosts, open };
+}
+
 /** `undefined` if no such package is installed. One that is there and does not load is an error. */
 export async function loadPlugin(name: string, configDir: string): Promise<DriverDefinition | undefined> {
+  if (!PATH.test(name) && !PACKAGE_SUFFIX.test(name)) return undefined;
   try {
-    const file = locate(name, configDir);
-    if (!file) return undefined;
-    const definition = (await import(pathToFileURL(file).href)).default;
-    if (typeof definition?.name === "string" && definition.settings?.shape && typeof definition.open === "function") {
-      return definition;
+    const url = await (PATH.test(name)
+      ? locatePath(resolve(configDir, expandHome(name)))
+      : locatePackage(`saltern-driver-${name}`, configDir));
+    if (!url) return undefined;
+    const exported = (await import(url)).default;
+    // TypeScript's CommonJS output nests the default export.
+    const definition = exported?.__esModule ? exported.default : exported;
+    if (typeof definition?.name !== "string" || !definition.settings?.shape || typeof definition.open !== "function") {
+      throw new Error("its default export is not a driver definition with `name`, `settings` and `open`");
     }
-    throw new Error("its default export is not a driver definition with `name`, `settings` and `open`");
+    if (!definition.settings._zod) throw new Error("its `settings` must be made with zod 4");
+    return checked(name, definition);
   } catch (error) {
-    throw new ConfigError({
-      code: "bad-plugin",
-      message: `The driver "${name}" could not be loaded: ${messageOf(error)}.`,
-      fix: "Correct or reinstall the plug-in.",
-    });
+    throw badPlugin(name, messageOf(error));
   }
 }

@@ -53,3 +53,15 @@ export function minionIdFault(id: string): string | undefined {
   if (Buffer.byteLength(id) > 255) return "it is longer than the 255 bytes of a file name";
   return undefined;
 }
+
+/** Whether two PEM texts hold the same public key, however each is wrapped. */
+export function sameKey(one: string | undefined, other: string | undefined): boolean {
+  if (one === undefined || other === undefined) return false;
+  if (one.replace(/\s/g, "") === other.replace(/\s/g, "")) return true;
+  try {
+    return createPublicKey(one).equals(createPublicKey(other));
+  } catch {
+    // Text that is no key equals no key.
+    return false;
+  }
+}

@@ -1,5 +1,6 @@
 import { BlockList, isIP } from "node:net";
 import type { Mapping } from "../../common/data.js";
+import type { MachineRecord } from "../../store/record.js";
 import type { Labels, Machine } from "../driver.js";
 
 const PRIVATE = new BlockList();
@@ -39,4 +40,13 @@ export function saltifiedMachine(name: string, labels: Labels, addresses: string
     summary,
     details: { ...extra, ...summary },
   };
+}
+
+export function recordedHost({ name, token, profile, minionId, expires, login, status }: MachineRecord): Machine {
+  const machine = saltifiedMachine(name, { token, profile, minionId, expires }, [login?.host ?? name]);
+  return status === "unfinished" ? withState(machine, "unfinished") : machine;
+}
+
+export function withState(machine: Machine, state: string): Machine {
+  return { ...machine, summary: { ...machine.summary, state }, details: { ...machine.details, state } };
 }

@@ -1,0 +1,145 @@
+import { accessSync, constants } from "node:fs";
+import { ConfigError, messageOf } from "../common/errors.js";
+import type { Problem } from "../common/problem.js";
+import { minionIdFault } from "../common/salt-keys.js";
+import type { MachineSpec } from "../config/config.js";
+import { apiIdFault } from "../master/api-ids.js";
+import { checkFollowUps } from "./after/index.js";
+import type { Deployment } from "./context.js";
+import { isMasterless, minionIdOf, needsKey, startsNoMinion } from "./intent.js";
+import { suppliedPair } from "./key-pairs.js";
+import { minionConfig, templateContext } from "./salt-files.js";
+import { renderScript, type Scripts } from "./script.js";
+
+type Complain = (path: string[], code: string, message: string, fix: string) => void;
+
+function checkId(spec: MachineSpec, complain: Complain): void {
+  const id = minionIdOf(spec);
+  const fault = minionIdFault(id);
+  if (fault) {
+    const message = `${JSON.stringify(id)} cannot be a minion id: ${fault}.`;
+    complain(["minion", "id"], "bad-minion-id", message, "Choose another name, or set minion.id.");
+  }
+  for (const seeded of Object.keys(spec.settings.preseed_minion_keys ?? {})) {
+    if (!minionIdFault(seeded)) continue;
+    const message = `${JSON.stringify(seeded)} cannot be a minion id: ${minionIdFault(seeded)}.`;
+    complain(["preseed_minion_keys", seeded], "bad-minion-id", message, "Correct it.");
+  }
+}
+
+function checkLevel(spec: MachineSpec, hasMaster: boolean, complain: Complain): void {
+  const { verify, make_minion, make_master } = spec.settings;
+  const silent = startsNoMinion(spec);
+  if (silent && !verify && !isMasterless(spec)) {
+    const message = `${silent === "script" ? "script: None" : "-X in script_args"} starts no minion, so none can be verified.`;
+    complain([silent], "no-minion-started", message, "Set `verify: none` to accept that, or `deploy: false`.");
+  }
+  if (!make_minion && !make_master) {
+    const message = "make_minion is false and make_master is not set, so there is nothing to install.";
+    complain(["make_minion"], "nothing-to-deploy", message, "Set `deploy: false`, or `make_master: true`.");
+  }
+  if (isMasterless(spec) && verify && verify !== "local" && verify !== "none") {
+    const message = `A masterless minion cannot be verified as ${verify}.`;
+    complain(["verify"], "impossible-verify", message, "Remove `verify`, or `file_client: local`.");
+  } else if (verify === "ping" && needsKey(spec) && !hasMaster) {
+    const message = "With master_access: none, no master can be asked to ping.";
+    complain(["verify"], "impossible-verify", message, "Set `verify: connected`, or give a way to the master.");
+  }
+}
+
+function checkApi(spec: MachineSpec, complain: Complain): void {
+  const apis = [spec.settings.master_access].flat().filter((access) => typeof access === "object" && "api" in access);
+  if (apis.length === 0) return;
+  const bySsh = "or reach the master by ssh.";
+  if (apis.length > 1) {
+    const message = "Only one master can be reached by salt-api, since each would make its own key for the minion.";
+    complain(["master_access"], "two-api-masters", message, "Reach the others by ssh.");
+  }
+  for (const key of ["priv_key", "pub_key"] as const) {
+    if (spec.settings[key] === undefined) continue;
+    complain(
+      [key],
+      "api-makes-keys",
+      `salt-api cannot be given a key, so ${key} cannot be used.`,
+      `Remove it, ${bySsh}`,
+    );
+  }
+  const fault = apiIdFault(minionIdOf(spec));
+  if (fault) {
+    const message = `The minion id "${minionIdOf(spec)}" cannot be used: ${fault}.`;
+    complain(["master_access"], "bad-minion-id", message, `Choose another id, ${bySsh}`);
+  }
+}
+
+function checkFiles({ settings }: MachineSpec, complain: Complain): void {
+  const readable = (path: string[], file: string): void => {
+    try {
+      accessSync(file, constants.R_OK);
+    } catch (error) {
+      complain(
+        path,
+        "missing-file",
+        `${path[0]} names a file that cannot be read: ${messageOf(error)}.`,
+        "Correct the path.",
+      );
+    }
+  };
+  for (const local of Object.keys(settings.file_map ?? {})) readable(["file_map", local], local);
+  if (settings.master_sign_pub_file) readable(["master_sign_pub_file"], settings.master_sign_pub_file);
+  for (const name of Object.keys(settings.script_env ?? {})) {
+    if (/^[A-Za-z_]\w*$/.test(name)) continue;
+    const message = `${JSON.stringify(name)} cannot be the name of an environment variable.`;
+    complain(["script_env", name], "bad-variable", message, "Use letters, digits and underscores.");
+  }
+  for (const key of ["minion_config_dir", "tmp_dir"] as const) {
+    if (/^\/.*[^/.]/.test(settings[key])) continue;
+    complain([key], "bad-path", `${key} must be an absolute path below the root.`, "Start it with a slash.");
+  }
+  if (settings.bootstrap_script_url && !/^https?:\/\/./.test(settings.bootstrap_script_url)) {
+    complain(
+      ["bootstrap_script_url"],
+      "bad-url",
+      "bootstrap_script_url is not a web address.",
+      "Start it with https://.",
+    );
+  }
+}
+
+export async function problemsOf(work: () => unknown): Promise<readonly Problem[]> {
+  try {
+    await work();
+    return [];
+  } catch (error) {
+    if (error instanceof ConfigError) return error.problems;
+    throw error;
+  }
+}
+
+/** Step 1, offline. `masters` says how its master is reached: by `master_access`, not at all, or as a map's own. */
+export async function checkDeploy(
+  spec: MachineSpec,
+  { scripts, masters }: { scripts: Scripts; masters: "access" | "none" | "made" },
+): Promise<Problem[]> {
+  const problems = await checkFollowUps(spec);
+  if (!spec.settings.deploy) return problems;
+  const complain: Complain = (path, code, message, fix) => {
+    problems.push({ code, message, fix, at: spec.positionOf(...path) });
+  };
+  checkId(spec, complain);
+  checkLevel(spec, masters !== "none", complain);
+  if (masters === "access" && needsKey(spec)) checkApi(spec, complain);
+  checkFiles(spec, complain);
+  const parts = [() => suppliedPair(spec, "minion"), () => suppliedPair(spec, "master"), () => scripts.local(spec)];
+  for (const part of parts) problems.push(...(await problemsOf(part)));
+  return problems;
+}
+
+/** Step 1: has the script at hand, and renders it once on trial, so that a fault in it is found before anything is made. */
+export async function checkScript(
+  spec: MachineSpec,
+  { scripts, opts, pillar, signal }: { scripts: Scripts; signal: AbortSignal } & Pick<Deployment, "opts" | "pillar">,
+): Promise<void> {
+  const trial = { ...spec, written: { pub_key: "", priv_key: "", ...spec.written } };
+  const context = async () => templateContext(trial, opts, await pillar(), minionConfig(spec));
+  await renderScript(await scripts.get(spec, signal), context);
+}

@@ -1,0 +1,37 @@
+import type { MachineSpec } from "../config/config.js";
+import type { VerifyLevel } from "../config/settings.js";
+
+// What a machine's settings ask for, in the terms that the steps need.
+
+export function minionIdOf({ name, settings }: Pick<MachineSpec, "name" | "settings">): string {
+  const { minion, use_fqdn, domain } = settings;
+  const suffix = minion.append_domain ?? (use_fqdn ? domain : undefined);
+  const id = String(minion.id ?? name);
+  return suffix ? `${id}.${suffix}` : id;
+}
+
+export function isMasterless({ settings: { minion } }: MachineSpec): boolean {
+  return minion.file_client === "local" && !minion.use_master_when_local;
+}
+
+/** Whether it gets a minion that signs in to a master. */
+export function needsKey(spec: MachineSpec): boolean {
+  return spec.settings.deploy && spec.settings.make_minion && !isMasterless(spec);
+}
+
+export function isSyndic({ settings }: MachineSpec): boolean {
+  return settings.make_master && Boolean(settings.master.syndic_master);
+}
+
+/** `hasMaster`: whether there is a master that we can reach, by `master_access` or because a map makes it. */
+export function levelOf(spec: MachineSpec, hasMaster: boolean): VerifyLevel {
+  return spec.settings.verify ?? (isMasterless(spec) ? "local" : hasMaster ? "ping" : "pending");
+}
+
+/** The setting that keeps the script from starting a minion, if one does. */
+export function startsNoMinion({ settings }: MachineSpec): "script" | "script_args" | undefined {
+  if (/^None(\.sh)?$/.test(settings.script)) return "script";
+  // Only bootstrap's flags that take no value can stand before X in a cluster.
+  const noDaemons = /(^|\s)-[vnDGyCPUILdbflFKMSNraqQ]*X/.test(settings.script_args ?? "");
+  return noDaemons ? "script_args" : undefined;
+}

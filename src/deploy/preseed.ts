@@ -1,0 +1,135 @@
+import { codeOf, SalternError } from "../common/errors.js";
+import { fingerprint, sameKey } from "../common/salt-keys.js";
+import type { KeyState, Master } from "../master/master.js";
+import type { MachineRecord } from "../store/record.js";
+import type { Deployment, Recorded, Site, Step, Undo } from "./context.js";
+import { needsKey } from "./intent.js";
+
+const ANSWER_MS = 3000;
+
+/** Whether the record shows that we gave the machine this key. */
+export function isRecordedKey(record: MachineRecord | undefined, publicKey: string): boolean {
+  return Boolean(record && (record.keyRequested || record.fingerprints.includes(fingerprint(publicKey))));
+}
+
+/** Also true of a key that an earlier run, which was then cut short, had leave to replace. */
+export function mayReplace(record: MachineRecord | undefined, master: Master, publicKey: string): boolean {
+  return isRecordedKey(record, publicKey) || sameKey(record?.replacedKeys?.[master.label], publicKey);
+}
+
+export function refuseRejected(master: Master, id: string, { rejected }: KeyState): void {
+  if (rejected === undefined) return;
+  throw new SalternError("key-rejected", `A key for "${id}" was rejected on ${master.label}, which blocks that id.`, {
+    fix: `If that is no longer wanted, run there: salt-key -d ${id}`,
+  });
+}
+
+export async function keyTaken(master: Master, id: string, signal: AbortSignal): Promise<SalternError> {
+  const heard = await master.ping(id, { timeoutMs: ANSWER_MS, signal }).then(
+    (answers) => (answers ? "its minion answers" : "its minion does not answer"),
+    (error) => {
+      if (!codeOf(error)?.startsWith("master-")) throw error;
+      return "the master could not be asked whether its minion answers";
+    },
+  );
+  return new SalternError("key-exists", `Another key for "${id}" is accepted on ${master.label}, and ${heard}.`, {
+    fix: "Choose another name or minion.id, or pass --replace-key to take the id over.",
+  });
+}
+
+export function acceptedKeys({ masters, minionId, signal }: Site): Promise<(string | undefined)[]> {
+  return Promise.all(
+    masters.map(async (master) => {
+      const state = await master.key(minionId, signal);
+      refuseRejected(master, minionId, state);
+      return state.accepted;
+    }),
+  );
+}
+
+async function seed(deployment: Deployment): Promise<void> {
+  const { spec, masters, minionId, record, signal } = deployment;
+  const kept = deployment.keys;
+  const maker = kept ? undefined : masters.find((master) => master.makesKeys);
+  deployment.keys ??= maker ? undefined : await deployment.newKeys();
+
+  // Asked again now: step 1 may be many minutes ago.
+  const accepted = await acceptedKeys(deployment);
+  const replacedKeys = { ...record.value.replacedKeys };
+  for (const [index, master] of masters.entries()) {
+    const old = accepted[index];
+    if (old === undefined || mayReplace(record.value, master, old)) continue;
+    if (!sameKey(old, kept?.publicKey) && !deployment.replaceKey) throw await keyTaken(master, minionId, signal);
+    replacedKeys[master.label] ??= old;
+  }
+  const labels = masters.map(({ label }) => label);
+  if (maker) {
+    await record.save({ step: "preseed", keyRequested: true, replacedKeys, masters: labels });
+    deployment.keys = await maker.generate(minionId, Math.max(spec.settings.keysize, 2048), signal);
+  }
+  const publicKey = deployment.keys?.publicKey ?? "";
+  const fingerprints = [...new Set([...record.value.fingerprints, fingerprint(publicKey)])];
+  await record.save({ step: "preseed", fingerprints, keyRequested: undefined, replacedKeys, masters: labels });
+  for (const [index, master] of masters.entries()) {
+    if (master !== maker && !sameKey(accepted[index], publicKey)) await master.accept(minionId, publicKey, signal);
+  }
+}
+
+export const preseed: Step<Deployment> = {
+  name: "preseed",
+  async run(deployment) {
+    const { spec, masters, minionId, servesItself, output, report } = deployment;
+    if (!needsKey(spec)) return;
+    await seed(deployment);
+    if (masters.length > 0 || servesItself || !deployment.keys) return;
+    const { publicKey } = deployment.keys;
+    output.public_key = publicKey;
+    const message = `Accept this key for "${minionId}" on the master. Its fingerprint is ${fingerprint(publicKey)}`;
+    report({ type: "notice", machine: spec.name, message: `${message}\n${publicKey.trimEnd()}` });
+  },
+};
+
+/** Removes the id's keys that `isOurs` knows, from every list but the rejected. Tells whether one was accepted. */
+export async function removeKeys(
+  master: Master,
+  id: string,
+  isOurs: (publicKey: string) => boolean,
+  signal: AbortSignal,
+): Promise<"removed" | "absent" | "another"> {
+  const state = await master.key(id, signal);
+  const lists = (["accepted", "pending", "denied"] as const).filter((list) => state[list] && isOurs(state[list]));
+  if (lists.length > 0) await master.remove(id, lists, signal);
+  return lists.includes("accepted") ? "removed" : state.accepted === undefined ? "absent" : "another";
+}
+
+async function withdrawFrom(master: Master, { minionId, record, signal }: Recorded): Promise<string[]> {
+  const replaced = record.value.replacedKeys?.[master.label];
+  const isOurs = (key: string): boolean => isRecordedKey(record.value, key) && !sameKey(key, replaced);
+  if ((await removeKeys(master, minionId, isOurs, signal)) === "another" || replaced === undefined) return [];
+  if (master.makesKeys) return [`no key for ${minionId} on ${master.label}: salt-api cannot put back the replaced one`];
+  await master.accept(minionId, replaced, signal);
+  return [];
+}
+
+export function withdrawKey(master: Master): Undo<Recorded> {
+  return {
+    name: "preseed",
+    leaves({ minionId, record: { value } }) {
+      const seeded = value.masters?.includes(master.label);
+      return seeded ? [`accepted key ${minionId} on ${master.label}`] : [];
+    },
+    async run(context) {
+      const lost = await withdrawFrom(master, context);
+      const { masters = [], replacedKeys = {}, fingerprints } = context.record.value;
+      const { [master.label]: restored, ...others } = replacedKeys;
+      await context.record.save({
+        masters: masters.filter((label) => label !== master.label),
+        replacedKeys: others,
+        keyRequested: undefined,
+        // A key that was there before us must not pass for ours in a later run.
+        fingerprints: fingerprints.filter((known) => !restored || known !== fingerprint(restored)),
+      });
+      return lost;
+    },
+  };
+}

@@ -1,0 +1,77 @@
+import { SalternError } from "../common/errors.js";
+import { sameKey } from "../common/salt-keys.js";
+import { dumpSaltYaml } from "../config/yaml-writer.js";
+import type { MachineRecord } from "../store/record.js";
+import type { Site } from "./context.js";
+import { isMasterless, needsKey } from "./intent.js";
+import { suppliedPair } from "./key-pairs.js";
+import { acceptedKeys, keyTaken, mayReplace } from "./preseed.js";
+import type { HostState } from "./probe.js";
+import { grainsText, minionConfig } from "./salt-files.js";
+import { pinnedConfig } from "./upload.js";
+
+/** How a host stands before a deploy. */
+export interface Standing {
+  /** The key that the host holds and may keep. */
+  heldKey: string | undefined;
+  /** It is set up as asked, so that it may need no script. */
+  inPlace: boolean;
+}
+
+export interface Claim {
+  /** The record of this same host, if there is one. */
+  record: MachineRecord | undefined;
+  replaceKey: boolean;
+  /** We made the machine, so whatever its image holds is ours to replace. */
+  ownMachine: boolean;
+}
+
+function mastersOf(config: Record<string, unknown>): string {
+  return config.file_client === "local" ? "no master" : [config.master ?? "salt"].flat().map(String).sort().join(", ");
+}
+
+async function hasOurFiles(site: Site, { files, grains }: HostState): Promise<boolean> {
+  const wanted = grainsText(site.spec);
+  return files[0]?.text === dumpSaltYaml(await pinnedConfig(site)) && (wanted === undefined || wanted === grains);
+}
+
+/** The rows of the table of names that take a look at the host. Changes nothing; throws a refusal. */
+export async function standingOf(site: Site, state: HostState, claim: Claim): Promise<Standing> {
+  const { spec, masters, minionId, signal } = site;
+  const { force_minion_config, make_minion } = spec.settings;
+  const { record, replaceKey, ownMachine } = claim;
+  if (!make_minion) return { heldKey: undefined, inPlace: state.has.has("master-key") };
+
+  const accepted = needsKey(spec) ? await acceptedKeys(site) : [];
+  const holds = accepted.map((key) => sameKey(key, state.publicKey));
+  const [has, wants] = [mastersOf(state.config), mastersOf(minionConfig(spec))];
+  const isMinion = state.hasPrivateKey || state.config.id !== undefined || state.config.master !== undefined;
+  const asAsked = (state.id ?? minionId) === minionId && has === wants;
+  // The key that this master accepts for this id shows that it is this master's minion, by whatever name it calls it.
+  const belongs = state.id === minionId && holds.includes(true);
+  const halfDone = record?.status === "unfinished" && record.previous !== undefined;
+  if (isMinion && !asAsked && !belongs && !(ownMachine || halfDone || replaceKey || force_minion_config)) {
+    const message = `The host is a minion already, as "${state.id ?? "its host name"}" under ${has}.`;
+    throw new SalternError("foreign-minion", message, {
+      fix: `To make it "${minionId}" under ${wants}, pass --replace-key. Its configuration and keys are backed up first.`,
+    });
+  }
+  for (const [index, master] of masters.entries()) {
+    const key = accepted[index];
+    if (key === undefined || holds[index] || replaceKey || mayReplace(record, master, key)) continue;
+    throw await keyTaken(master, minionId, signal);
+  }
+
+  const supplied = suppliedPair(spec, "minion");
+  const unseen = masters.length === 0 && asAsked && state.id !== undefined;
+  const keepable =
+    (holds.includes(true) || unseen) &&
+    (!supplied || sameKey(supplied.publicKey, state.publicKey)) &&
+    masters.every((master, index) => holds[index] || !master.makesKeys);
+  const heldKey = keepable && needsKey(spec) ? state.publicKey : undefined;
+  const keyed = isMasterless(spec) || (heldKey !== undefined && holds.every(Boolean));
+  const exact = !(force_minion_config || isMasterless(spec)) || (await hasOurFiles(site, state));
+  // With --replace-key, a host that names another master is to be moved, even if it holds an accepted key.
+  const placed = state.id === minionId && (asAsked || !replaceKey);
+  return { heldKey, inPlace: keyed && exact && placed };
+}

@@ -1,0 +1,32 @@
+import { callOnHost } from "../deploy/after/index.js";
+import type { CallOptions, Result } from "./api.js";
+import { findByTarget } from "./find.js";
+import { saltHostOf } from "./life.js";
+import { recall } from "./recall.js";
+import { labelsOf, plainResult } from "./results.js";
+import { runTasks, type Task, type Turn } from "./run.js";
+import { withSite } from "./site.js";
+import type { Subject } from "./subject.js";
+import type { Ending } from "./track.js";
+import { afterTheirMasters } from "./verify.js";
+import type { Workspace } from "./workspace.js";
+
+export async function call(workspace: Workspace, options: CallOptions): Promise<Result> {
+  const { fun, args = [], batch, map, roster } = options;
+  const { found, errors } = await findByTarget(workspace, options);
+  if (found.length === 0) return plainResult({}, errors.length > 0 ? errors : ["There is no machine to call."]);
+
+  const run = (subject: Subject, { track, signal }: Turn): Promise<Ending> =>
+    withSite(workspace, subject, signal, async (site) => {
+      await track.step("connect", () => site.host(signal));
+      const { value } = await track.step("call", () => callOnHost(saltHostOf(workspace, site), fun, args));
+      return { outcome: "done", summary: fun, output: value };
+    });
+  const tasks = new Map<Subject, Task>();
+  for (const [subject, name] of labelsOf(await Promise.all(found.map((known) => recall(workspace, known))))) {
+    tasks.set(subject, { name, path: [name], run: (turn: Turn) => run(subject, turn) });
+  }
+  // The arguments stay out of the job, since they may hold a secret.
+  const work = { fun, request: { map, roster }, tasks: afterTheirMasters(tasks), errors };
+  return runTasks(workspace, { ...work, poolSize: batch ?? Infinity });
+}

@@ -1,0 +1,62 @@
+import { setMaxListeners } from "node:events";
+import type { Config } from "../config/config.js";
+import { loadConfig } from "../config/load.js";
+import { findDriver } from "../drivers/registry.js";
+import type { Cancellable, OpenOptions, Saltern } from "./api.js";
+import { safeReporter } from "./reporting.js";
+import { selectSpecs } from "./select.js";
+import type { Workspace } from "./workspace.js";
+
+/** Reads nothing until it is first used. Each operation loads only its own code, and closes all that it opened. */
+export async function openSaltern({ configDir, overrides, reporter }: OpenOptions = {}): Promise<Saltern> {
+  const report = safeReporter(reporter);
+  const running = new Map<Workspace, Promise<unknown>>();
+  const load = (signal = new AbortController().signal, offline = false): Promise<Config> =>
+    loadConfig({
+      configDir,
+      overrides,
+      findDriver,
+      offline,
+      signal,
+      warn: (problem) => report({ type: "warning", problem }),
+    });
+
+  async function within<T>({ signal: outer }: Cancellable, work: (workspace: Workspace) => Promise<T>): Promise<T> {
+    const signal = AbortSignal.any(outer ? [outer] : []);
+    setMaxListeners(0, signal);
+    const [config, { Workspace }] = await Promise.all([load(signal), import("./workspace.js")]);
+    const workspace = new Workspace(config, report, signal);
+    const done = work(workspace).finally(() => workspace.close());
+    running.set(workspace, done);
+    return done.finally(() => running.delete(workspace));
+  }
+
+  const listings = () => import("./listings.js");
+  return {
+    async explain(selection) {
+      const config = await load(selection.signal, true);
+      const { chosen } = await selectSpecs(config, selection);
+      return Object.fromEntries(chosen.map((spec) => [spec.name, config.explain(spec)]));
+    },
+    create: (options) => within(options, async (ws) => (await import("./create.js")).create(ws, options)),
+    bootstrap: (options) => within(options, async (ws) => (await import("./create.js")).bootstrap(ws, options)),
+    destroy: (options) => within(options, async (ws) => (await import("./destroy.js")).destroy(ws, options)),
+    reap: (options = {}) => within(options, async (ws) => (await import("./destroy.js")).reap(ws, options)),
+    query: (options = {}) => within(options, async (ws) => (await import("./query.js")).query(ws, options)),
+    action: (options) => within(options, async (ws) => (await import("./action.js")).action(ws, options)),
+    verify: (options = {}) => within(options, async (ws) => (await import("./verify.js")).verify(ws, options)),
+    call: (options) => within(options, async (ws) => (await import("./call.js")).call(ws, options)),
+    callFunction: (options) => within(options, async (ws) => (await listings()).callFunction(ws, options)),
+    catalog: (options) => within(options, async (ws) => (await listings()).catalog(ws, options)),
+    listProviders: async () => (await listings()).listProviders(await load(undefined, true)),
+    listProfiles: async (provider) => (await listings()).listProfiles(await load(undefined, true), provider),
+    updateBootstrap: (options = {}) =>
+      within(options, async (ws) => (await import("./update-bootstrap.js")).updateBootstrap(ws)),
+    jobs: (options = {}) => within(options, async (ws) => (await ws.jobs()).list(ws.signal)),
+    job: (jid, options = {}) => within(options, async (ws) => (await ws.jobs()).get(jid, ws.signal)),
+    inFlight: () => [...running.keys()].flatMap((workspace) => [...workspace.inFlight].map((describe) => describe())),
+    async close() {
+      await Promise.allSettled(running.values());
+    },
+  };
+}

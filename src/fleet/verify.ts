@@ -1,0 +1,58 @@
+import { codeOf } from "../common/errors.js";
+import type { Result, Selection } from "./api.js";
+import { findByTarget } from "./find.js";
+import { summaryOf } from "./finish.js";
+import { recall } from "./recall.js";
+import { labelsOf, plainResult } from "./results.js";
+import { reverify } from "./reverify.js";
+import { runTasks, type Task, type Turn } from "./run.js";
+import { withSite } from "./site.js";
+import { asDeployed, type Subject } from "./subject.js";
+import type { Ending } from "./track.js";
+import type { Workspace } from "./workspace.js";
+
+/** Checking changes nothing, so it goes side by side without being asked to. */
+const AT_ONCE = 50;
+
+/** A master is opened before those who answer to it, so that they share its connection. */
+export function afterTheirMasters(tasks: Map<Subject, Task>): Task[] {
+  const all = [...tasks];
+  const isHead = ([{ spec }]: [Subject, Task]): boolean => spec.settings.make_master;
+  return [...all.filter(isHead), ...all.filter((one) => !isHead(one))].map(([, task]) => task);
+}
+
+export async function verify(workspace: Workspace, selection: Selection): Promise<Result> {
+  const { names = [], map, roster } = selection;
+  const { found, errors, survey } = await findByTarget(workspace, selection);
+  const everyone = names.length === 0 && (map ?? roster) === undefined;
+  const records = [...survey.records.values()];
+  if (found.length === 0) return plainResult({}, errors.length > 0 ? errors : ["There is no machine to verify."]);
+
+  const check = async (subject: Subject, { track, signal }: Turn): Promise<Ending> => {
+    try {
+      const output = await track.step("verify", () =>
+        withSite(workspace, subject, signal, (site) => reverify(subject, site, records)),
+      );
+      return { outcome: "unchanged", summary: summaryOf(output), output };
+    } catch (error) {
+      // An account may hold machines that were never meant to be minions.
+      const isStranger = everyone && !subject.record && !subject.machine?.labels.token;
+      if (!isStranger || codeOf(error) !== "key-missing") throw error;
+      const Message = "Not made by saltern, and no key is accepted under its name.";
+      return { outcome: "skipped", summary: Message, output: { verified: "none", Message } };
+    }
+  };
+  const subjects = await Promise.all(found.map(async (known) => asDeployed(await recall(workspace, known))));
+  const tasks = new Map<Subject, Task>();
+  for (const [subject, name] of labelsOf(subjects)) {
+    tasks.set(subject, { name, path: [name], failure: { verified: false }, run: (turn: Turn) => check(subject, turn) });
+  }
+  const poolSize = workspace.config.run.pool_size ?? AT_ONCE;
+  return runTasks(workspace, {
+    fun: "cloud.verify",
+    request: { map, roster },
+    tasks: afterTheirMasters(tasks),
+    poolSize,
+    errors,
+  });
+}

@@ -14,6 +14,8 @@ const LARGEST_BATCH = 400;
 const LEAST_ANSWER_MS = 2000;
 /** How long past a caller's deadline the master may take to send the job. */
 const PUBLISH_MS = 60_000;
+/** A master that has just started listens some seconds before its workers take jobs. */
+const PROBE_MS = 20_000;
 
 export interface Publisher {
   label: string;
@@ -61,7 +63,7 @@ export class Dispatcher {
   async probe(signal: AbortSignal): Promise<void> {
     const job = new Job({ ids: [".saltern-probe"] }, { fun: "test.ping" });
     this.#send(job, 0);
-    await this.#wait(job, { timeoutMs: 0, signal });
+    await this.#wait(job, { timeoutMs: PROBE_MS, signal });
   }
 
   /** Fails the jobs that are under way, and waits for their commands to end. */

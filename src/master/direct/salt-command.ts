@@ -15,6 +15,9 @@ export interface SaltInstall {
 /** What the shell exits with when there is no such command. */
 export const NOT_FOUND = 127;
 
+/** `-t` also bounds each of the command's three tries to reach a busy master. Our own deadline ends it sooner. */
+const LEAST_TIMEOUT_S = 20;
+
 export function saltProgram({ binDir }: SaltInstall): string {
   return binDir ? posix.join(binDir, "salt") : "salt";
 }
@@ -41,7 +44,7 @@ export function jobInput(install: SaltInstall, { target, call, timeoutMs }: Job)
   const words = [
     ...(hasUsualName(install) ? ["-c", posix.dirname(install.configFile)] : []),
     ...["--out=json", "--out-indent=-1", "--show-jid", "--hide-timeout"],
-    ...["-t", String(Math.max(Math.ceil(timeoutMs / 1000), 5))],
+    ...["-t", String(Math.max(Math.ceil(timeoutMs / 1000), LEAST_TIMEOUT_S))],
     ...targetWords(target),
     call.fun,
     ...(call.args ?? []).map(yamlWord),

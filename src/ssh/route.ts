@@ -79,7 +79,7 @@ export function routeTo(target: Target, directives: Directive[]): Hop {
     password: settings.password,
     agent: settings.ssh_agent,
     identity: target.identity ?? hop.identity,
-    reusedAddress: target.identity !== undefined && (target.booting === true || target.hostKeys !== undefined),
+    reusedAddress: target.identity !== undefined,
   };
 }
 

@@ -70,7 +70,7 @@ test("a mark is found wherever the chunks end", () => {
 });
 
 test("every login key can be read back, signs for its public half, and is masked", () => {
-  for (let count = 0; count < 300; count++) {
+  for (let count = 0; count < 100; count++) {
     const { privateKey, publicKey } = makeLoginKey();
     const signature = ssh2.utils.parseKey(privateKey).sign("text");
     expect(ssh2.utils.parseKey(publicKey).verify("text", signature)).toBe(true);

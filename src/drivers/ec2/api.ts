@@ -4,7 +4,7 @@ import { Pacer } from "../cloud/pace.js";
 import { CloudError, retrying } from "../cloud/retry.js";
 import { makeClient } from "./client.js";
 import { type Call, COMMANDS, type Input, type Output, onlyReads, rateLimitOf } from "./commands.js";
-import { asCloudError, NO_CAPACITY, THROTTLED } from "./failure.js";
+import { asCloudError, NO_CAPACITY, NOT_FOUND, refusedWith, THROTTLED } from "./failure.js";
 import type { Ec2Provider } from "./settings.js";
 
 /** An address that has never answered is more likely wrong than busy. */
@@ -13,7 +13,7 @@ const NO_CAPACITY_MS = 30_000;
 /** After an interrupt, the reply to a call that makes something is worth a short wait: it names what to undo. */
 const GRACE_MS = 3000;
 
-export type Reply<Name extends Call> = Output<Name> & { xml: string };
+export type Reply<Name extends Call> = Output<Name> & { xml: string; url: string };
 
 /** Told of each attempt at a call that makes something. */
 export interface Witness {
@@ -81,6 +81,25 @@ export class Api {
     });
   }
 
+  /** For a user's call that takes no client token: after a lost reply, only the user can tell what to do. */
+  async callOnce<Name extends Call>(name: Name, input: Input<Name>, signal: AbortSignal): Promise<Reply<Name>> {
+    return this.call(name, input, signal, { atMostOnce: true }).catch((error) => {
+      if (!(error instanceof CloudError && error.unsure)) throw error;
+      const message = `${error.message} It may have been carried out all the same.`;
+      throw new CloudError(error.code, message, { unsure: true, fix: "Look for its result before you repeat it." });
+    });
+  }
+
+  /** For a user's call that deletes. "Not found" is an error, unless an attempt whose reply was lost explains it. */
+  async callToDelete<Name extends Call>(name: Name, input: Input<Name>, signal: AbortSignal): Promise<{ xml: string }> {
+    let unanswered = 0;
+    const witness = { sending: async () => void unanswered++, refused: async () => void unanswered-- };
+    return this.call(name, input, signal, { witness }).catch((error) => {
+      if (unanswered === 0 || !refusedWith(error, NOT_FOUND)) throw error;
+      return { xml: "<reply><return>true</return></reply>" };
+    });
+  }
+
   /** Every page of a listing. */
   async pages<Name extends Call>(name: Name, input: Input<Name>, signal: AbortSignal): Promise<Reply<Name>[]> {
     const pages: Reply<Name>[] = [];
@@ -107,10 +126,10 @@ export class Api {
     const client = await this.#client;
     // The table's type cannot tie each class to its input, so one of them stands for all.
     const command = new (COMMANDS[name] as typeof COMMANDS.DescribeRegions)(input as Input<"DescribeRegions">);
-    let xml = "";
+    let [xml, url] = ["", ""];
     command.middlewareStack.add((next) => async (args) => {
       const result = await next(args);
-      xml = String((result.response as { bytes: Buffer }).bytes);
+      ({ text: xml, url } = result.response as { text: string; url: string });
       return result;
     });
     const what = `${name} in ${this.region}`;
@@ -124,8 +143,8 @@ export class Api {
       this.#reached ||= error.status !== undefined;
       throw error;
     }
-    // The SDK reads any page that comes with status 200, a proxy's included, as an empty listing.
-    if (!xml.includes(`<${name}Response`)) {
+    // The SDK reads any page that comes with status 200, a proxy's or half of one included, as an empty listing.
+    if (!new RegExp(`(</${name}Response|<${name}Response[^<>]*/)>\\s*$`).test(xml.slice(-200))) {
       const fix = "Check the provider's endpoint and the proxy variables.";
       throw new CloudError("cloud-unreachable", `The reply to ${what} is not EC2's.`, {
         fix,
@@ -134,7 +153,7 @@ export class Api {
       });
     }
     this.#reached = true;
-    return { ...output, xml } as Reply<Name>;
+    return { ...output, xml, url } as Reply<Name>;
   }
 }
 

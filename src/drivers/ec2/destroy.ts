@@ -40,9 +40,14 @@ async function findInstance(
   return key ? whenVisible(region.byToken, key, doubtful ? region.consistencyMs : 0, signal) : undefined;
 }
 
-async function terminate(region: Region, id: string, { rollback, signal }: DestroyRequest): Promise<Mapping> {
-  const send = (lagging: RegExp) => region.call("TerminateInstances", { InstanceIds: [id] }, signal, { lagging });
-  let reply = await send(NOT_FOUND).catch(rollback ? allow(/^OperationNotPermitted$/) : undefined);
+async function terminate(
+  region: Region,
+  id: string,
+  { rollback, signal }: DestroyRequest,
+  lag?: RegExp,
+): Promise<Mapping> {
+  const send = (lagging?: RegExp) => region.call("TerminateInstances", { InstanceIds: [id] }, signal, { lagging });
+  let reply = await send(lag).catch(rollback ? allow(/^OperationNotPermitted$/) : undefined);
   if (!reply) {
     await setProtection(region, id, false, signal);
     reply = await send(/NotFound$|^OperationNotPermitted$/);
@@ -81,8 +86,13 @@ export async function destroy(region: Region, request: DestroyRequest, rename: b
   const sweep = new Sweep(region, request, instance);
   // First, or a persistent request would launch a successor.
   const output = await sweep.cancelSpotRequest();
-  if (live)
-    Object.assign(output, await terminate(region, live.id, request), rename && (await freeName(region, live, signal)));
+  if (live) {
+    Object.assign(output, await terminate(region, live.id, request, NOT_FOUND));
+    if (rename) Object.assign(output, await freeName(region, live, signal));
+  }
+  // A listing can miss an instance that lives, so one that we know by id is told to end all the same.
+  const unseen = instance ? undefined : (machine?.id ?? entries(journal, "instance")[0]?.id);
+  if (unseen) Object.assign(output, await terminate(region, unseen, request).catch(allow(NOT_FOUND)));
   const leftBehind = await sweep.afterTermination();
   if (leftBehind.length === 0) await strike(journal, ...entries(journal, "instance", "instance-request", "adoption"));
   return { output, leftBehind };

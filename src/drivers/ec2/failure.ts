@@ -13,7 +13,7 @@ const BAD_CERTIFICATE = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|^EPROTO$/;
 interface SdkError extends Error {
   $fault?: string;
   $metadata?: { httpStatusCode?: number; requestId?: string };
-  $response?: { statusCode?: number; headers?: Record<string, string>; bytes?: Buffer };
+  $response?: { statusCode?: number; headers?: Record<string, string>; text?: string };
 }
 
 /** True if `error` is EC2's answer, and its code matches. */
@@ -28,12 +28,12 @@ export function allow(reason: RegExp): (error: unknown) => undefined {
   };
 }
 
-function noReply(error: SalternError, what: string): CloudError {
+function noReply(error: SalternError, what: string, who: string): CloudError {
   const reason = codeOf(error.cause) ?? error.code;
   const transient = !BAD_CERTIFICATE.test(reason);
   const unsure = transient && !NEVER_CONNECTED.test(reason);
   const fix = "Check the network, the proxy variables, and the provider's location and endpoint.";
-  const message = `EC2 did not answer ${what}. ${error.message}`;
+  const message = `${who} did not answer the request for ${what}. ${error.message}`;
   return new CloudError("cloud-unreachable", message, { reason, transient, unsure, fix });
 }
 
@@ -48,23 +48,20 @@ function diagnosis(reason: string): { code: string; fix?: string } {
 }
 
 /** The SDK's error in our terms. It is not kept as the cause, since it can hold the signed request. */
-export function asCloudError(thrown: unknown, what: string): CloudError {
-  if (thrown instanceof SalternError) return noReply(thrown, what);
+export function asCloudError(thrown: unknown, what: string, who = "EC2"): CloudError {
+  if (thrown instanceof CloudError) return thrown;
+  if (thrown instanceof SalternError) return noReply(thrown, what, who);
   const { name, $metadata, $response, $fault } = thrown as SdkError;
   const status = $metadata?.httpStatusCode ?? $response?.statusCode;
   const said = mask(messageOf(thrown)).split("\n")[0]?.replace(/\.$/, "");
-  if (status === undefined && /Provider/.test(name)) {
-    const fix = "Set id and key in the provider, or supply the standard AWS credentials.";
-    return new CloudError("cloud-credentials", `Found no AWS credentials for ${what}: ${said}.`, { fix });
-  }
-  if (status === undefined) return new CloudError("cloud-refused", `Could not send ${what}: ${said}.`);
+  if (status === undefined) return new CloudError("cloud-refused", `Could not ask ${who} for ${what}: ${said}.`);
   const reason = $fault && name !== "Unknown" ? name : `HTTP ${status}`;
   const turnedAway = THROTTLED.test(reason) || NO_CAPACITY.test(reason) || status === 429;
   // Under 300, the reply was cut short or garbled.
   const unsure = !turnedAway && (status >= 500 || status < 300);
-  const requestId = $metadata?.requestId ?? /<RequestID>([^<]+)/i.exec(String($response?.bytes))?.[1];
+  const requestId = $metadata?.requestId ?? /<RequestID>([^<]+)/i.exec($response?.text ?? "")?.[1];
   const { code, fix } = diagnosis(reason);
-  const message = `EC2 refused ${what}: ${said} (${reason}${requestId ? `, request id ${requestId}` : ""}).`;
+  const message = `${who} refused ${what}: ${said} (${reason}${requestId ? `, request id ${requestId}` : ""}).`;
   return new CloudError(code, message, {
     reason,
     status,

@@ -15,10 +15,9 @@ import { blockDevice } from "./request.js";
 import { blockDeviceSettings } from "./settings.js";
 import { deleteTags, getTags, setTags } from "./tagging.js";
 import { createVolume, deleteVolume, describeVolumes } from "./volume-operations.js";
-import { setOf, treeOf } from "./xml.js";
+import { setOf, setWithUrl, treeOf } from "./xml.js";
 
 const SNAPSHOT_TIMEOUT_MS = 24 * 3_600_000;
-const atMostOnce = { atMostOnce: true };
 
 function resourceOf({ args }: Operation): string {
   return args.instance_id ?? required(args, "resource_id").resource_id;
@@ -55,7 +54,7 @@ async function createKeyPair({ region, args, signal }: Operation): Promise<Mappi
     throw badArgument(`Cannot keep the private key: ${messageOf(error)}.`, "Name a new file with file=PATH.");
   });
   try {
-    const reply = await region.call("CreateKeyPair", { KeyName: keyname }, signal, atMostOnce);
+    const reply = await region.callOnce("CreateKeyPair", { KeyName: keyname }, signal);
     registerSecret(reply.KeyMaterial);
     await file.writeFile(`${reply.KeyMaterial?.trim()}\n`);
     const { keyMaterial: _, ...fields } = treeOf(reply);
@@ -120,7 +119,7 @@ async function registerImage(operation: Operation): Promise<Mapping> {
     VirtualizationType: args.virtualization_type,
     Architecture: args.architecture as ArchitectureValues | undefined,
   };
-  return treeOf(await region.call("RegisterImage", input, signal, atMostOnce));
+  return treeOf(await region.callOnce("RegisterImage", input, signal));
 }
 
 export const FUNCTIONS: Record<string, (operation: Operation) => Promise<unknown>> = {
@@ -138,10 +137,13 @@ export const FUNCTIONS: Record<string, (operation: Operation) => Promise<unknown
   async import_keypair({ region, args, signal }) {
     const { keyname, file } = required(args, "keyname", "file");
     const PublicKeyMaterial = Buffer.from(await publicKeyFile(file));
-    return treeOf(await region.call("ImportKeyPair", { KeyName: keyname, PublicKeyMaterial }, signal, atMostOnce));
+    return treeOf(await region.callOnce("ImportKeyPair", { KeyName: keyname, PublicKeyMaterial }, signal));
   },
   show_keypair: async ({ region, args, signal }) =>
-    setOf(await region.pages("DescribeKeyPairs", { KeyNames: [required(args, "keyname").keyname] }, signal), "keySet"),
+    setWithUrl(
+      await region.pages("DescribeKeyPairs", { KeyNames: [required(args, "keyname").keyname] }, signal),
+      "keySet",
+    ),
   delete_keypair: async ({ region, args, signal }) =>
     treeOf(await region.call("DeleteKeyPair", { KeyName: required(args, "keyname").keyname }, signal)),
 
@@ -160,23 +162,23 @@ export const FUNCTIONS: Record<string, (operation: Operation) => Promise<unknown
   create_snapshot(operation) {
     const { region, args, signal } = operation;
     const input = { VolumeId: required(args, "volume_id").volume_id, Description: args.description };
-    return finished(operation, () => region.call("CreateSnapshot", input, signal, atMostOnce));
+    return finished(operation, () => region.callOnce("CreateSnapshot", input, signal));
   },
   copy_snapshot(operation) {
     const { region, args, signal } = operation;
     const { source_region, source_snapshot_id } = required(args, "source_region", "source_snapshot_id");
     const input = { SourceRegion: source_region, SourceSnapshotId: source_snapshot_id, Description: args.description };
-    return finished(operation, () => region.call("CopySnapshot", input, signal, atMostOnce));
+    return finished(operation, () => region.callOnce("CopySnapshot", input, signal));
   },
   delete_snapshot: async ({ region, args, signal }) =>
-    treeOf(await region.call("DeleteSnapshot", { SnapshotId: required(args, "snapshot_id").snapshot_id }, signal)),
+    treeOf(await region.callToDelete("DeleteSnapshot", { SnapshotId: required(args, "snapshot_id").snapshot_id }, signal)),
   async describe_snapshots({ region, args, signal }) {
     const input = {
       SnapshotIds: commaList(args, "snapshot_ids") ?? commaList(args, "snapshot_id"),
       OwnerIds: commaList(args, "owner"),
       RestorableByUserIds: commaList(args, "restorable_by"),
     };
-    return setOf(await region.pages("DescribeSnapshots", input, signal), "snapshotSet");
+    return setWithUrl(await region.pages("DescribeSnapshots", input, signal), "snapshotSet");
   },
 
   show_pricing: notSupported("EC2 pricing is"),

@@ -17,7 +17,7 @@ import {
   volumeReady,
   volumeRequest,
 } from "./volumes.js";
-import { setOf, treeOf } from "./xml.js";
+import { setWithUrl, treeOf } from "./xml.js";
 
 const DEFAULT_SIZE_GIB = 10;
 const scalarTags = z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]).transform(String));
@@ -45,13 +45,14 @@ export async function createVolume({ region, args, signal }: Operation): Promise
   return { ...treeOf(reply), status: State, ...(volume.tags && { tags: await getTags(region, VolumeId, signal) }) };
 }
 
-export async function describeVolumes({ region, args, signal }: Operation): Promise<Mapping[]> {
-  return setOf(await region.pages("DescribeVolumes", { VolumeIds: commaList(args, "volume_id") }, signal), "volumeSet");
+export async function describeVolumes({ region, args, signal }: Operation): Promise<[Mapping[], string]> {
+  const pages = await region.pages("DescribeVolumes", { VolumeIds: commaList(args, "volume_id") }, signal);
+  return setWithUrl(pages, "volumeSet");
 }
 
 export async function deleteVolume({ region, args, signal }: Operation): Promise<Mapping> {
   const { volume_id } = required(args, "volume_id");
-  const reply = await region.call("DeleteVolume", { VolumeId: volume_id }, signal);
+  const reply = await region.callToDelete("DeleteVolume", { VolumeId: volume_id }, signal);
   const deadline = { timeoutMs: CHANGE_TIMEOUT_MS, signal };
   await region.volumeById.until(
     `volume ${volume_id} to go`,

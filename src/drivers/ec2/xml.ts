@@ -23,3 +23,8 @@ export function itemsOf(set: unknown): Mapping[] {
 export function setOf(pages: { xml: string }[], name: string): Mapping[] {
   return pages.flatMap((page) => itemsOf(treeOf(page)[name]));
 }
+
+/** salt-cloud's shape for the functions that describe volumes, snapshots and key pairs: the members, then the URL. */
+export function setWithUrl(pages: { xml: string; url: string }[], name: string): [Mapping[], string] {
+  return [setOf(pages, name), pages[0]?.url ?? ""];
+}

@@ -1,11 +1,11 @@
 import { isUtf8 } from "node:buffer";
 import { buffer } from "node:stream/consumers";
 import { SalternError } from "../common/errors.js";
+import { nearest } from "../common/nearest.js";
 import { abortable } from "../common/wait.js";
 import { type Etcd, openEtcd } from "../fleet/etcd.js";
 import { type Command, type Context, usageError } from "./command.js";
 import { type FlagName, flagLabel } from "./flags.js";
-import { nearest } from "./nearest.js";
 
 interface Action {
   /** Its arguments. Those in brackets may be left out. */

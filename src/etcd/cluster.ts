@@ -73,6 +73,8 @@ export class Cluster {
   readonly #profile: EtcdProfile;
   #members: Promise<Member[]> | undefined;
   #preferred = 0;
+  /** Why each member's connection was last dropped. */
+  readonly #drops = new Map<Member, Miss>();
 
   constructor(profile: EtcdProfile) {
     this.#profile = profile;
@@ -94,6 +96,7 @@ export class Cluster {
       const member = members[index] as Member;
       const allowedMs = Math.min(leftMs, timeoutMs / (members.length + 1));
       const started = performance.now();
+      const earlierDrop = this.#drops.get(member);
       try {
         const limit = { timeoutMs: allowedMs, signal };
         const result = await withDeadline(subject, limit, (inner) => work({ member, signal: inner, allowedMs }));
@@ -101,19 +104,29 @@ export class Cluster {
         return result;
       } catch (error) {
         signal.throwIfAborted();
-        const miss = missOf(error);
-        if (!miss) throw refusalOf(error, member.endpoint, subject);
+        const met = missOf(error);
+        if (!met) throw refusalOf(error, member.endpoint, subject);
+        const miss = this.#drop(member, met, earlierDrop);
         // The last attempt may be cut too short to say anything new.
         if (miss.kind !== "silent" || !misses.has(member.endpoint)) misses.set(member.endpoint, miss);
-        if (miss.kind !== "unavailable") member.disconnect();
         refusals = miss.kind === "unreachable" ? refusals + 1 : 0;
         if (refusals >= REFUSALS_PER_MEMBER * members.length) break;
         // Time in which this process was suspended is not etcd's delay, so an attempt counts for its share at most.
-        leftMs -= miss.kind === "silent" ? allowedMs : Math.min(performance.now() - started, allowedMs) + PAUSE_MS;
-        if (miss.kind !== "silent") await sleep(PAUSE_MS, signal);
+        leftMs -= met.kind === "silent" ? allowedMs : Math.min(performance.now() - started, allowedMs) + PAUSE_MS;
+        if (met.kind !== "silent") await sleep(PAUSE_MS, signal);
       }
     }
     throw noAnswer(misses, subject, timeoutMs);
+  }
+
+  /** Drops a connection that failed. If another call did so meanwhile, that is what broke this one, and for its reason. */
+  #drop(member: Member, miss: Miss, earlierDrop: Miss | undefined): Miss {
+    const latest = this.#drops.get(member);
+    if (latest && latest !== earlierDrop) return miss.kind === "unreachable" ? latest : miss;
+    if (miss.kind === "unavailable") return miss;
+    member.disconnect();
+    this.#drops.set(member, miss);
+    return miss;
   }
 
   async close(): Promise<void> {

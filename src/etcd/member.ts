@@ -1,10 +1,9 @@
-import { readFileSync } from "node:fs";
-import type { IAuthenticateResponse, IOptions } from "etcd3";
+import type { IAuthenticateResponse } from "etcd3";
 import type { ConnectionPool } from "etcd3/lib/connection-pool.js";
-import { ConfigError, messageOf } from "../common/errors.js";
-import { registerSecret } from "../common/secrets.js";
+import { messageOf } from "../common/errors.js";
 import { abortable } from "../common/wait.js";
 import type { EtcdProfile } from "./profile.js";
+import { overTls, secureContextOf } from "./tls.js";
 
 // Only etcd3's connections and message types are used. Its own retries and logins take no signal and outlast deadlines.
 
@@ -29,33 +28,13 @@ const CHANNEL = {
   "grpc.max_receive_message_length": -1,
 };
 
-function readPem(setting: string, path: string | undefined): Buffer | undefined {
-  if (path === undefined) return undefined;
-  try {
-    const pem = readFileSync(path);
-    if (!pem.includes("-----BEGIN ")) throw new Error("it is not in PEM format");
-    if (pem.includes("PRIVATE KEY-----")) registerSecret(pem.toString());
-    return pem;
-  } catch (error) {
-    throw new ConfigError({ code: "bad-etcd-file", message: `Cannot use ${setting} ${path}: ${messageOf(error)}.` });
-  }
-}
-
-function credentialsOf({ tls }: EtcdProfile): IOptions["credentials"] {
-  if (!tls) return undefined;
-  return {
-    rootCertificate: readPem("etcd.ca", tls.ca) as Buffer,
-    certChain: readPem("etcd.client_cert", tls.cert),
-    privateKey: readPem("etcd.client_key", tls.key),
-  };
-}
-
-export async function openMembers(profile: EtcdProfile): Promise<Member[]> {
-  const credentials = credentialsOf(profile);
+export async function openMembers({ endpoints, login, tls }: EtcdProfile): Promise<Member[]> {
+  const context = tls && secureContextOf(tls);
   const { ConnectionPool: Pool } = await import("etcd3/lib/connection-pool.js");
-  return profile.endpoints.map(
-    (hosts) => new Member(hosts, profile.login, () => new Pool({ hosts, credentials, grpcOptions: CHANNEL })),
-  );
+  return endpoints.map((hosts) => {
+    const grpcOptions = { ...CHANNEL, ...(context && overTls(hosts, context)) };
+    return new Member(hosts, login, () => new Pool({ hosts, grpcOptions }));
+  });
 }
 
 /** One etcd server. Each call is a single attempt that ends when its signal aborts. */

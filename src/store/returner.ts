@@ -14,6 +14,10 @@ function idSegment(id: string): string {
   return id.replace(/^\.|\//g, (character) => (character === "/" ? "%2F" : "%2E"));
 }
 
+function idOf(segment: string): string {
+  return segment.replace(/^%2E|%2F/g, decodeURIComponent);
+}
+
 function namesBelow(folder: string, entry: Entry): string[] {
   return entry.key.toString().slice(folder.length).split("/");
 }
@@ -112,14 +116,14 @@ export class Returner {
     const folder = `${this.#root}minions/`;
     const entries = await this.#reader.list(folder, signal);
     return new Map(
-      entries.map((entry) => [namesBelow(folder, entry).join("/"), String(decodeValue(this.#reader, entry))]),
+      entries.map((entry) => [idOf(namesBelow(folder, entry).join("/")), String(decodeValue(this.#reader, entry))]),
     );
   }
 
   /** What each minion whose latest job ran `fun` returned. */
   async lastReturns(fun: string, signal: AbortSignal): Promise<Mapping> {
     const read = async (field: string, minions: [string, string][]): Promise<unknown[]> => {
-      const keys = minions.map(([id, jid]) => `${this.#jobs}${jid}/${id}/${field}`);
+      const keys = minions.map(([id, jid]) => `${this.#jobs}${jid}/${idSegment(id)}/${field}`);
       return (await this.#reader.getMany(`read ${this.#jobs}`, keys, signal)).map(
         (entry) => entry && this.#json(entry),
       );

@@ -32,7 +32,7 @@ async function sparePort() {
 export async function makeCertificates(folder) {
   const [ca, caKey, cert, key] = ["ca.pem", "ca.key", "cert.pem", "cert.key"].map((name) => join(folder, name));
   const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2".split(" ");
-  const extensions = ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost", "-addext", "basicConstraints=CA:FALSE"];
+  const extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"];
   await succeed("openssl", [...request, "-subj", "/CN=lab", "-keyout", caKey, "-out", ca]);
   const signed = ["-CA", ca, "-CAkey", caKey, ...extensions];
   await succeed("openssl", [...request, ...signed, "-subj", "/CN=client", "-keyout", key, "-out", cert]);
@@ -139,7 +139,7 @@ export async function startEtcd({ members: size = 1, tls = false, password } = {
   try {
     await Promise.all(members.map((member) => member.start()));
     if (password) {
-      await etcdctl(["user", "add", "root", "--interactive=false"], `${password}\n`);
+      await etcdctl(["user", "add", `root:${password}`]);
       await etcdctl(["auth", "enable"]);
       Object.assign(profile, { "etcd.username": "root", "etcd.password": password });
       env.ETCDCTL_USER = `root:${password}`;

@@ -1,10 +1,11 @@
 // Another process on the same store. It takes [method, ...arguments] as messages, and answers each.
 import { codeOf } from "../../src/common/errors.js";
 import { openStore } from "../../src/store/open.js";
+import type { Lock } from "../../src/store/store.js";
 
 const store = await openStore(JSON.parse(process.argv[2]));
 const { signal } = new AbortController();
-let held;
+let held: Lock & { heldBy?: string };
 
 const methods = {
   async lock(name) {

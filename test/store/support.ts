@@ -82,7 +82,7 @@ export async function put(store, record) {
   await lock.save(record).finally(() => lock.release());
 }
 
-let bundle;
+let bundle: Promise<string> | undefined;
 
 async function bundleRunner() {
   const outfile = join(tempDir(), "runner.mjs");

@@ -1,0 +1,109 @@
+import { existsSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { beforeAll, describe, expect, test } from "vitest";
+import { CLI, capture } from "../lab/index.js";
+import { toyUser } from "./support.js";
+
+const LISTED = { toys: { toy: { a: { id: "toy-a", state: "running" } } } };
+
+describe("with one machine", () => {
+  const user = toyUser({ "fleet.map": "bare: [a, b]\n", saved: "salt-cloud:\n  output: json\n  output_indent: -1\n" });
+  const json = async (line) => JSON.parse((await user.run(`${line} --out json`)).stdout);
+  let created: Awaited<ReturnType<typeof user.run>>;
+  beforeAll(async () => {
+    created = await user.run("-p bare a -L there --out=json");
+  });
+
+  test("stdout holds the result alone, and piped progress is plain lines under the machine's name", () => {
+    expect(created.code).toBe(0);
+    expect(JSON.parse(created.stdout)).toMatchObject({ a: { deployed: false, location: "there" } });
+    expect(created.stderr).toMatch(/^a: create \.\.\.$/m);
+    expect(created.stderr).toMatch(/\na +created +[\d.]+s .*\n$/);
+    expect(created.stderr).not.toContain("\x1b");
+  });
+
+  test.each([
+    ["-F", { toys: { toy: { a: { location: "there" } } } }],
+    ["-Q -m fleet.map", { toys: { toy: { a: { id: "toy-a" }, b: "Absent" } } }],
+    ["--list-profiles all", { bare: { toys: {} } }],
+    ["--list-sizes toys", { toys: { toy: { "sizes-1": { id: 1 } } } }],
+    ["-f echo toys n=007", { toys: { toy: { n: "007" } } }],
+    ["-ya poke a how=a=b", { toys: { toy: { a: { poked: "a", how: "a=b" } } } }],
+    ["-p bare z --explain -k --script-args -X", { z: { settings: { keep_tmp: true, script_args: "-X" } } }],
+  ])("%s reaches the library", async (line, expected) => {
+    expect(await json(line)).toMatchObject(expected);
+  });
+
+  test("a dry run shows the plan, never asks, changes nothing, and exits 2 on request", async () => {
+    const { code, stderr } = await user.run("-m fleet.map --detailed-exitcode");
+    expect(stderr).toMatch(/Existing.*\n +a .*\nTo be created \(1\):\n +b /);
+    expect([code, user.machines()]).toEqual([2, ["a"]]);
+  });
+
+  test("with no terminal and no -y, it exits 64 and changes nothing", async () => {
+    const { code, stdout, stderr } = await user.run("-d a");
+    expect([code, stdout, user.machines()]).toEqual([64, "", ["a"]]);
+    expect(stderr).toContain("Pass -y");
+  });
+
+  test("--out-file replaces stdout, may be appended to, and takes a Saltfile's format", async () => {
+    expect(await user.run("-Q --saltfile saved --out-file out")).toMatchObject({ code: 0, stdout: "" });
+    await user.run("--list-providers --saltfile saved --out yaml --output-file out --out-file-append");
+    const [first, second] = user.read("out").split("\n");
+    expect([JSON.parse(first), second]).toEqual([LISTED, "{toys: {toy: {}}}"]);
+  });
+
+  test("a link named salt-cloud behaves the same, and --force-color colours a pipe", async () => {
+    const link = join(user.dir, "salt-cloud");
+    symlinkSync(CLI, link);
+    const { stdout } = await capture(link, ["-Q", "--force-color"], { env: user.env });
+    expect(stdout).toContain("\x1b[0;32mtoy-a\x1b[0;0m");
+  });
+
+  test("jobs lists the run, and shows its timeline", async () => {
+    const [jid] = /^\d{20}(?= +cloud.profile +ok )/m.exec((await user.run("jobs")).stdout);
+    expect((await user.run(`jobs ${jid}`)).stdout).toMatch(
+      /^a: created\n(.*\n)* +create +\+[\d.]+s +[\d.]+s +\| *#+ *\|/m,
+    );
+    expect(await user.run("jobs 1")).toMatchObject({ code: 1, stderr: expect.stringContaining("There is no job 1.") });
+  });
+});
+
+test("a log file has its own level, and -l error hides progress but not a failure", async () => {
+  const user = toyUser();
+  const { code, stderr } = await user.run("-p bare a bad -l error --log-file-level info");
+  expect([code, user.machines()]).toEqual([1, ["a"]]);
+  expect(stderr).toContain("The toy cloud is");
+  expect(stderr).not.toMatch(/^a\b|\n +at /m);
+  expect(user.read("log")).toMatch(/^\d{4}-\S+Z \[INFO {3}\] a: create took /m);
+});
+
+test("a reader that has gone stops nothing, and a full disk is a failure", async () => {
+  const user = toyUser();
+  const run = user.run("-p bare a b");
+  run.child.stdout.destroy();
+  run.child.stderr.destroy();
+  expect([(await run).code, user.machines()]).toEqual([0, ["a", "b"]]);
+  if (!existsSync("/dev/full")) return;
+  const full = await capture("sh", ["-c", '"$0" -Q --log-file log >/dev/full', CLI], { cwd: user.dir, env: user.env });
+  expect(full).toMatchObject({ code: 1, stderr: expect.stringContaining("Cannot write the result") });
+});
+
+test("an output that cannot be opened stops the run before anything is made", async () => {
+  const user = toyUser();
+  const { code, stderr } = await user.run("-p bare a --junit nowhere/report.xml");
+  expect([code, user.machines()]).toEqual([64, []]);
+  expect(stderr).toContain("nowhere/report.xml (--junit)");
+});
+
+test("help has examples, and bash completes flags, their values and commands", async () => {
+  const user = toyUser();
+  expect((await user.run("-h")).stdout).toMatch(/-p, --profile PROFILE +Create.*Examples:/s);
+  symlinkSync(CLI, join(user.dir, "saltern"));
+  const script = `eval "$(saltern completion)"
+    complete=$(complete -p saltern | sed 's/.*-F \\([^ ]*\\).*/\\1/')
+    try() { COMP_WORDS=(saltern "$@"); COMP_CWORD=$#; $complete; echo "\${COMPREPLY[*]}"; }
+    try --dry; try --on-error k; try ver`;
+  const env = { ...user.env, SHELL: "/bin/bash", PATH: `${user.dir}:${process.env.PATH}` };
+  expect((await capture("bash", ["-c", script], { env })).stdout).toBe("--dry-run\nkeep\nverify\n");
+});

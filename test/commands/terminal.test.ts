@@ -1,0 +1,51 @@
+import { expect, test } from "vitest";
+import { describeWith } from "../lab/index.js";
+import { toyUser, until } from "./support.js";
+
+// biome-ignore lint/suspicious/noControlCharactersInRegex: the escape that sets a colour
+const COLOUR = /\x1b\[[\d;]*m/;
+
+describeWith("script")("in a terminal", () => {
+  test.each([
+    ["Yes\n", 0, ["a"]],
+    ["\n", 1, []],
+    ["\x04", 1, []],
+    ["\x03", 130, []],
+  ])("the prompt shows the plan, and %j exits %i", async (keys, exit, machines) => {
+    const user = toyUser({ map: "bare: [a]\n" });
+    const terminal = user.terminal("-m map");
+    await terminal.shows(/To be created \(1\):\n +a .*\nProceed\? \[N\/y\]$/);
+    terminal.type(keys);
+    const { code, raw } = await terminal.ended;
+    expect([code, user.machines()]).toEqual([exit, machines]);
+    expect(raw).toMatch(COLOUR);
+  });
+
+  test("200 machines stay within the screen, and the run ends with one line each", async () => {
+    const user = toyUser({
+      map: "bare:\n{% for i in range(200) %}  - {{ 'slow' if i > 196 else 'web' }}-{{ i }}\n{% endfor %}",
+    });
+    const terminal = user.terminal("-m map -Py --pool-size 8 --out quiet", { NO_COLOR: "1" });
+    const during = await terminal.shows(/^3 running, 197 done \(179 not shown\)$/m);
+    expect(during).toMatch(/^slow-199 +create +[\d.]+s$/m);
+    expect(during.match(/running,/g)).toHaveLength(1);
+    user.release();
+    const { code, raw, text } = await terminal.ended;
+    expect(code).toBe(0);
+    expect(text.match(/^\S+ +created /gm)).toHaveLength(200);
+    expect(text).not.toMatch(/running,|waiting/);
+    expect(raw).not.toMatch(COLOUR);
+  });
+
+  test("Ctrl-C says what follows, and the live lines give way to the summary", async () => {
+    const user = toyUser();
+    const terminal = user.terminal("-Pp bare slow1 slow2");
+    await terminal.shows(/^2 running$/m);
+    await until(() => user.machines().length === 2);
+    terminal.type("\x03");
+    const { code, text } = await terminal.ended;
+    expect([code, user.machines()]).toEqual([130, []]);
+    expect(text).toMatch(/^Interrupted by SIGINT.*2 machines: 2 rolled-back/ms);
+    expect(text).not.toMatch(/^slow\d +create /m);
+  });
+});

@@ -55,13 +55,14 @@ export function asCloudError(thrown: unknown, what: string, who = "EC2"): CloudE
   const status = $metadata?.httpStatusCode ?? $response?.statusCode;
   const said = mask(messageOf(thrown)).split("\n")[0]?.replace(/\.$/, "");
   if (status === undefined) return new CloudError("cloud-refused", `Could not ask ${who} for ${what}: ${said}.`);
-  const reason = $fault && name !== "Unknown" ? name : `HTTP ${status}`;
+  const known = $fault && name !== "Unknown";
+  const reason = known ? name : `HTTP ${status}`;
   const turnedAway = THROTTLED.test(reason) || NO_CAPACITY.test(reason) || status === 429;
   // Under 300, the reply was cut short or garbled.
   const unsure = !turnedAway && (status >= 500 || status < 300);
   const requestId = $metadata?.requestId ?? /<RequestID>([^<]+)/i.exec($response?.text ?? "")?.[1];
   const { code, fix } = diagnosis(reason);
-  const message = `${who} refused ${what}: ${said} (${reason}${requestId ? `, request id ${requestId}` : ""}).`;
+  const message = `${who} refused ${what}: ${known ? said : "the reply is not one of its own"} (${reason}${requestId ? `, request id ${requestId}` : ""}).`;
   return new CloudError(code, message, {
     reason,
     status,

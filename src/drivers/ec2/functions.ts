@@ -171,7 +171,9 @@ export const FUNCTIONS: Record<string, (operation: Operation) => Promise<unknown
     return finished(operation, () => region.callOnce("CopySnapshot", input, signal));
   },
   delete_snapshot: async ({ region, args, signal }) =>
-    treeOf(await region.callToDelete("DeleteSnapshot", { SnapshotId: required(args, "snapshot_id").snapshot_id }, signal)),
+    treeOf(
+      await region.callToDelete("DeleteSnapshot", { SnapshotId: required(args, "snapshot_id").snapshot_id }, signal),
+    ),
   async describe_snapshots({ region, args, signal }) {
     const input = {
       SnapshotIds: commaList(args, "snapshot_ids") ?? commaList(args, "snapshot_id"),

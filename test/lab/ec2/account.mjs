@@ -30,6 +30,7 @@ export class Account {
   #tokens = new Map();
   #publicKeys = new Map();
   #publicAddresses = new Map();
+  #monitored = new Set();
   #madeAt = new Map();
 
   /** `options` is read at each request, so it may be changed. */
@@ -97,6 +98,10 @@ export class Account {
     const { action, region, params } = request;
     if (action === "DescribeInstances") return this.#describeInstances(request);
     if (action === "CancelSpotInstanceRequests") return this.#cancelSpotRequest(params["SpotInstanceRequestId.1"]);
+    if (/^(M|Unm)onitorInstances$/.test(action)) {
+      this.#monitored[action === "MonitorInstances" ? "add" : "delete"](params["InstanceId.1"]);
+      return success(action, "");
+    }
     const keyName = `${region}/${params.KeyName}`;
     if (action === "RunInstances" && params.KeyName && !this.#publicKeys.has(keyName)) {
       return refusal("InvalidKeyPair.NotFound", `The key pair '${params.KeyName}' does not exist`);
@@ -119,8 +124,10 @@ export class Account {
     const reply = await this.#moto(request, Object.fromEntries(rest));
     const shown = (item) => {
       if (name && !Object.values(filter).includes(field(item, "clientToken"))) return "";
-      const spot = this.spotRequests.get(field(item, "instanceId"));
-      return spot ? item.replace("<imageId>", `<spotInstanceRequestId>${spot}</spotInstanceRequestId>$&`) : item;
+      const id = field(item, "instanceId");
+      const spot = this.spotRequests.get(id);
+      const edited = this.#monitored.has(id) ? item.replace(/(?<=<monitoring><state>)disabled/, "enabled") : item;
+      return spot ? edited.replace("<imageId>", `<spotInstanceRequestId>${spot}</spotInstanceRequestId>$&`) : edited;
     };
     return { ...reply, xml: editItems(reply.xml, shown) };
   }

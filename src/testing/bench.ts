@@ -47,7 +47,7 @@ export interface BenchOptions {
 
 /** A driver with what saltern would give it, but no configuration files, store, SSH or Salt. */
 export class DriverBench {
-  readonly signal = new AbortController().signal;
+  readonly signal: AbortSignal = new AbortController().signal;
   /** All that the driver has reported. */
   readonly events: RunEvent[] = [];
   /** Stands for the store's records, by token. */

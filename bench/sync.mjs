@@ -26,14 +26,14 @@ function writeProject(host) {
 
 /** The counts and time of the sync, by its own report, and the bytes that the host received in the whole call. */
 async function measure(host, dir) {
-  const { open } = await import("../dist/index.js");
+  const { openSaltern } = await import("../dist/index.js");
   const received = async () => Number(await host.read("/sys/class/net/eth0/statistics/rx_bytes"));
   let found;
   const reporter = ({ message = "" }) => {
     found ??= /^Files: (?<sent>\d+) sent, \d+ removed, (?<unchanged>\d+) unchanged, in (?<ms>\d+) ms/.exec(message);
   };
   const before = await received();
-  const saltern = await open({ configDir: dir, reporter });
+  const saltern = await openSaltern({ configDir: dir, reporter });
   const result = await saltern.call({
     roster: join(dir, "roster"),
     profile: "host",

@@ -1,4 +1,5 @@
 import { hasWorkLeft } from "../deploy/after/index.js";
+import { isMasterless } from "../deploy/intent.js";
 import type { Life } from "./life.js";
 
 const NOT_DEPLOYED = { deployed: false, verified: "none", Message: "Salt was not deployed, as asked." };
@@ -22,7 +23,8 @@ export async function finish(life: Life): Promise<void> {
   const { record, site, output } = life;
   const { followUps, exports = {}, status } = record.value;
   if (!site.spec.settings.deploy) Object.assign(output, NOT_DEPLOYED);
-  if (hasWorkLeft(site.spec, { followUps, exports })) {
+  // A masterless host may have pillar in etcd to be sent.
+  if (hasWorkLeft(site.spec, { followUps, exports }) || isMasterless(site.spec)) {
     if (status === "unfinished") await record.save({ status: "verified", step: "follow-up" });
     await life.followUp();
   }

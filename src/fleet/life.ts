@@ -134,10 +134,10 @@ export class Life {
     return this.#keys;
   }
 
-  async #imports(): Promise<Record<string, string>> {
+  async #imports(subject = this.subject): Promise<Record<string, string>> {
     const { workspace, subjects } = this.creation;
     const values: Record<string, string> = {};
-    for (const other of this.subject.spec.requires.flatMap((name) => subjects.get(name) ?? [])) {
+    for (const other of subject.spec.requires.flatMap((name) => subjects.get(name) ?? [])) {
       if (!other.spec.settings.post_deploy.some((step) => step.export)) continue;
       const progress = { followUps: other.record?.followUps ?? [], exports: other.record?.exports ?? {} };
       const plain = {
@@ -145,8 +145,15 @@ export class Life {
         head: undefined,
         spec: { ...other.spec, settings: { ...other.spec.settings, make_master: false } },
       };
-      const ask = (site: OpenSite) => exportsOf(saltHostOf(workspace, site), progress);
-      Object.assign(values, await withSite(workspace, plain, this.turn.signal, ask));
+      const imports = () => this.#imports(other);
+      const ask = (site: OpenSite) => exportsOf({ ...saltHostOf(workspace, site), imports }, progress);
+      for (const [name, value] of Object.entries(await withSite(workspace, plain, this.turn.signal, ask))) {
+        if (Object.hasOwn(values, name) && values[name] !== value) {
+          const message = `Several machines that ${subject.name} requires export ${name}. It gets that of ${other.name}.`;
+          workspace.report({ type: "warning", machine: subject.name, problem: { code: "export-clash", message } });
+        }
+        values[name] = value;
+      }
     }
     return values;
   }

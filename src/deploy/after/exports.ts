@@ -4,12 +4,12 @@ import type { Progress, SaltHost } from "./context.js";
 import { type Step, stepsOf } from "./plan.js";
 import { runStep, type Values } from "./step.js";
 
-/** A machine's secret values live as long as the run's own description of it, and only here. */
-const secrets = new WeakMap<MachineSpec, Map<string, Promise<string>>>();
+/** Secret values live only here, as long as a run's reading of the machine: `written`, which copies of a spec share. */
+const secrets = new WeakMap<object, Map<string, Promise<string>>>();
 
 function secretsOf(spec: MachineSpec): Map<string, Promise<string>> {
-  const known = secrets.get(spec) ?? new Map();
-  secrets.set(spec, known);
+  const known = secrets.get(spec.written) ?? new Map();
+  secrets.set(spec.written, known);
   return known;
 }
 

@@ -89,7 +89,8 @@ export function keepsTree(spec: MachineSpec, { followUps }: Progress): boolean {
   return takesTree(spec) && (rootsOf(spec).length > 0 || followUps.includes(HAS_TREE));
 }
 
-/** Offline. It cannot know of pillar in etcd that a masterless host has never been sent. */
+/** Offline, so it leaves out a masterless host's pillar in etcd, which `runFollowUps` looks for by itself. */
 export function hasWorkLeft(spec: MachineSpec, progress: Progress): boolean {
-  return keepsTree(spec, progress) || followUpsOf(spec).some(({ id }) => !progress.followUps.includes(id));
+  if (takesTree(spec) && rootsOf(spec).length > 0) return true;
+  return followUpsOf(spec).some(({ id }) => !progress.followUps.includes(id));
 }

@@ -13,6 +13,7 @@ describeWith("root")("saltern call", () => {
     const file = "states/_modules/mine.py";
     const answer = async (...args) => (await must("call", "web1", ...args)).result.web1;
     await must("-p", "host", "web1");
+    await must("-p", "host", "web1", "--detailed-exitcode");
 
     write({ [file]: 'def old(n=0):\n    print("noise", end="")\n    return ["one", n]\n' });
     expect(await answer("mine.old", "n=2")).toEqual(["one", 2]);

@@ -83,8 +83,8 @@ describeWith("root")("commands and scripts", () => {
     await first.write("/token", "first-s3cret\n");
     const { must, setMap, stored } = await project(NO_SALT);
     const post_deploy = [
-      { cmd: "echo >>/asked; echo 8080", export: "PORT" },
-      { cmd: "cat /token; cat /token >&2", export: { name: "TOKEN", secret: true } },
+      { cmd: "echo plain >>/asked; echo 8080", export: "PORT" },
+      { cmd: "echo secret >>/asked; cat /token; cat /token >&2", export: { name: "TOKEN", secret: true } },
     ];
     const use = [{ cmd: 'echo "$PORT $TOKEN" | tee /got; ps -eww -o args >/processes' }];
     const giver = { giver: { ssh_host: first.address, post_deploy } };
@@ -95,11 +95,20 @@ describeWith("root")("commands and scripts", () => {
     expect(together.result.early.post_deploy[0].output).toBe("8080 ********");
 
     await first.write("/token", "later-s3cret\n");
-    const later = await must("-P", "-m", setMap([giver, taker("late")]));
+    const later = await must("-P", "-m", setMap([giver, taker("late")]), "late");
     expect(await second.read("/got")).toBe("8080 later-s3cret\n");
-    expect(await first.read("/asked")).toBe("\n");
+    expect(await first.read("/asked")).toBe("plain\nsecret\nsecret\n");
     const written = [together.stdout, together.stderr, later.stdout, later.stderr, stored()];
     expect([...written, await second.read("/processes")].join()).not.toContain("s3cret");
+  });
+
+  test("of two machines that export one name, the last required wins, with a warning", async () => {
+    const host = await startHost();
+    const { must, setMap } = await project({ ...NO_SALT, ssh_host: host.address });
+    const giver = (name) => ({ [name]: { post_deploy: [{ cmd: `echo ${name}`, export: "WHO" }] } });
+    const taker = { requires: ["b", "a"], post_deploy: [{ cmd: "echo $WHO" }] };
+    const { result, stderr } = await must("-P", "-m", setMap([giver("a"), giver("b"), { taker }]));
+    expect([result.taker.post_deploy[0].output, stderr]).toEqual(["a", expect.stringContaining("It gets that of a")]);
   });
 
   test("a step that prints nothing has nothing to export, and its dependants do not start", async () => {

@@ -24,7 +24,8 @@ const proxyAgents = new Map<string, Agent>();
 export async function proxyAgentFor(url: string): Promise<Agent | undefined> {
   const proxy = (await import("proxy-from-env")).getProxyForUrl(url);
   if (!proxy) return undefined;
-  const { HttpsProxyAgent } = await import("https-proxy-agent");
+  // In the bundle, a CommonJS package that is imported late has only a default export.
+  const { HttpsProxyAgent } = (await import("https-proxy-agent")).default;
   if (!proxyAgents.has(proxy)) proxyAgents.set(proxy, new HttpsProxyAgent(proxy, { keepAlive: true }));
   return proxyAgents.get(proxy);
 }

@@ -1,18 +1,21 @@
 import * as YAML from "yaml";
 import { ConfigError } from "../common/errors.js";
 import type { Position, Problem } from "../common/problem.js";
-import type { Layer } from "./config.js";
 import { LIMITS, pastLimit } from "./limits.js";
 import { asFloat, ExactNumber, type ScalarValue, typeScalar } from "./scalars.js";
-import { type Entry, itemsOf, type Node, type Scalar, scalar, type Table, table, toData } from "./tree.js";
+import { parseSimpleYaml } from "./simple-yaml.js";
+import {
+  type Entry,
+  itemsOf,
+  type Node,
+  type Scalar,
+  scalar,
+  type Table,
+  table,
+  toData,
+  type YamlSource,
+} from "./tree.js";
 import { causeNear, controlFault, type Fault, scalarFault, syntaxFault } from "./yaml-faults.js";
-
-export interface YamlSource {
-  file: string;
-  layer: Layer;
-  /** For the output of a template: where a line of it came from. */
-  positionOf?(line: number, column: number): Position;
-}
 
 const STANDARD_TAG = "tag:yaml.org,2002:";
 const MOST_FAULTS = 20;
@@ -23,7 +26,23 @@ export function parseSaltYaml(text: string, file: string): unknown {
 }
 
 export function parseTree(text: string, source: YamlSource): Node {
+  checkSize(text, source, /^ *[^\s#]|,/gm);
+  return (controlFault(text) ? undefined : parseSimpleYaml(text, source)) ?? parseFullYaml(text, source);
+}
+
+/** Reads any YAML, and names its faults. */
+export function parseFullYaml(text: string, source: YamlSource): Node {
+  // The `yaml` package keeps an object for each blank line and comment too.
+  checkSize(text, source, /[\n,]/g);
   return new TreeBuilder(text, source).build();
+}
+
+function checkSize(text: string, { file }: YamlSource, item: RegExp): void {
+  if (text.length < LIMITS.fileItems) return;
+  for (let items = 0; item.test(text); items++) {
+    if (items < LIMITS.fileItems) continue;
+    throw pastLimit({ file }, LIMITS.fileItems, "lines and list items in one file", "Split it.");
+  }
 }
 
 /** A file whose top level is a mapping, or empty. `example` shows what one of its lines looks like. */
@@ -60,20 +79,10 @@ class TreeBuilder {
   }
 
   build(): Node {
-    this.#checkSize();
     this.#stopAt(controlFault(this.#text));
     const root = this.#node(this.#document(), 0, 0);
     if (this.#problems.length > 0) throw new ConfigError(this.#problems);
     return root;
-  }
-
-  #checkSize(): void {
-    if (this.#text.length < LIMITS.fileItems) return;
-    const item = /^ *[^\s#]|,/gm;
-    for (let items = 0; item.test(this.#text); items++) {
-      if (items < LIMITS.fileItems) continue;
-      throw pastLimit(this.#at(item.lastIndex), LIMITS.fileItems, "lines and list items in one file", "Split it.");
-    }
   }
 
   #document(): YAML.ParsedNode | null {
@@ -97,7 +106,11 @@ class TreeBuilder {
   /** Depth is checked while parsing, before the composer's recursion could overflow the stack. */
   *#tokens(): Generator<YAML.CST.Token> {
     const parser = new YAML.Parser();
+    let properties = 0;
     for (const lexeme of new YAML.Lexer().lex(this.#text)) {
+      // A node has one anchor and one tag at most, and the parser is slow to find out.
+      if (lexeme.trim()) properties = /^[&!]/.test(lexeme) ? properties + 1 : 0;
+      if (properties > MOST_FAULTS) break;
       for (const token of parser.next(lexeme)) {
         yield token;
         if (token.type === "error") return;

@@ -44,6 +44,13 @@ export interface Table extends Origin {
   entries: Map<string, Entry>;
 }
 
+export interface YamlSource {
+  file: string;
+  layer: Layer;
+  /** For the output of a template: where a line of it came from. */
+  positionOf?(line: number, column: number): Position;
+}
+
 export type Node = Scalar | List | Table;
 export type Path = readonly (string | number)[];
 

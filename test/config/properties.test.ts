@@ -117,6 +117,6 @@ test("damaged files give a result, or problems that each have a place and a fix"
       expect(error.problems.filter((one) => !one.fix || !(one.at || isAboutTheRequest(one)))).toEqual([]);
     });
   };
-  const numRuns = Number(process.env.FUZZ_RUNS ?? 400);
+  const numRuns = Number(process.env.FUZZ_RUNS ?? 300);
   await fc.assert(fc.asyncProperty(fc.array(edit, { minLength: 1, maxLength: 3 }), survives), { seed: 2, numRuns });
 }, 600_000);

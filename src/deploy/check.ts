@@ -1,5 +1,6 @@
 import { accessSync, constants } from "node:fs";
 import { ConfigError, messageOf } from "../common/errors.js";
+import type { Reporter } from "../common/events.js";
 import type { Problem } from "../common/problem.js";
 import { minionIdFault } from "../common/salt-keys.js";
 import type { MachineSpec } from "../config/config.js";
@@ -138,8 +139,9 @@ export async function checkDeploy(
 export async function checkScript(
   spec: MachineSpec,
   { scripts, opts, pillar, signal }: { scripts: Scripts; signal: AbortSignal } & Pick<Deployment, "opts" | "pillar">,
+  report: Reporter,
 ): Promise<void> {
   const trial = { ...spec, written: { pub_key: "", priv_key: "", ...spec.written } };
   const context = async () => templateContext(trial, opts, await pillar(), minionConfig(spec));
-  await renderScript(await scripts.get(spec, signal), context);
+  await renderScript(await scripts.get(spec, signal), context, report);
 }

@@ -75,11 +75,17 @@ export class Scripts {
 }
 
 /** Renders the script's Jinja, if it has any. A file saved with a byte-order mark or CRLF would not run as it is. */
-export async function renderScript({ path, content }: DeployScript, context: () => Promise<Mapping>): Promise<Buffer> {
+export async function renderScript(
+  { path, content }: DeployScript,
+  context: () => Promise<Mapping>,
+  report?: Reporter,
+): Promise<Buffer> {
   const raw = content.toString("latin1");
   const bytes = /^[^\n]*\r\n/.test(raw) ? raw.replaceAll("\r\n", "\n") : raw;
   const clean = Buffer.from(bytes.replace(/^\xef\xbb\xbf/, ""), "latin1");
   if (!/\{[{%#]/.test(bytes)) return clean;
   const { renderTemplate } = await import("../config/jinja/render.js");
-  return Buffer.from(renderTemplate(clean.toString(), { file: path, context: await context(), plain: true }).text);
+  const { text, warnings } = renderTemplate(clean.toString(), { file: path, context: await context(), plain: true });
+  for (const problem of warnings) report?.({ type: "warning", problem });
+  return Buffer.from(text);
 }

@@ -85,7 +85,10 @@ export async function checkMakeable(workspace: Workspace, subjects: Subject[]): 
       loginProblems(workspace, subject),
       cloud.driver.check(spec, signal),
       problemsOf(() => userdataOf(workspace, spec)),
-      problemsOf(() => spec.settings.deploy && checkScript(spec, { scripts, opts: config.opts, pillar, signal })),
+      problemsOf(
+        () =>
+          spec.settings.deploy && checkScript(spec, { scripts, opts: config.opts, pillar, signal }, workspace.report),
+      ),
     ]);
     for (const outcome of outcomes) {
       if (outcome.status === "fulfilled") problems.push(...outcome.value);

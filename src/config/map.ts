@@ -30,7 +30,9 @@ export function readMap(root: Table, problems: Problems): MapSection[] {
   let count = 0;
   return [...root.entries.values()].map(({ key: profile, value }) => {
     const entries: MapEntry[] = [];
-    for (const written of itemsOf(value).flatMap((item) => entriesIn(item, value.kind === "list", problems))) {
+    const items = itemsOf(value);
+    if (items.length > LIMITS.machines) throw tooManyMachines(items[LIMITS.machines]?.at);
+    for (const written of items.flatMap((item) => entriesIn(item, value.kind === "list", problems))) {
       if (++count > LIMITS.machines) throw tooManyMachines(written.key.at);
       const entry = readEntry(written, problems);
       if (entry && isFirst(entry, seen, problems)) entries.push(entry);

@@ -50,7 +50,8 @@ export class SettingsReader {
 
   /** The settings, with defaults. They are only good if nothing was added to `problems`. */
   read(merged: Table, subject: Subject, problems: Problems): Mapping {
-    const settings = { ...this.#defaults };
+    // V8 gives each spread copy that then grows a hidden class of its own, which costs kilobytes a machine.
+    const settings: Mapping = Object.assign({}, this.#defaults);
     let faulty = false;
     for (const [name, entry] of merged.entries) {
       const { value, errors, warnings } = this.#reading(entry);
@@ -108,15 +109,15 @@ export class SettingsReader {
     const reader = new ValueReader(this.#configDir);
     const node = reader.read(written, schema, key.text);
     const { errors, warnings } = reader;
-    const reading = { typed: { key, value: node }, errors, warnings };
-    if (errors.length > 0) return reading;
+    const typed = { key, value: node };
+    if (errors.length > 0) return { typed, errors, warnings };
     const isFreeForm = shape.type === "record" && shape.rest?.def.type === "unknown";
     const data = checkedData(node, shape.pathKeys);
     // zod's copy of a free-form mapping would lose which of its keys Salt types.
-    if (isFreeForm && node.kind === "table") return { ...reading, value: data };
+    if (isFreeForm && node.kind === "table") return { typed, value: data, errors, warnings };
     const result = schema.safeParse(data);
     if (!reader.pending) errors.push(...issuesOf(result, node, node.at, key.text));
-    return { ...reading, value: result.data };
+    return { typed, value: result.data, errors, warnings };
   }
 
   #unknown({ key, value }: Entry): Reading {

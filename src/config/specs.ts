@@ -91,7 +91,9 @@ export class Specs {
     const sourced = this.#check(schema, merged, { label, at: key.at }, problems, request.at ?? request.profile?.key.at);
     const reader = this.#reader(schema);
     return {
-      ...sourced,
+      settings: sourced.settings,
+      positionOf: sourced.positionOf,
+      layerOf: sourced.layerOf,
       name,
       entry,
       profile,

@@ -37,7 +37,10 @@ export async function readTemplateFile(
 function parse(kind: Kind, text: string, lineOf: (line: number) => Position, file: string): Table {
   const excess = lineOfExcessMachine(kind, text);
   if (excess !== undefined) throw tooManyMachines(lineOf(excess));
-  const positionOf = (line: number, column: number): Position => ({ ...lineOf(line), column });
+  const positionOf = (line: number, column: number): Position => {
+    const at = lineOf(line);
+    return { file: at.file, line: at.line, column };
+  };
   return parseTable(text, { file, layer: "map", positionOf }, EXAMPLES[kind]);
 }
 

@@ -50,7 +50,7 @@ export const OFF_WHEN_FALSE = ["sync_after_install", "start_action", "userdata_t
 const PROGRAM_OPTIONS = new Set(
   `user root_dir pki_dir sock_dir cachedir hash_type timeout transport ipc_mode verify_env extension_modules module_dirs
    master_config providers_config profiles_config renderer jinja_env jinja_trim_blocks jinja_lstrip_blocks jinja_sls_env
-   roster_file roster_defaults ext_pillar output output_indent color state_output state_verbose assume_yes
+   allow_undefined roster_file roster_defaults ext_pillar output output_indent color state_output state_verbose assume_yes
    show_deploy_args update_cachedir diff_cache_events cache_event_strip_fields cache`.split(/\s+/),
 );
 

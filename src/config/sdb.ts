@@ -78,7 +78,8 @@ export class Sdb {
     if (!this.#fetched.has(address)) return undefined;
     const value = this.#fetched.get(address);
     if (value !== undefined) return { value };
-    const fix = `Set it with saltern etcd set. For the key /${key}, write two slashes after the profile.`;
+    const slash = key.startsWith("/") ? "" : ` For the key /${key}, write two slashes after the profile.`;
+    const fix = `Set it with saltern etcd set.${slash}`;
     return failure("missing-sdb-value", `has no value: etcd has no key "${key}"`, fix);
   }
 }

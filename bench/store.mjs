@@ -1,4 +1,5 @@
 // `node bench/store.mjs [SMALL LARGE]`: the time to list 1,000 and 10,000 records and jobs, in files and in etcd.
+import { setMaxListeners } from "node:events";
 import { mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
@@ -14,6 +15,7 @@ if (sizes.length !== 2 || !sizes.every((size) => Number.isInteger(size) && size 
 }
 const ROUNDS = 9;
 const { signal } = new AbortController();
+setMaxListeners(0, signal);
 
 /** The stores are no part of the package's exports, so they are bundled from source. */
 async function loadStores(folder) {

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { setTimeout as pause } from "node:timers/promises";
 import { messageOf } from "../common/errors.js";
 import type { EtcdClient } from "../etcd/client.js";
@@ -18,6 +19,8 @@ export class Lease {
   constructor(client: EtcdClient, id: string) {
     this.#client = client;
     this.id = id;
+    // Every lock that is being released listens to it.
+    setMaxListeners(0, this.#ended.signal);
     this.#keepAlive().catch((error) => this.lose(`its lease could not be renewed (${messageOf(error)})`));
   }
 

@@ -151,11 +151,24 @@ export class Connection {
   }
 }
 
+/** ssh2 writes each packet in three pieces, and with no Nagle delay each would be a TCP segment of its own. */
+function batchWrites(socket: Socket): Socket {
+  const write = socket.write.bind(socket);
+  socket.write = (data: Uint8Array): boolean => {
+    if (socket.writableCorked === 0) {
+      socket.cork();
+      process.nextTick(() => socket.uncork());
+    }
+    return write(data);
+  };
+  return socket;
+}
+
 function dial(hop: Hop, signal: AbortSignal): Promise<Socket> {
   const socket = connect({ host: hop.host, port: hop.port, noDelay: true });
   const connected = new Promise((resolve, reject) => socket.on("connect", resolve).on("error", reject));
   return abortable(connected, signal).then(
-    () => socket,
+    () => batchWrites(socket),
     (cause) => {
       socket.destroy();
       if (codeOf(cause) === "ECONNREFUSED") throw portClosed(hop);

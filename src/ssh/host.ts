@@ -7,7 +7,10 @@ export interface RunOptions {
   subject: string;
   /** Through sudo, unless the login is root or `sudo` is false. */
   root?: boolean;
-  /** Receives output as it comes, unmasked. The result then holds only the last 64 KiB of each stream. */
+  /**
+   * Receives output as it comes, unmasked. The result then holds only the last 64 KiB of each stream. Without it, more
+   * than 64 MiB throws `output-too-large`.
+   */
   onOutput?(chunk: Buffer, stream: "stdout" | "stderr"): void;
   /** At the deadline, or on abort, the script and its process group are killed. */
   timeoutMs: number;
@@ -22,7 +25,7 @@ export interface RunResult {
   stderr: string;
 }
 
-/** A file to write, from memory or from a local file, or a folder to make. Parents are made as needed. */
+/** A file to write, from memory or from a local file, or a folder to make. Parents are made, and existing folders left alone. */
 export type Upload = { path: string; mode: number } & (
   | { content: string | Uint8Array }
   | { localFile: string }
@@ -42,11 +45,14 @@ export interface Host {
   run(script: string, options: RunOptions): Promise<RunResult>;
   /**
    * Writes all files in one stream and in bounded memory, needing only `sh` and `base64` on the host. No file is ever
-   * more open than its mode. `before` and `after` are shell text run in the same command; a failure throws
-   * `upload-failed`.
+   * more open than its mode. `before` and `after` are shell text run in the same shell, under `set -e`; a failure
+   * throws `upload-failed`.
    */
   upload(files: readonly Upload[], options: RunOptions & { before?: string; after?: string }): Promise<RunResult>;
-  /** Like `run`, for a script that talks: the stream is its stdin and stdout, as exact bytes. */
+  /**
+   * Like `run`, for a script that talks: the stream is its stdin and stdout, as exact bytes. The script is not killed:
+   * it must end when its stdin does. Under sudo's `requiretty`, only destroying the stream ends that.
+   */
   open(script: string, options: Pick<RunOptions, "subject" | "root" | "signal">): Promise<Duplex>;
   close(): void;
 }

@@ -1,4 +1,4 @@
-import { createPrivateKey } from "node:crypto";
+import { createPrivateKey, sign } from "node:crypto";
 import { readFileSync } from "node:fs";
 import type { ParsedKey } from "ssh2";
 import { codeOf, messageOf, SalternError } from "../common/errors.js";
@@ -42,7 +42,7 @@ async function parseKey(file: string, text: string, passphrase: string | undefin
     const key = utils.parseKey(isPkcs8 ? fromPkcs8(tidy, passphrase) : tidy, passphrase);
     if (key instanceof Error) throw key;
     if (!key.isPrivateKey()) throw new Error("it holds a public key");
-    return key;
+    return withQuickSigning(key);
   } catch (cause) {
     if (!/ENCRYPTED/.test(text) && !/passphrase/i.test(messageOf(cause))) {
       throw new SalternError("key-file-invalid", `${file} is no usable private key: ${messageOf(cause)}.`, {
@@ -54,6 +54,15 @@ async function parseKey(file: string, text: string, passphrase: string | undefin
       fix: "Set key_passphrase, or add the key to an agent and use ssh_agent: true in its place.",
     });
   }
+}
+
+/** ssh2 decodes the key's PEM text for every signature, which costs more than the signing. */
+function withQuickSigning(key: ParsedKey): ParsedKey {
+  if (key.type !== "ssh-ed25519" && key.type !== "ssh-rsa") return key;
+  const decoded = createPrivateKey(key.getPrivatePEM());
+  const usualHash = key.type === "ssh-rsa" ? "sha1" : null;
+  key.sign = (data, hash) => sign(hash || usualHash, Buffer.from(data), decoded);
+  return key;
 }
 
 /** ssh2 reads no PKCS#8. */

@@ -8,7 +8,7 @@ import { abortable, type Deadline, withDeadline } from "../common/wait.js";
 import type { Connection } from "./connection.js";
 import { MarkReader, Tail } from "./marks.js";
 import { addressOf } from "./route.js";
-import { commandLine, finalScript, type Launch, MARK, STOP, talkingScript } from "./wire.js";
+import { commandLine, finalScript, type Launch, MARK, STOP, TAKE_TERMINAL, talkingScript } from "./wire.js";
 
 /** Longer than the watcher's pause between TERM and KILL. */
 const STOP_WAIT_MS = 3000;
@@ -62,6 +62,7 @@ export class Session {
     const session = new Session(connection, channel, launch, tag);
     try {
       await abortable(session.#ready(), signal);
+      if (launch.terminal) channel.write(TAKE_TERMINAL);
       return session;
     } catch (error) {
       channel.close();

@@ -32,12 +32,15 @@ function pipeBody(kind: Launch["kind"]): string {
 /** A terminal has one stream, so each line of stderr travels between two marks. Its hangup must spare daemons. */
 function terminalBody(kind: Launch["kind"]): string {
   const ready = `${RAW} && printf "$0"${MARK.ready} || exit`;
-  if (kind === "talk") return `${ready}; exec /bin/sh +i -s 2>/dev/null`;
-  const script = `/bin/sh +i -s 2>&1 >&4 4>&-; printf "$0"${MARK.end}%03d $? >&4; echo "$0"${MARK.end}`;
+  if (kind === "talk") return `${ready}; exec /bin/sh -s 4>&1 >/dev/null 2>&1`;
+  const script = `/bin/sh -s 2>&1 >/dev/null; printf "$0"${MARK.end}%03d $? >&4; echo "$0"${MARK.end}`;
   const frame = `printf "$0${MARK.lineStart}%s$0${MARK.lineEnd}" "$line"`;
   const relay = `while IFS= read -r line; do ${frame}; case $line in *"$0"${MARK.end}) break; esac; done`;
   return `trap "" HUP; ${ready}; exec 4>&1; { ${script}; } | ${relay}`;
 }
+
+/** A shell that starts with its stdout on a terminal would be interactive, and echo the script. So it gets it later. */
+export const TAKE_TERMINAL = "exec >&4 4>&-\n";
 
 /** Asks a running script to stop. Both the shell and its watcher understand it. */
 export const STOP = "exit 143\n";

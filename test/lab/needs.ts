@@ -2,7 +2,8 @@ import { describe, test } from "vitest";
 import { works } from "./servers.mjs";
 
 /** `root` is the lab's namespace with its throw-away hosts; `salt` is real Salt on PATH. */
-export type Need = "root" | "sshd" | "tcsh" | "fish" | "docker" | "etcd" | "moto" | "actionlint" | "script" | "salt";
+export type Need =
+  "root" | "sshd" | "tcsh" | "fish" | "busybox" | "docker" | "etcd" | "moto" | "actionlint" | "script" | "salt";
 
 const known = new Map<Need, boolean>();
 

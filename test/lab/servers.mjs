@@ -14,6 +14,7 @@ const SERVERS = {
   },
   tcsh: { probe: "tcsh --version", debian: ["tcsh"] },
   fish: { probe: "fish --version", debian: ["fish"] },
+  busybox: { probe: "busybox true", debian: ["busybox"] },
   docker: { probe: "dockerd --version && docker --version", debian: ["docker.io"] },
   etcd: {
     probe: "etcd --version && etcdctl --help",

@@ -178,13 +178,11 @@ describeWith("root")("logging in to OpenSSH", () => {
     expect(error).toMatchObject({ code: "ssh-connection-lost", message: expect.stringContaining("Keepalive") });
   });
 
-  test("a server that allows one session at a time, whose sh is bash, still runs everything", async () => {
-    const host = await connect(await startHost({ sshdConfig: "MaxSessions 1", setup: "ln -sf bash /bin/sh" }));
+  test("a server that allows one session at a time still runs everything", async () => {
+    const host = await connect(await startHost({ sshdConfig: "MaxSessions 1" }));
     const write = (n) => host.upload([{ path: `/tmp/${n}`, mode: 0o644, content: `é${n}` }], step);
     await Promise.all([1, 2, 3, 4].map(write));
     expect(await host.run("cat /tmp/[1-4] & wait", step)).toEqual({ code: 0, stdout: "é1é2é3é4", stderr: "" });
-    expect((await failure(host.run("sleep 60", { ...step, timeoutMs: 300 }))).code).toBe("timeout");
-    expect((await host.run("pgrep -fx 'sleep 60'", step)).code).toBe(1);
   });
 });
 

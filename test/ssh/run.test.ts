@@ -90,6 +90,28 @@ describeWith("root")("commands over OpenSSH", () => {
     });
   }
 
+  for (const [shell, ...needs] of [["bash"], ["busybox", "busybox"]]) {
+    testWith(...needs)(`/bin/sh may be ${shell}, also on a terminal`, async () => {
+      const other = await startHost({
+        users: { term: { sudo: true } },
+        sudoers: "Defaults requiretty, use_pty",
+        setup: `ln -sf "$(command -v ${shell})" /bin/sh`,
+      });
+      for (const user of ["root", "term"]) {
+        const host = await connect(other, { ssh_username: [user] });
+        await host.upload([{ path: "/tmp/file", mode: 0o600, content: `é${user}` }], asRoot);
+        const result = await host.run("cat /tmp/file & wait; printf oh >&2; exit 3", asRoot);
+        expect(result).toEqual({ code: 3, stdout: `é${user}`, stderr: "oh" });
+        const stream = await host.open("head -c 3", asRoot);
+        stream.write("abc");
+        expect(`${await buffer(stream)}`).toBe("abc");
+        const stop = new AbortController();
+        await failure(host.run("echo; sleep 304", { ...asRoot, signal: stop.signal, onOutput: () => stop.abort() }));
+        await expect.poll(async () => (await other.exec("pgrep -fx 'sleep 304'")).code, { timeout: 10_000 }).toBe(1);
+      }
+    });
+  }
+
   test("sudo's failures each say what is wrong, and run nothing", async () => {
     const touch = async (user, sudo_password) =>
       failure((await connect(lab, { ssh_username: [user], sudo_password })).run("touch /tmp/ran", asRoot));

@@ -1,7 +1,7 @@
 // Salt for tests: the stand-in always, and real Salt when it is on PATH. Masters stop when the test file ends.
 
 import { once } from "node:events";
-import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { decode, decodeMultiStream } from "@msgpack/msgpack";
@@ -139,6 +139,17 @@ export async function startMinion(master: LabMaster, id: string, { config = {}, 
     pid: () => Number(textOf(pidfile)),
     log: () => textOf(join(place.root, "var/log/salt/minion")),
   };
+}
+
+/** The remote ports of a process's established connections. */
+export function connectedPorts(pid) {
+  const links = readdirSync(`/proc/${pid}/fd`).map((fd) => `/proc/${pid}/fd/${fd}`);
+  const sockets = links.filter(existsSync).map((link) => readlinkSync(link));
+  return ["tcp", "tcp6"]
+    .flatMap((table) => textOf(`/proc/${pid}/net/${table}`).trim().split("\n"))
+    .map((line) => line.trim().split(/\s+/))
+    .filter((fields) => fields[3] === "01" && sockets.includes(`socket:[${fields[9]}]`))
+    .map((fields) => Number.parseInt(fields[2].split(":")[1], 16));
 }
 
 /** Listens to a master's bus, with none of saltern's code. Gives a function that lists the events so far with a tag. */

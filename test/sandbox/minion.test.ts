@@ -1,7 +1,7 @@
 // What saltern relies on from the minion's daemon. Real Salt, when it is on PATH, must pass the same tests.
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import { existsSync, readdirSync, readlinkSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { fingerprint } from "../../src/common/salt-keys.js";
@@ -9,6 +9,7 @@ import { rootedAt } from "../../src/drivers/sandbox/place.js";
 import { runsProgram } from "../../src/sandbox/processes.js";
 import { writeTree } from "../lab/index.js";
 import {
+  connectedPorts,
   eventually,
   keyPair,
   type LabMaster,
@@ -20,17 +21,6 @@ import {
 } from "../lab/salt.js";
 
 const [ours, other] = await Promise.all([keyPair(), keyPair("other")]);
-
-/** The remote ports of a process's established connections. */
-function connectedPorts(pid) {
-  const links = readdirSync(`/proc/${pid}/fd`).map((fd) => `/proc/${pid}/fd/${fd}`);
-  const sockets = links.filter(existsSync).map((link) => readlinkSync(link));
-  return ["tcp", "tcp6"]
-    .flatMap((table) => textOf(`/proc/${pid}/net/${table}`).trim().split("\n"))
-    .map((line) => line.trim().split(/\s+/))
-    .filter((fields) => fields[3] === "01" && sockets.includes(`socket:[${fields[9]}]`))
-    .map((fields) => Number.parseInt(fields[2].split(":")[1], 16));
-}
 
 const portsOf = (minion) => () => (minion.pid() ? connectedPorts(minion.pid()) : []);
 

@@ -3,7 +3,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { CHECKOUT, CLI, runCli, startHost, tempDir, testWith } from "../../lab/index.js";
-import { SALT_KINDS, textOf } from "../../lab/salt.js";
+import { connectedPorts, eventually, SALT_KINDS, textOf } from "../../lab/salt.js";
 import { processesNaming } from "./left.js";
 
 const EXAMPLE = join(CHECKOUT, "profiles/sandbox");
@@ -34,7 +34,7 @@ describe.each(SALT_KINDS)("with %s Salt", (salt) => {
   const configDir = tempDir({
     "cloud.providers": `box: {driver: sandbox, salt: ${salt}}`,
     "cloud.profiles": `web: {provider: box, verify_timeout: 300}
-syndic: {extends: web, make_master: true, master: {syndic_master: above, worker_threads: 3}}`,
+syndic: {extends: web, make_master: true, minion: {master: above}, master: {syndic_master: above, worker_threads: 3}}`,
   });
 
   test(
@@ -72,14 +72,15 @@ syndic: {extends: web, make_master: true, master: {syndic_master: above, worker_
   );
 
   test(
-    "a syndic runs beside its master and its minion",
+    "a syndic runs beside its own master, and signs in to the sandbox's",
     async () => {
       const stateDir = tempDir();
       const cli = cliIn(configDir, stateDir);
       const made = await cli("-p", "syndic", "relay");
       expect(made).toMatchObject({ code: 0, result: { relay: { verified: "ping" } } });
       const pid = textOf(join(made.result.relay.directory, "var/run/salt-syndic.pid"));
-      expect(textOf(`/proc/${Number(pid)}/cmdline`)).toContain("salt-syndic");
+      const above = JSON.parse(textOf(join(made.result.relay.directory, "../../master/ports.json")));
+      await eventually(() => connectedPorts(Number(pid))).toContain(above.publish_port);
       expect((await cli("-d", "relay")).code).toBe(0);
       expect(processesNaming(stateDir)).toEqual([]);
     },

@@ -118,7 +118,7 @@ export class LoadedConfig implements Config {
 
   async fromMap(file: string): Promise<MachineSpec[]> {
     const problems = new Problems(this.#loaded.warn);
-    const root = await readTemplateFile("map", file, this);
+    const root = await readTemplateFile("map", file, this, problems.warn);
     if (root.entries.size === 0) throw emptyFile(root.at, "map", "Write a profile's name, with its machines under it.");
     const names = new Map<string, string>();
     const requests = readMap(root, problems).flatMap(({ profile: { text, at }, entries }) => {
@@ -138,7 +138,7 @@ export class LoadedConfig implements Config {
 
   async fromRoster(file: string, profileName?: string): Promise<MachineSpec[]> {
     const problems = new Problems(this.#loaded.warn);
-    const root = await readTemplateFile("roster", file, this);
+    const root = await readTemplateFile("roster", file, this, problems.warn);
     if (root.entries.size === 0) throw emptyFile(root.at, "roster", "Write `NAME: ADDRESS` for each host.");
     const entries = readRoster(root, nodeAt(this.#loaded.main.tree, "roster_defaults"), problems);
     let requests: Request[] = [];

@@ -35,6 +35,11 @@ export async function readMainOptions(
 ): Promise<MainOptions> {
   const main = respell(files.main, problems.warn);
   const flags = respell(tableOf(options.overrides ?? {}, { at: undefined, layer: "command line" }), problems.warn);
+  const cache = nodeAt(main, "update_cachedir");
+  if (cache?.kind === "scalar" && cache.value) {
+    const message = "update_cachedir has no effect: saltern keeps no cloud cache for Salt, and fires no cache events.";
+    problems.warn({ code: "ignored-key", at: cache.at, message, fix: "Use saltern -F --out json in its place." });
+  }
   const written = merge(merge(files.master, main), flags);
   registerSecretsIn(written);
   const sdb = new Sdb(written, options);

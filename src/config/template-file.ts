@@ -6,6 +6,7 @@ import { expandHome } from "../common/files.js";
 import type { Position } from "../common/problem.js";
 import { LIMITS } from "./limits.js";
 import { tooManyMachines } from "./map.js";
+import type { Warn } from "./problems.js";
 import { parseTable } from "./salt-yaml.js";
 import { readTextFile } from "./text-file.js";
 import type { Table } from "./tree.js";
@@ -18,6 +19,7 @@ export async function readTemplateFile(
   kind: Kind,
   path: string,
   { dir, opts }: { dir: string; opts: Mapping },
+  warn: Warn,
 ): Promise<Table> {
   const file = resolve(expandHome(path));
   const source = readTextFile(file);
@@ -31,6 +33,7 @@ export async function readTemplateFile(
   }
   const { renderTemplate } = await import("./jinja/render.js");
   const rendered = renderTemplate(source, { file, context: { opts } });
+  rendered.warnings.forEach(warn);
   return parse(kind, rendered.text, rendered.positionOf, file);
 }
 

@@ -93,10 +93,11 @@ script_args: -P\u00A0stable\npassword: [hunter2]`;
 test("an unknown or misplaced key is a warning, and templates still see it", async () => {
   const lines =
     "ssh_usrname: a\ngateway: {ssh_gateway: g, ssh_gateway_usr: b}\nappend_domain: x\nmaster: m\nparallel: true";
-  const cloud = "keysise: 1\nlog_level: info\nosenv: {driver: env}";
+  const cloud = "keysise: 1\nlog_level: info\nosenv: {driver: env}\nupdate_cachedir: true";
   const { warnings, machine } = await machineWith(lines, { cloud });
   expect(warnings).toEqual(
     [
+      "cloud:4:18: update_cachedir has no effect",
       'cloud:1:1: "keysise" is not a known setting. Did you mean "keysize"?',
       "6:3: master has no effect here",
       'Did you mean "ssh_username"?',

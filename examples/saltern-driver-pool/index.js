@@ -1,4 +1,5 @@
 // Lends out hosts from a fixed pool. A lease is a file named for its host, where a cloud's driver would call an API.
+// A host that is given back is not wiped: its minion loses its key on the master, and stays installed.
 import { link, mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import * as z from "zod";
@@ -73,5 +74,4 @@ async function open(provider, { stateDir }) {
   };
 }
 
-// The hosts outlive their leases, so saltern removes the minion from each before it is given back.
-export default { name: "pool", settings, existingHosts: true, open };
+export default { name: "pool", settings, open };

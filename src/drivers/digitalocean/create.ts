@@ -57,8 +57,10 @@ async function launch(account: Account, request: Request): Promise<string> {
     const body = await dropletRequest(account, request);
     request.announce("requesting", "requesting instance", JSON.parse(JSON.stringify(body)));
     sent++;
-    return noted(journal, intent, () =>
-      account.call({ signal, patience }, ({ droplets }) => droplets.createNewDroplet({ ...body, user_data: userdata })),
+    return noted(journal, intent, (witness) =>
+      account.call({ signal, patience, witness }, ({ droplets }) =>
+        droplets.createNewDroplet({ ...body, user_data: userdata }),
+      ),
     );
   }
   const find = async () => (await account.byToken.once(labels.token, signal))?.[0];

@@ -8,6 +8,7 @@ import { addressesOf } from "./machine.js";
 import { segment } from "./services.js";
 import type { DigitalOceanSettings } from "./settings.js";
 import { tagValue, valueTags } from "./tags.js";
+import type { CallOptions } from "./transport.js";
 
 export interface DnsName {
   domain: string;
@@ -81,20 +82,21 @@ export function addRecord(
   account: Account,
   domain: string,
   record: DomainRecordRequest,
-  signal: AbortSignal,
+  options: CallOptions,
   doubtMs = 0,
 ): Promise<DomainRecord> {
+  const { signal } = options;
   return account.makeOnce({
     signal,
     doubtMs,
-    make: () => account.call({ signal }, ({ records }) => records.createDomainRecord(segment(domain), record)),
+    make: () => account.call(options, ({ records }) => records.createDomainRecord(segment(domain), record)),
     find: async () => (await recordsLike(account, domain, record, signal))[0],
   });
 }
 
 export async function pointAt(account: Account, entry: Entry, journal: Journal, signal: AbortSignal): Promise<void> {
   const doubtMs = lagLeft(entryFor(journal, entry), account.consistencyMs);
-  await noted(journal, entry, () => addRecord(account, ...recordOf(entry), signal, doubtMs));
+  await noted(journal, entry, (witness) => addRecord(account, ...recordOf(entry), { signal, witness }, doubtMs));
 }
 
 /** Removes the records of that name, type and address, and no others. */

@@ -17,7 +17,7 @@ const rounded = (price: number): number => Number(price.toFixed(8));
 export function accountFunctions(account: Account, context: DriverContext): Record<string, DriverFunction> {
   async function createKey(name: string, public_key: string, signal: AbortSignal): Promise<Mapping> {
     if (public_key.includes("PRIVATE KEY")) throw badArgument("That is a private key.", "Give its public half.");
-    return { ssh_key: await addKey(account, { name, public_key }, signal) };
+    return { ssh_key: await addKey(account, { name, public_key }, { signal }) };
   }
 
   const functions: Record<string, DriverFunction> = {
@@ -50,7 +50,7 @@ export function accountFunctions(account: Account, context: DriverContext): Reco
       const given = required(args, "dns_domain", "name", "record_type", "record_data");
       const type = given.record_type.toUpperCase() as DomainRecordTypes;
       const record = { type, name: given.name, data: given.record_data };
-      return { domain_record: await addRecord(account, given.dns_domain, record, signal) };
+      return { domain_record: await addRecord(account, given.dns_domain, record, { signal }) };
     },
     async show_pricing(args, signal) {
       const { profile } = required(args, "profile");

@@ -1,5 +1,5 @@
 import type { Journal, Resource } from "../driver.js";
-import { isUnsure } from "./failure.js";
+import type { Witness } from "./transport.js";
 
 /** A `droplet-request` is a call whose outcome is not known; it gives way to the droplet. */
 export type Kind = "droplet-request" | "droplet" | "ssh-key" | "dns-record";
@@ -26,14 +26,15 @@ export async function strike(journal: Journal, entry: Entry): Promise<void> {
   if (stored) await journal.remove(stored);
 }
 
-/** Runs `make` with the entry already stored, and takes a new one out again if DigitalOcean plainly refused. */
-export async function noted<T>(journal: Journal, entry: Entry, make: () => Promise<T>): Promise<T> {
+/** Runs `make` with the entry already stored, and takes a new one out again if nothing can have been made. */
+export async function noted<T>(journal: Journal, entry: Entry, make: (witness: Witness) => Promise<T>): Promise<T> {
   const known = entryFor(journal, entry);
+  const witness = { sent: 0 };
   await note(journal, entry);
   try {
-    return await make();
+    return await make(witness);
   } catch (error) {
-    if (!known && !isUnsure(error)) await strike(journal, entry);
+    if (!known && witness.sent === 0) await strike(journal, entry);
     throw error;
   }
 }

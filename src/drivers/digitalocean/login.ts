@@ -6,6 +6,7 @@ import type { Account } from "./account.js";
 import { orAbsent } from "./failure.js";
 import { type Entry, entryFor, noted, strike } from "./journal.js";
 import type { DropletSpec } from "./settings.js";
+import type { CallOptions } from "./transport.js";
 
 export function needsLogin({ settings }: DropletSpec): boolean {
   return settings.deploy || settings.inline_script.length > 0 || settings.post_deploy.length > 0;
@@ -41,11 +42,12 @@ function fingerprintOf(publicKey: string): string {
     .replace(/(..)(?!$)/g, "$1:");
 }
 
-export function addKey(account: Account, key: SshKey, signal: AbortSignal, doubtMs?: number): Promise<SshKey> {
+export function addKey(account: Account, key: SshKey, options: CallOptions, doubtMs?: number): Promise<SshKey> {
+  const { signal } = options;
   return account.makeOnce({
     signal,
     doubtMs,
-    make: () => account.call({ signal }, ({ keys }) => keys.createNewKey(key)),
+    make: () => account.call(options, ({ keys }) => keys.createNewKey(key)),
     find: () =>
       account.call({ signal }, ({ keys }) => keys.getExistingKey(fingerprintOf(key.public_key))).catch(orAbsent),
   });
@@ -55,7 +57,7 @@ export function addKey(account: Account, key: SshKey, signal: AbortSignal, doubt
 export async function lendKey(account: Account, key: SshKey, journal: Journal, signal: AbortSignal): Promise<string> {
   const entry: Entry = { kind: "ssh-key", id: fingerprintOf(key.public_key) };
   const doubtMs = entryFor(journal, entry) && account.consistencyMs;
-  await noted(journal, entry, () => addKey(account, key, signal, doubtMs));
+  await noted(journal, entry, (witness) => addKey(account, key, { signal, witness }, doubtMs));
   return entry.id;
 }
 

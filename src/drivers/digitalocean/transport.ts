@@ -6,10 +6,11 @@ import { VERSION } from "../../common/version.js";
 import { abortable, seconds } from "../../common/wait.js";
 import { Pacer } from "../cloud/pace.js";
 import { type CloudError, retrying } from "../cloud/retry.js";
-import { bodyOf, isThrottled, noReply, refusal, strangeReply } from "./failure.js";
+import { bodyOf, isThrottled, isUnsure, noReply, refusal, strangeReply } from "./failure.js";
 import type { DigitalOceanSettings } from "./settings.js";
 
 export const PAGE_SIZE = 200;
+/** The most that one reply may take. A short `api_timeout` lowers it, to no less than a sixth. */
 const REPLY_MS = 60_000;
 /** A wrong address should not take minutes to report. */
 const UNREACHABLE_MS = 5000;
@@ -26,8 +27,14 @@ export interface Request {
   body?: string;
 }
 
+/** Counts the requests that were sent and not plainly refused. At 0, nothing can have been made. */
+export interface Witness {
+  sent: number;
+}
+
 export interface CallOptions {
   signal: AbortSignal;
+  witness?: Witness;
   /** Laid over the request's own. */
   query?: Mapping;
   /** Follow every page, and gather the lists under this key. */
@@ -83,12 +90,13 @@ export class Transport {
     return { [key]: [...items.values()] };
   }
 
-  #persist(request: Request, { signal, patience }: CallOptions): Promise<Mapping> {
+  #persist(request: Request, options: CallOptions): Promise<Mapping> {
+    const { signal, patience } = options;
     const timeoutMs = this.#settings.api_timeout * 1000;
     const lane = request.method === "GET" ? this.#lanes.reads : this.#lanes.writes;
     const inTurn = () =>
       abortable(
-        lane(() => this.#withinLimits(request, signal)),
+        lane(() => this.#withinLimits(request, options)),
         signal,
       );
     return retrying(inTurn, {
@@ -103,10 +111,15 @@ export class Transport {
     });
   }
 
-  #withinLimits(request: Request, signal: AbortSignal): Promise<Mapping> {
+  #withinLimits(request: Request, { signal, witness = { sent: 0 } }: CallOptions): Promise<Mapping> {
     const attempt = async (number: number): Promise<Mapping> => {
       await this.#pacer.turn(signal, number > 1);
-      return this.#exchange(request, signal);
+      signal.throwIfAborted();
+      witness.sent++;
+      return this.#exchange(request, signal).catch((error) => {
+        if (!isUnsure(error)) witness.sent--;
+        throw error;
+      });
     };
     return retrying(attempt, {
       timeoutMs: 0,
@@ -135,12 +148,13 @@ export class Transport {
       "user-agent": `saltern/${VERSION}`,
     };
     const what = `${method} ${path}`;
-    const timeoutMs = Math.min(REPLY_MS, api_timeout * 500 || REPLY_MS);
+    const timeoutMs = Math.min(REPLY_MS, Math.max(api_timeout * 500, REPLY_MS / 6));
     let reply: HttpReply;
     try {
       reply = await httpRequest(url.href, { method, headers, body, timeoutMs, signal });
     } catch (error) {
       signal.throwIfAborted();
+      this.#debug(`DigitalOcean: ${what}${url.search} gave no reply`);
       throw noReply(what, error);
     }
     this.#debug(`DigitalOcean: ${what}${url.search} gave ${reply.status}`);

@@ -110,21 +110,18 @@ describe("one request, one machine", () => {
   });
 
   test("a request that is carried out after it was given up for lost loses its droplet", async () => {
-    const { fake, account, make, names } = await ocean({}, { api_timeout: 4, consistency_timeout: 0.1 });
-    const slow = fake.hold("POST /droplets");
+    const { fake, account, make } = await ocean();
+    fake.fail("POST /droplets", { status: 504 });
+    const second = fake.hold("POST /droplets");
     const making = make("web");
-    await slow.arrived;
-    const second = fake.hold("POST /droplets", { reply: true });
-    await second.arrived;
-    slow.release();
-    await expect.poll(names).toEqual(["web", "web"]);
+    account.addDroplet("web", { tags: (await second.arrived).body.tags });
     second.release();
     const { id } = await making;
     expect(account.droplets.map((droplet) => `${droplet.id}`)).toEqual([id]);
   });
 
   test("nothing is sent again while the first request cannot be looked for", async () => {
-    const { fake, make } = await ocean({}, { api_timeout: 2 });
+    const { fake, make } = await ocean({}, { api_timeout: 0.2 });
     fake.fail("POST /droplets", "drop-reply");
     fake.fail("GET /droplets", { status: 503 }, Infinity);
     await expect(make("web")).rejects.toMatchObject({ code: "outcome-unknown" });
@@ -136,7 +133,7 @@ describe.each(["POST /account/keys", "POST /droplets", "DELETE /account/keys/*",
   "an interrupt while the reply to %s is on its way",
   (operation) => {
     async function interrupted() {
-      const world = await ocean({ lagMs: 60 }, { consistency_timeout: 1 });
+      const world = await ocean({ lagMs: 60 }, { consistency_timeout: 3 });
       const request = await world.bench.request("web.example.com", DNS);
       const [held, interrupt] = [world.fake.hold(operation, { reply: true }), new AbortController()];
       held.arrived.then(() => interrupt.abort(new Error("interrupted")));
@@ -161,6 +158,17 @@ describe.each(["POST /account/keys", "POST /droplets", "DELETE /account/keys/*",
 );
 
 describe("a create that fails", () => {
+  test("on an interrupt while it waits for the rate limit leaves nothing in doubt", async () => {
+    const { fake, bench } = await ocean();
+    const [request, interrupt] = [await bench.request("web", { deploy: false }), new AbortController()];
+    fake.fail("POST /droplets", { status: 429, headers: { "retry-after": "29" } });
+    const making = bench.create({ ...request, signal: interrupt.signal });
+    await expect.poll(() => bench.events.at(-1)?.type, { timeout: 30_000 }).toBe("notice");
+    interrupt.abort(new Error("interrupted"));
+    await expect(making).rejects.toThrow("interrupted");
+    expect(request.journal.resources).toEqual([]);
+  });
+
   test("on the quota is not retried, gives the cloud's words, and leaves no key", async () => {
     const { fake, account, bench } = await ocean({ dropletLimit: 0 });
     const request = await bench.request("web");

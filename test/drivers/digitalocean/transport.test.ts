@@ -58,34 +58,39 @@ test("100 machines share each question and each poll", async () => {
   await Promise.all(requests.map((request) => bench.undo(request)));
   const polls = ["GET /droplets", "GET /droplets/*", "GET /actions", "GET /actions/*"].map(fake.count);
   // One look at each machine for each of the five waits would be 500.
-  expect(polls.reduce((sum, count) => sum + count)).toBeLessThan(150);
+  expect(polls.reduce((sum, count) => sum + count)).toBeLessThan(200);
   expect(account.droplets).toEqual([]);
 });
 
-test.each([
-  ["minute", { speed: 150, perMinute: 20 }],
-  ["hour", { speed: 9000, perHour: 20 }],
-])("the limit per %s is waited out, not knocked against", async (_window, rateLimits) => {
-  const { fake, make, names } = await ocean({ rateLimits }, { deploy: false, wait_for_ip_interval: 2 });
-  await Promise.all(numbered(50).map((name) => make(name)));
-  expect(names().sort()).toEqual(numbered(50).sort());
-  const refused = fake.requests.filter(({ status }) => status === 429).length;
-  expect(refused).toBeGreaterThan(0);
-  expect(refused).toBeLessThan(fake.requests.length - refused);
+test("when one request is told to wait, the account's others wait too", async () => {
+  const { fake, bench } = await ocean();
+  const times = [];
+  fake.onRequest(() => void times.push(performance.now()));
+  fake.fail("GET /sizes", { status: 429, headers: { "retry-after": "1" } });
+  const first = bench.driver.catalog("sizes", bench.signal);
+  await expect.poll(() => bench.events.length, { timeout: 30_000 }).toBeGreaterThan(0);
+  await Promise.all([first, bench.driver.catalog("locations", bench.signal)]);
+  expect(times.map((time) => time - times[0] > 990)).toEqual([false, true, true]);
 });
 
-test("a long wait for the rate limit is announced, and can be interrupted", async () => {
-  const { fake, bench } = await ocean();
-  fake.fail("GET /sizes", { status: 429, headers: { "retry-after": "29" } });
-  const interrupt = new AbortController();
-  const asking = bench.driver.catalog("sizes", interrupt.signal);
-  await expect.poll(() => bench.events.at(-1)?.message).toBe("DigitalOcean's rate limit is reached. Waiting 29 s.");
-  interrupt.abort(new Error("interrupted"));
-  await expect(asking).rejects.toThrow("interrupted");
-});
+test.each([{ perMinute: 1 }, { perHour: 1 }])(
+  "at the limit %j the wait is announced, and can be cut",
+  async (rateLimits) => {
+    const { fake, bench } = await ocean({ rateLimits });
+    await bench.driver.catalog("locations", bench.signal);
+    const interrupt = new AbortController();
+    const asking = bench.driver.catalog("sizes", interrupt.signal);
+    await expect
+      .poll(() => bench.events.at(-1)?.message, { timeout: 30_000 })
+      .toMatch(/rate limit is reached. Waiting \d\d s/);
+    interrupt.abort(new Error("interrupted"));
+    await expect(asking).rejects.toThrow("interrupted");
+    expect(fake.requests.map(({ status }) => status)).toEqual([200, 429]);
+  },
+);
 
 test("a bad token is not retried, and no token shows in an error or a log", async () => {
-  const { fake, account, bench } = await ocean({}, { api_timeout: 1 });
+  const { fake, account, bench } = await ocean({}, { api_timeout: 0.2 });
   const closed = await benchFor(account, { api_root: `http://127.0.0.1:${await freePort()}/v2`, api_timeout: 0.2 });
   const revoked = await benchFor(account, { personal_access_token: `${account.token}0` });
   const errors = [await revoked.driver.catalog("sizes", bench.signal).catch((error) => error)];

@@ -9,6 +9,8 @@ export const jobs: Command = async ({ flags, words: [jid, ...others], signal, op
   if (jid === undefined) {
     const all = await saltern.jobs({ signal });
     await (flags.out ? print(Object.fromEntries(all.map((job) => [job.jid, job]))) : printText(jobList(all)));
+    const faults = all.flatMap(({ error }) => error ?? []);
+    if (faults.length > 0) throw new SalternError("job-unreadable", faults.join("\n"));
     return undefined;
   }
   const job = await saltern.job(jid, { signal });

@@ -3,7 +3,8 @@ import { clip, columns, elapsed } from "./text.js";
 
 const BAR_WIDTH = 36;
 
-function status({ ok, finishedAt }: JobSummary): string {
+function status({ ok, finishedAt, error }: JobSummary): string {
+  if (error !== undefined) return "unreadable";
   if (finishedAt === undefined) return "unfinished";
   return ok ? "ok" : "failed";
 }

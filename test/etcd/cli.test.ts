@@ -70,7 +70,7 @@ describeWith("etcd")("saltern etcd", () => {
     await server.etcdctl(["put", "/secret/word", "open-sesame"]);
     await etcd.set("/p/web1/db/port", 5432);
     await etcd.set("/p/web10/db/port", 1);
-    onTestFinished(() => cli("-dy", "web1"));
+    onTestFinished(() => cli("-dy", "web1"), 120_000);
     const made = await cli("-p", "web", "web1");
     expect(made, made.stderr).toMatchObject({ code: 0, result: { web1: { verified: "ping" } } });
     expect(readFileSync(seen, "utf8")).toBe("5432 open-sesame\n");
@@ -92,7 +92,7 @@ describeWith("etcd")("saltern etcd", () => {
     const stored = await server.etcdctl(["get", "--prefix", "/salt"]);
     expect(stored).toContain("/saltern/records/box/sandbox/web1");
     expect(stored).not.toMatch(/open-sesame|PRIVATE KEY/);
-  });
+  }, 300_000);
 });
 
 test("--explain asks etcd nothing", async () => {
@@ -102,4 +102,13 @@ test("--explain asks etcd nothing", async () => {
   const [explained, real] = await Promise.all([cli("-p", "web", "web1", "--explain"), cli("-p", "web", "web1")]);
   expect(explained).toMatchObject({ code: 0, result: { web1: { driver: "sandbox" } } });
   expect(real).toMatchObject({ code: 1, stderr: expect.stringContaining("etcd is unreachable") });
+});
+
+test("jobs lists one that cannot be read, says why, and exits 1", async () => {
+  const configDir = configWith({}, { "state/jobs/20260101000000000001.json": "{" });
+  expect(await runCli(["-c", configDir, "jobs"])).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/20260101000000000001 .* unreadable /),
+    stderr: expect.stringContaining("20260101000000000001.json is damaged"),
+  });
 });

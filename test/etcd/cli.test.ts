@@ -10,7 +10,13 @@ test("an etcd that is down is exit 1, and bad usage is 64", async () => {
   const port = await freePort();
   const cli = cliIn(configWith({ shared: { "etcd.port": port } }));
   const said = (code, words) => ({ code, stdout: "", stderr: expect.stringContaining(words) });
-  const runs = [["get", "/a"], ["gte", "/a"], ["set", "/a"], ["rm", "/a", "--ttl", "5"], ["ls", "--etcd-profile", "x"]];
+  const runs = [
+    ["get", "/a"],
+    ["gte", "/a"],
+    ["set", "/a"],
+    ["rm", "/a", "--ttl", "5"],
+    ["ls", "--etcd-profile", "x"],
+  ];
   expect(await Promise.all(runs.map((words) => cli("etcd", ...words)))).toMatchObject([
     said(1, `etcd is unreachable at 127.0.0.1:${port}`),
     said(64, 'Did you mean "get"?'),
@@ -28,7 +34,11 @@ describeWith("etcd")("saltern etcd", () => {
       expect(code, stderr).toBe(0);
       return result;
     };
-    const watch = runCli(["-c", configDir, ..."etcd watch /c --recurse --count 3 --out json --out-indent -1".split(" ")]);
+    const watch = runCli([
+      "-c",
+      configDir,
+      ..."etcd watch /c --recurse --count 3 --out json --out-indent -1".split(" "),
+    ]);
     await once(watch.child.stderr, "data");
     expect(await cli("set", "/c/a", "007", "--etcd-profile", "shared")).toEqual({ key: "/c/a", changed: true });
     expect(await cli("set", "/c/d/b", "-", "--ttl", "600")).toEqual({ key: "/c/d/b", changed: true });
@@ -98,7 +108,9 @@ describeWith("etcd")("saltern etcd", () => {
 test("--explain asks etcd nothing", async () => {
   const shared = { driver: "etcd", "etcd.port": await freePort() };
   const opts = { shared, state_store: "shared", ext_pillar: [{ etcd: "shared" }], script_args: "sdb://shared/args" };
-  const cli = cliIn(configWith(opts, { "cloud.providers": "box: {driver: sandbox}", "cloud.profiles": "web: {provider: box}" }));
+  const cli = cliIn(
+    configWith(opts, { "cloud.providers": "box: {driver: sandbox}", "cloud.profiles": "web: {provider: box}" }),
+  );
   const [explained, real] = await Promise.all([cli("-p", "web", "web1", "--explain"), cli("-p", "web", "web1")]);
   expect(explained).toMatchObject({ code: 0, result: { web1: { driver: "sandbox" } } });
   expect(real).toMatchObject({ code: 1, stderr: expect.stringContaining("etcd is unreachable") });

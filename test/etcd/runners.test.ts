@@ -81,12 +81,16 @@ testWith("etcd")(
 
     const [woken, ended] = await Promise.all([paused, steady]);
     expect(ended, ended.stderr).toMatchObject({ code: 0, result: allVerified(fleet.names) });
-    const failures = Object.entries(woken.result).flatMap(([name, { error_code }]) => (error_code ? [[name, error_code]] : []));
+    const failures = Object.entries(woken.result).flatMap(([name, { error_code }]) =>
+      error_code ? [[name, error_code]] : [],
+    );
     expect([woken.code, failures], woken.stderr).toEqual([1, heldBy(paused).map((name) => [name, "lock-lost"])]);
     const records = await fleet.records();
     expect(heldBy(paused).map((name) => records[name])).toEqual(takenOver);
-    for (const { name, token, machineId } of Object.values(begun)) expect(records[name]).toMatchObject({ token, machineId });
-    for (const name of fleet.names) expect(records[name]).toMatchObject({ status: "finished", machineId: ended.result[name].id });
+    for (const { name, token, machineId } of Object.values(begun))
+      expect(records[name]).toMatchObject({ token, machineId });
+    for (const name of fleet.names)
+      expect(records[name]).toMatchObject({ status: "finished", machineId: ended.result[name].id });
     const interrupted = [...heldBy(killed), ...heldBy(paused)];
     const undisturbed = (names) => names.filter((name) => !interrupted.includes(name)).sort();
     expect(undisturbed(fleet.begun())).toEqual(undisturbed(fleet.names));
@@ -110,7 +114,8 @@ testWith("etcd")(
     await etcd.members[0].start();
     expect(failed.code).toBe(1);
     for (const name of fleet.names) expect(failed.result[name].Error).toContain(etcd.members[0].endpoint);
-    for (const { name, machineId } of Object.values(begun)) expect(failed.result[name].left_behind[0]).toContain(machineId);
+    for (const { name, machineId } of Object.values(begun))
+      expect(failed.result[name].left_behind[0]).toContain(machineId);
     expect([failed.result.m12.left_behind, fleet.hosts()]).toEqual([[], ["m10", "m11"]]);
     expect(failed.stderr).toMatch(/was not written to etcd.*It is kept in .*saltern etcd import returns/s);
 

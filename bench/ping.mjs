@@ -24,7 +24,7 @@ async function noteStarts(socket, starts) {
 }
 
 async function bench() {
-  const { open } = await import("../dist/index.js");
+  const { openSaltern } = await import("../dist/index.js");
   const dir = mkdtempSync(join(tmpdir(), "p-"));
   writeFileSync(join(dir, "cloud"), JSON.stringify({ state_dir: dir, parallel: true, verify_timeout: 600 }));
   writeFileSync(join(dir, "cloud.providers"), "box: {driver: sandbox, salt: real}");
@@ -33,7 +33,7 @@ async function bench() {
   const reporter = ({ type, step, machine }) => {
     if (type === "step-finished" && step === "verify") verified.set(machine, performance.now());
   };
-  const saltern = await open({ configDir: dir, reporter });
+  const saltern = await openSaltern({ configDir: dir, reporter });
   const create = async (names) => {
     const { output } = await saltern.create({ profile: "web", names });
     if (names.some((name) => output[name]?.verified !== "ping")) throw new Error(JSON.stringify(output));

@@ -1,11 +1,11 @@
 import { SalternError } from "../../common/errors.js";
-import { maskDeep } from "../../common/secrets.js";
 import { isMasterless } from "../intent.js";
 import type { SaltHost } from "./context.js";
 import type { TreeChanges } from "./host-tree.js";
 import { syncOnHost } from "./modules.js";
 import { callAwaitingModule } from "./new-module.js";
 import { rootsOf } from "./roots.js";
+import { maskAnswer } from "./salt-answer.js";
 import { demandSuccess } from "./salt-call.js";
 import { FUNCTION_NAME, wordsAsTyped } from "./salt-words.js";
 import { show } from "./shell.js";
@@ -46,5 +46,5 @@ export async function callOnHost(
   const answer = await callAwaitingModule(target, request);
   show(target, answer.log);
   demandSuccess(request, answer);
-  return { value: maskDeep(answer.value), sync };
+  return { value: maskAnswer(answer.value), sync };
 }

@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
+import { createHash, hash as hashAtOnce } from "node:crypto";
 import { createReadStream, readdirSync, readFileSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import { messageOf, SalternError } from "../../common/errors.js";
 import type { Root } from "./roots.js";
 
@@ -15,9 +15,10 @@ export interface Tree {
 const NOT_SENT = new Set([".git", "__pycache__"]);
 /** Reading at once is several times faster for the small files that most trees consist of. */
 const LARGEST_READ_AT_ONCE = 1 << 20;
+const FILES_PER_TURN = 50;
 
 export function sha256(content: string | Uint8Array): string {
-  return createHash("sha256").update(content).digest("hex");
+  return hashAtOnce("sha256", content);
 }
 
 export function privateFile(content: string): TreeFile {
@@ -39,10 +40,12 @@ async function addRoot(tree: Tree, root: Root, signal: AbortSignal): Promise<voi
     const names = readdirSync(folder).filter((name) => !NOT_SENT.has(name));
     if (names.length === 0) tree.emptyFolders.push(copy);
     for (const name of names.sort()) {
-      const localFile = join(folder, name);
+      const localFile = `${folder}/${name}`;
       const found = statSync(localFile, { throwIfNoEntry: false });
       if (found?.isDirectory()) await walk(localFile, `${copy}/${name}`, [...above, identity]);
       if (!found?.isFile()) continue;
+      // Lets the connections work, so that the host hashes its files while we hash ours.
+      if (tree.files.size % FILES_PER_TURN === 0) await setImmediate(undefined, { signal });
       const hash =
         found.size > LARGEST_READ_AT_ONCE ? await hashLargeFile(localFile, signal) : sha256(readFileSync(localFile));
       // A state may ask for its source's mode, with `keep_mode`.

@@ -6,7 +6,7 @@ import { holdSecret, valuesOf } from "./exports.js";
 import { syncFunction, syncOnHost, syncThroughMaster } from "./modules.js";
 import { callAwaitingModule } from "./new-module.js";
 import { type FollowUp, followUpsOf, HAS_TREE, keepsTree, makesMinion, type Step, takesTree } from "./plan.js";
-import { describeAnswer } from "./salt-answer.js";
+import { describeAnswer, maskAnswer } from "./salt-answer.js";
 import { demandSuccess, saltFailed } from "./salt-call.js";
 import { FUNCTION_NAME, splitWords, wordsAsTyped } from "./salt-words.js";
 import { commandFailed, runShell, show, userCommand } from "./shell.js";
@@ -137,7 +137,7 @@ async function runStartAction(context: FollowUpContext, action: string): Promise
   const request = { fun, subject: `the start_action ${fun}`, words: wordsAsTyped(words) };
   const answer = await callAwaitingModule(context, request);
   show(context, `${answer.log}\n${describeAnswer(answer.value)}`);
-  context.output.ret = maskDeep(answer.value);
+  context.output.ret = maskAnswer(answer.value);
   demandSuccess(request, answer);
   if (answer.value === false) throw saltFailed(request.subject, `${fun} returned False.`);
 }

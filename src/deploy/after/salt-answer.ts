@@ -1,4 +1,5 @@
 import { isMapping, type Mapping } from "../../common/data.js";
+import { mask } from "../../common/secrets.js";
 import type { SaltReturn } from "../../master/master.js";
 
 /** These give a list of messages, in place of results, when the states cannot be compiled. */
@@ -6,6 +7,13 @@ const APPLIES_STATES = /^state\.(apply|highstate|sls|sls_id|single|top|high|temp
 
 export function asText(value: unknown): string {
   return typeof value === "string" ? value : JSON.stringify(value ?? null);
+}
+
+/** Keys too, since the key of a state's result holds the state's name, which may be a whole command. */
+export function maskAnswer(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(maskAnswer);
+  if (!isMapping(value)) return typeof value === "string" ? mask(value) : value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [mask(key), maskAnswer(item)]));
 }
 
 /** The results in an answer of `state.apply`, in the order they ran. Empty for any other answer. */

@@ -1,13 +1,13 @@
 // One step of `post_deploy`. Every attempt is a new process, so it sees all that earlier steps installed.
 import { isMapping, type Mapping } from "../../common/data.js";
 import { messageOf, SalternError } from "../../common/errors.js";
-import { MASK, registerSecret } from "../../common/secrets.js";
+import { MASK, mask, registerSecret } from "../../common/secrets.js";
 import { seconds, sleep } from "../../common/wait.js";
 import { typedKeys } from "../../config/scalars.js";
 import type { SaltHost } from "./context.js";
 import { callAwaitingModule } from "./new-module.js";
 import type { Step } from "./plan.js";
-import { asText, describeAnswer } from "./salt-answer.js";
+import { asText, describeAnswer, maskAnswer } from "./salt-answer.js";
 import { demandSuccess, saltFailed } from "./salt-call.js";
 import { wordsOfValues } from "./salt-words.js";
 import { runScript } from "./script.js";
@@ -79,9 +79,9 @@ async function runFunction({ target, step, values, options, report }: Attempt): 
   const words = [...flags, "--", fun, ...wordsOfValues(fillIn(args, values), fillIn(kwargs, values))];
   const answer = await callAwaitingModule(target, { ...options, fun, words });
   const value = answer.value === null ? "" : asText(answer.value);
-  if (secret && answer.retcode === 0) registerSecret(value);
+  if (secret) registerSecret(value);
   show(target, secret ? answer.log : `${answer.log}\n${describeAnswer(answer.value)}`);
-  report.output = secret ? MASK : answer.value;
+  report.output = secret ? MASK : maskAnswer(answer.value);
   demandSuccess({ fun, subject: options.subject }, answer);
   // This is how `service.start` and its like fail, with a return code of 0.
   if (answer.value === false && !step.export) throw saltFailed(options.subject, `${fun} returned False.`);
@@ -110,6 +110,15 @@ async function attemptOnce(attempt: Attempt): Promise<string> {
     throw new SalternError("nothing-to-export", `${sentence(options.subject)} gave no text for ${step.export.name}.`, {
       fix: "Have it print the value on stdout.",
     });
+  }
+  if (step.export && !step.export.secret && mask(value) !== value) {
+    throw new SalternError(
+      "export-holds-secret",
+      `The value of ${step.export.name} holds a secret, and would be stored.`,
+      {
+        fix: `Write export: {name: ${step.export.name}, secret: true}.`,
+      },
+    );
   }
   report.outcome = "done";
   return value;

@@ -1,6 +1,6 @@
 // Steps that use the host's Salt: the stand-in, or real Salt when it is on PATH.
 import { expect, test } from "vitest";
-import { BRIDGE_ADDRESS, describeWith, startHost, writeTree } from "../../lab/index.js";
+import { BRIDGE_ADDRESS, describeWith, startHost, testWith, writeTree } from "../../lab/index.js";
 import { startMaster } from "../../lab/salt.js";
 import { MASTERLESS, outcomes, project, SLOW } from "./support.js";
 
@@ -49,7 +49,7 @@ describeWith("root")("steps that use Salt", () => {
     const kwargs = { text: "007", nested: { list: [1, 1.5, null, false, "no"], "odd key": "#" }, lines: "a\nb" };
     const sls = "/made:\n  file.managed:\n    - contents: {{ pillar['roots'] }} {{ pillar['given'] }}\n";
     const files = {
-      "states/app.sls": `${sls}look:\n  cmd.run:\n    - name: ps -eww -o args >/processes\n`,
+      "states/app.sls": `${sls}look:\n  cmd.run:\n    - name: ps -eww -o args >/processes\n{{ pillar['given'] }}: test.nop\n`,
       "pillar/top.sls": "base: {'*': [data]}",
       "pillar/data.sls": "roots: from-roots",
     };
@@ -117,3 +117,23 @@ describeWith("root")("steps that use Salt", () => {
     }
   });
 });
+
+testWith("root", "salt")(
+  "custom states, grains and utils of several environments are synced before the first step",
+  async () => {
+    const host = await startHost();
+    const files = {
+      "base/_grains/rack.py": 'def rack():\n    return {"rack": 4}\n',
+      "base/_states/mine.py":
+        'def told(name):\n    return dict(name=name, result=True, changes={}, comment=__salt__["extra.word"]())\n',
+      "base/app.sls": "rack-{{ grains['rack'] }}: mine.told",
+      "base/_utils/words.py": 'def word():\n    return "from utils"\n',
+      "dev/_modules/extra.py": 'def word():\n    return __utils__["words.word"]()\n',
+    };
+    const file_roots = { base: ["base"], dev: ["dev"] };
+    const settings = { ...MASTERLESS, file_roots, ssh_host: host.address, post_deploy: [{ state: "app" }] };
+    const { result } = await (await project(settings, files)).must("-p", "host", "web1");
+    expect(Object.values(result.web1.post_deploy[0].output)).toMatchObject([{ name: "rack-4", comment: "from utils" }]);
+  },
+  SLOW,
+);

@@ -111,6 +111,18 @@ describeWith("root")("commands and scripts", () => {
     expect([result.taker.post_deploy[0].output, stderr]).toEqual(["a", expect.stringContaining("It gets that of a")]);
   });
 
+  test("a plain export that holds a secret is refused, since it would be stored", async () => {
+    const host = await startHost();
+    const post_deploy = [
+      { cmd: "echo s3c''ret", export: { name: "TOKEN", secret: true } },
+      { cmd: 'echo "https://$TOKEN@example.com"', export: "URL" },
+    ];
+    const { saltern, stored } = await project({ ...NO_SALT, ssh_host: host.address, post_deploy });
+    const { code, result } = await saltern("-p", "host", "web1");
+    expect([code, result.web1.Error]).toEqual([1, expect.stringContaining("The value of URL holds a secret")]);
+    expect(stored()).not.toContain("s3cret");
+  });
+
   test("a step that prints nothing has nothing to export, and its dependants do not start", async () => {
     const host = await startHost();
     const { saltern, setMap } = await project({ ...NO_SALT, ssh_host: host.address });

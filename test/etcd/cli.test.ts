@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { sharedEtcd } from "../lab/etcd.js";
-import { describeWith, freePort, runCli, tempDir } from "../lab/index.js";
+import { CHECKOUT, describeWith, freePort, runCli, tempDir, testWith, writeTree } from "../lab/index.js";
 import { cliIn, configWith, etcdIn, etcdOn } from "./support.js";
 
 test("an etcd that is down is exit 1, and bad usage is 64", async () => {
@@ -103,6 +103,31 @@ describeWith("etcd")("saltern etcd", () => {
     expect(stored).toContain("/saltern/records/box/sandbox/web1");
     expect(stored).not.toMatch(/open-sesame|PRIVATE KEY/);
   }, 300_000);
+});
+
+testWith("etcd")("a user-data template gets the machine's pillar", async () => {
+  const server = await sharedEtcd();
+  await server.etcdctl(["put", "/u/web1/role", "cache"]);
+  const echo = `import { writeFileSync } from "node:fs";
+import toy from ${JSON.stringify(join(CHECKOUT, "test/commands/toy-driver.mjs"))};
+export default { ...toy, async open(provider) {
+  const driver = await toy.open(provider);
+  const note = (text) => writeFileSync(provider.settings.folder + "/userdata", text);
+  return { ...driver, create: (request) => (note(request.userdata), driver.create(request)) };
+} };`;
+  const folder = tempDir();
+  const configDir = configWith(
+    { shared: server.profile, ext_pillar: [{ etcd: "shared root=/u/%(minion_id)s" }] },
+    {
+      "echo.mjs": echo,
+      "cloud.providers": `box: {driver: ./echo.mjs, folder: ${folder}}`,
+      "cloud.profiles": `web: {provider: box, deploy: false, userdata_template: jinja, userdata_file: ${folder}/template}`,
+    },
+  );
+  writeTree(folder, { template: "role={{ pillar.role }}" });
+  const made = await cliIn(configDir)("-p", "web", "web1");
+  expect(made.code, made.stderr).toBe(0);
+  expect(readFileSync(join(folder, "userdata"), "utf8")).toBe("role=cache");
 });
 
 test("--explain asks etcd nothing", async () => {

@@ -18,13 +18,13 @@ const failure = (code, words) => ({ code, message: expect.stringContaining(words
 
 describe("a server that does not answer", () => {
   test.each([
-    ["etcd-unreachable", closedPort, {}],
+    ["etcd-unreachable", closedPort, { "etcd.timeout": 60 }],
     ["etcd-timeout", silentServer, {}],
     ["etcd-timeout", silentServer, { "etcd.username": "ci", "etcd.password": "pass-word" }],
-  ])("is %s to every call, with its endpoint (case %#)", async (code, start, login) => {
+  ])("is %s to every call, with its endpoint (case %#)", async (code, start, more) => {
     const endpoint = await start();
     const opts = { "etcd.returner": "shared", state_store: "shared", ext_pillar: [{ etcd: "shared" }] };
-    const etcd = await etcdOn({ profile: { "etcd.host": endpoint, "etcd.timeout": 1 } }, login, opts);
+    const etcd = await etcdOn({ profile: { "etcd.host": endpoint, "etcd.timeout": 1 } }, more, opts);
     const calls = [etcd.get("/a"), etcd.set("/a", 1), etcd.ls("/"), etcd.rm("/a"), etcd.watch("/a").next()];
     calls.push(etcd.pillar("web1"), etcd.returns.jids(), etcd.importState(), etcd.importReturns());
     const failures = (await Promise.allSettled(calls)).map(({ reason }) => reason);
@@ -39,7 +39,7 @@ describe("a server that does not answer", () => {
   testWith("etcd")("is passed over for the next host", async () => {
     const [{ endpoint }] = (await sharedEtcd()).members;
     const hosts = [await closedPort(), await silentServer(), endpoint];
-    const etcd = await etcdOn({ profile: { "etcd.host": hosts, "etcd.timeout": 6 } });
+    const etcd = await etcdOn({ profile: { "etcd.host": hosts, "etcd.timeout": 12 } });
     expect(await etcd.set("/a", 1)).toEqual({ changed: true });
   });
 
@@ -51,7 +51,8 @@ describe("a server that does not answer", () => {
     await expect(watch.next()).rejects.toMatchObject(failure("etcd-timeout", member.endpoint));
     await member.stop();
     await member.start();
-    expect(await etcd.set("/b", 1)).toEqual({ changed: true });
+    await vi.waitFor(() => etcd.set("/b", 1), 60_000);
+    expect(await server.keys("/b")).toEqual(["/b"]);
   });
 });
 

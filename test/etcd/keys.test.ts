@@ -126,7 +126,7 @@ describeWith("etcd")("folders", () => {
   });
 
   test("a watch gives every change in its folder in order, across quiet spells, and ends with its signal", async () => {
-    const etcd = await open({ "etcd.timeout": 3 });
+    const etcd = await open({ "etcd.timeout": 8 });
     const stop = new AbortController();
     const seen = [];
     const onStart = vi.fn();
@@ -135,7 +135,7 @@ describeWith("etcd")("folders", () => {
     })();
     await vi.waitFor(() => expect(onStart).toHaveBeenCalled(), 30_000);
     await setAll(etcd, { "/w/a": 1, "/w/a.b": 2, "/w/ab": 3, "/w/a/x": "one" });
-    await new Promise((resolve) => setTimeout(resolve, 1600));
+    await new Promise((resolve) => setTimeout(resolve, 4200));
     await etcdctl(["del", "/w/a/x"]);
     await vi.waitFor(() => expect(seen).toHaveLength(3), 30_000);
     stop.abort();

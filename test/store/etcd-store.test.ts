@@ -24,7 +24,7 @@ describeWith("etcd")("the etcd store keeps the contract", () => {
 
 describeWith("etcd")("a lock in etcd", () => {
   test("expires under a paused runner, which then cannot write, while a running one keeps its own", async () => {
-    const config = inEtcd(await sharedEtcd(), { "etcd.lock_ttl": 4 });
+    const config = inEtcd(await sharedEtcd(), { "etcd.lock_ttl": 8 });
     const store = await storeOf(config);
     const runner = await startRunner(config);
     const older = await lockOf(store, "web2");

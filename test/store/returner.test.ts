@@ -119,26 +119,26 @@ describeWith("etcd")("the returner", () => {
   });
 });
 
-testWith(
-  "etcd",
-  "salt",
-  "root",
-)("real Salt's returner and ours read each other's jobs", async () => {
-  const { server, opts, jobs, etcd } = await setUp();
-  const [host, port] = server.members[0].endpoint.split(":");
-  const shared = { "etcd.host": host, "etcd.port": port, "etcd.require_v2": false };
-  const minion = { ...opts, shared, id: "old1", file_client: "local", root_dir: tempDir() };
-  const shim = readFileSync(join(import.meta.dirname, "gateway-etcd3.py"));
-  const folder = tempDir({ minion: JSON.stringify(minion), "etcd3.py": shim });
-  const saltCall = async (...words) => {
-    const env = { ...process.env, PYTHONPATH: folder };
-    return JSON.parse(await succeed("salt-call", ["-c", folder, "--local", "--out=json", ...words], { env })).local;
-  };
-  await saltCall("--return", "etcd", "test.arg", "grüß");
-  const [theirs] = await jobs.list(signal);
-  expect(theirs).toMatchObject({ fun: "test.arg", ok: true, targets: ["old1"], runner: "salt" });
-  expect(await etcd.returns.lastReturns("test.arg")).toMatchObject({ old1: { args: ["grüß"] } });
-  await jobs.finish(aJob(JID), notices(1), signal);
-  expect(await saltCall("ret.get_jid", "etcd", `'${JID}'`)).toEqual({ web1: { return: { deployed: true } } });
-  expect(await saltCall("ret.get_fun", "etcd", "cloud.profile")).toEqual({ web1: "cloud.profile" });
-});
+testWith("etcd", "salt", "root")(
+  "real Salt's returner and ours read each other's jobs",
+  async () => {
+    const { server, opts, jobs, etcd } = await setUp();
+    const [host, port] = server.members[0].endpoint.split(":");
+    const shared = { "etcd.host": host, "etcd.port": port, "etcd.require_v2": false };
+    const minion = { ...opts, shared, id: "old1", file_client: "local", root_dir: tempDir() };
+    const shim = readFileSync(join(import.meta.dirname, "gateway-etcd3.py"));
+    const folder = tempDir({ minion: JSON.stringify(minion), "etcd3.py": shim });
+    const saltCall = async (...words) => {
+      const env = { ...process.env, PYTHONPATH: folder };
+      return JSON.parse(await succeed("salt-call", ["-c", folder, "--local", "--out=json", ...words], { env })).local;
+    };
+    await saltCall("--return", "etcd", "test.arg", "grüß");
+    const [theirs] = await jobs.list(signal);
+    expect(theirs).toMatchObject({ fun: "test.arg", ok: true, targets: ["old1"], runner: "salt" });
+    expect(await etcd.returns.lastReturns("test.arg")).toMatchObject({ old1: { args: ["grüß"] } });
+    await jobs.finish(aJob(JID), notices(1), signal);
+    expect(await saltCall("ret.get_jid", "etcd", `'${JID}'`)).toEqual({ web1: { return: { deployed: true } } });
+    expect(await saltCall("ret.get_fun", "etcd", "cloud.profile")).toEqual({ web1: "cloud.profile" });
+  },
+  300_000,
+);

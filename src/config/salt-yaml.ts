@@ -1,6 +1,7 @@
 import * as YAML from "yaml";
 import { ConfigError } from "../common/errors.js";
 import type { Position, Problem } from "../common/problem.js";
+import { lenientLexer } from "./lenient-lexer.js";
 import { LIMITS, pastLimit } from "./limits.js";
 import { asFloat, ExactNumber, type ScalarValue, typeScalar } from "./scalars.js";
 import { parseSimpleYaml } from "./simple-yaml.js";
@@ -86,28 +87,42 @@ class TreeBuilder {
   }
 
   #document(): YAML.ParsedNode | null {
-    const composer = new YAML.Composer({ schema: "failsafe", uniqueKeys: false, resolveKnownTags: false });
-    let contents: YAML.ParsedNode | null = null;
-    for (const document of composer.compose(this.#tokens(), true, this.#text.length)) {
-      // What follows the first syntax error is mostly its echo.
-      const [first] = document.errors.toSorted((a, b) => a.pos[0] - b.pos[0]);
-      if (first) this.#stopAt(syntaxFault(this.#text, first));
-      const found = document.contents;
-      if (!found || found.range[0] === found.range[1]) continue;
-      if (contents) {
-        const message = "A second YAML document starts here, and a file may hold only one.";
-        this.#stopAt({ code: "bad-yaml", offset: document.range[0], message, fix: "Remove the `---` line." });
-      }
-      contents = found;
+    let { documents, error } = this.#compose(new YAML.Lexer());
+    if (error) {
+      // The strict reading goes first, since it points nearer to a quote or bracket that was left open.
+      const mayBeIndentation = /sufficiently indented|Missing closing/.test(error.message);
+      const lenient = mayBeIndentation ? this.#compose(lenientLexer()) : undefined;
+      if (lenient && !lenient.error) documents = lenient.documents;
+      else this.#stopAt(syntaxFault(this.#text, error));
     }
-    return contents;
+    const [first, second] = documents;
+    if (second) {
+      const message = "A second YAML document starts here, and a file may hold only one.";
+      this.#stopAt({ code: "bad-yaml", offset: second.range[0], message, fix: "Remove the `---` line." });
+    }
+    return first?.contents ?? null;
+  }
+
+  /** Gives only the first syntax error, since what follows one is mostly its echo. */
+  #compose(lexer: YAML.Lexer): { documents: YAML.Document.Parsed[]; error?: YAML.YAMLError } {
+    const composer = new YAML.Composer({ schema: "failsafe", uniqueKeys: false, resolveKnownTags: false });
+    const documents: YAML.Document.Parsed[] = [];
+    for (const document of composer.compose(this.#tokens(lexer), true, this.#text.length)) {
+      // Salt takes a comment that touches a closing quote or bracket.
+      const errors = document.errors.filter(({ message }) => !message.startsWith("Comments must be separated"));
+      const [error] = errors.sort((a, b) => a.pos[0] - b.pos[0]);
+      if (error) return { documents: [], error: atOpeningQuote(error, document) };
+      const { contents } = document;
+      if (contents && contents.range[0] < contents.range[1] && documents.push(document) > 1) break;
+    }
+    return { documents };
   }
 
   /** Depth is checked while parsing, before the composer's recursion could overflow the stack. */
-  *#tokens(): Generator<YAML.CST.Token> {
+  *#tokens(lexer: YAML.Lexer): Generator<YAML.CST.Token> {
     const parser = new YAML.Parser();
     let properties = 0;
-    for (const lexeme of new YAML.Lexer().lex(this.#text)) {
+    for (const lexeme of lexer.lex(this.#text)) {
       // A node has one anchor and one tag at most, and the parser is slow to find out.
       if (lexeme.trim()) properties = /^[&!]/.test(lexeme) ? properties + 1 : 0;
       if (properties > MOST_FAULTS) break;
@@ -248,6 +263,17 @@ class TreeBuilder {
     this.#add(fault);
     throw new ConfigError(this.#problems);
   }
+}
+
+/** The parser places a missing quote where it gave up, which may be the end of the file. */
+function atOpeningQuote(error: YAML.YAMLError, document: YAML.Document): YAML.YAMLError {
+  if (!error.message.startsWith("Missing closing")) return error;
+  YAML.visit(document, {
+    Scalar(_, { range, type }) {
+      if (range?.[1] === error.pos[0] && type?.startsWith("QUOTE")) error.pos = [range[0], range[1]];
+    },
+  });
+  return error;
 }
 
 /** `undefined` for a tag that Salt lacks, or that does not fit the text. */

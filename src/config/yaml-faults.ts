@@ -35,6 +35,11 @@ const MAKO = {
   message: "This looks like a Mako template, which saltern does not render.",
   fix: "Write it in plain YAML or, in a map, in Jinja.",
 };
+const FENCE = {
+  code: "markdown-fence",
+  message: "This line is a Markdown code fence, copied along with the YAML.",
+  fix: "Remove the lines that start with three backticks.",
+};
 const NOT_UTF8 = {
   code: "bad-encoding",
   message: "This value has bytes that are not UTF-8. The file may be in Latin-1 or Windows-1252.",
@@ -43,6 +48,7 @@ const NOT_UTF8 = {
 
 /** The usual reasons why a file does not parse. They say more than the parser's own complaint. */
 const CAUSES: [RegExp, Omit<Fault, "offset">][] = [
+  [/^ *```/, FENCE],
   [/^ *(?:<%|% *(?:for|if) )/, MAKO],
   [/^ *\{[%#]|(?<=^ *(?:- +)?(?:[^\s#'"]{1,200}: +)?)\{[{%]/, JINJA],
   [/(?<=^ *)\t(?=\s*[^\s#])/, TAB],

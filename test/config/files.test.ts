@@ -142,6 +142,7 @@ test.each([
   ["a Jinja loop", "{% for a in b %}\nrack:\n  provider: metal\n{% endfor %}", ":1:1: This looks like Jinja"],
   ["a Jinja value", `${CLEAN}  ssh_host: {{ host }}\n`, ":8:13: This looks like Jinja"],
   ["Jinja in a text", `${CLEAN}  ssh_host: web-{{ n }}\n`, ":8:13: ssh_host: This looks like Jinja"],
+  ["a code fence", ["```yaml", CLEAN, "```"].join("\n"), ":1:1: This line is a Markdown code fence"],
   ["two documents", `${CLEAN}---\nother: {}`, "A second YAML document"],
 ])("a file with %s is refused for that", async (_, content, cause) => {
   expect(await refusal(machineOf({ ...METAL, "cloud.profiles": content }))).toContain(cause);

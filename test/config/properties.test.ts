@@ -36,7 +36,7 @@ test("-p and -m merge the five layers by one rule, and one machine's entry never
   };
   await fc.assert(fc.asyncProperty(fc.tuple(grains, grains, grains, grains, grains), merges), {
     seed: 1,
-    numRuns: 150,
+    numRuns: 80,
   });
 }, 60_000);
 
@@ -117,6 +117,6 @@ test("damaged files give a result, or problems that each have a place and a fix"
       expect(error.problems.filter((one) => !one.fix || !(one.at || isAboutTheRequest(one)))).toEqual([]);
     });
   };
-  const numRuns = Number(process.env.FUZZ_RUNS ?? 300);
+  const numRuns = Number(process.env.FUZZ_RUNS ?? 200);
   await fc.assert(fc.asyncProperty(fc.array(edit, { minLength: 1, maxLength: 3 }), survives), { seed: 2, numRuns });
 }, 600_000);

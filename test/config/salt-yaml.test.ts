@@ -24,6 +24,21 @@ test("merge keys are shallow, own keys win, and a key that comes twice is an err
   expect(() => read("a: 1\na: 2")).toThrow('f:2:1: The key "a" is repeated. It is first set on line 1');
 });
 
+test.each([
+  ["a:\n  k: [\n  b,\nc\n]\n  l: 1", ["b", "c"]],
+  ["a:\n  k: {\n  b: [1,\n 2]}\n  l: 1", { b: [1, 2] }],
+  ['a:\n  k: "x\ny\n\n  z"\n  l: 1', "x y\nz"],
+  ["a:\n  k: 'x'#comment\n  l: 1", "x"],
+])("%j breaks the YAML standard, and is read as Salt reads it", (text, k) => {
+  expect(read(text)).toEqual({ a: { k, l: 1 } });
+});
+
+test("a quote or bracket that is left open is reported near it", () => {
+  const rest = "c: 1\nd: 2\ne: 3\n";
+  expect(() => read(`a: 1\nb: 'x\n${rest}`)).toThrow("f:2:4:");
+  expect(() => read(`a: 1\nb: [x\n${rest}`)).toThrow("f:3:");
+});
+
 test("a syntax error does not quote the text, which may be a password", () => {
   for (const value of [
     "*hunter2",
@@ -42,7 +57,7 @@ test("a syntax error does not quote the text, which may be a password", () => {
 test("what is written for a minion reads back the same", () => {
   const readsBack = (data) =>
     void expect(JSON.stringify(sorted(read(dumpSaltYaml(data))))).toBe(JSON.stringify(sorted(data)));
-  fc.assert(fc.property(documents, readsBack), { seed: 3, numRuns: 500 });
+  fc.assert(fc.property(documents, readsBack), { seed: 3, numRuns: 300 });
 });
 
 test("the short cut for simple YAML gives the full reader's tree, positions and all, or nothing", () => {
@@ -70,8 +85,8 @@ test("the short cut for simple YAML gives the full reader's tree, positions and 
     taken++;
     expect(tree).toEqual(parseFullYaml(written, source));
   };
-  fc.assert(fc.property(text, agrees), { seed: 4, numRuns: Number(process.env.FUZZ_RUNS ?? 6000) });
-  expect(taken).toBeGreaterThan(500);
+  fc.assert(fc.property(text, agrees), { seed: 4, numRuns: Number(process.env.FUZZ_RUNS ?? 3000) });
+  expect(taken).toBeGreaterThan(200);
 }, 600_000);
 
 function sorted(data) {

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { commaList, required, trueOrFalse, wholeNumber } from "../../../src/drivers/cloud/arguments.js";
 import { AskOnce } from "../../../src/drivers/cloud/ask-once.js";
@@ -6,6 +7,7 @@ import { SharedPoll } from "../../../src/drivers/cloud/poll.js";
 import { CloudError, retryAfterMs, retrying } from "../../../src/drivers/cloud/retry.js";
 
 const { signal } = new AbortController();
+setMaxListeners(0, signal);
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 

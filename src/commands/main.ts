@@ -73,6 +73,7 @@ class Invocation {
     }
     const { entry, label, flags, words, warnings } = chooseCommand(line, saved);
     this.#flags = flags;
+    if (entry.apart) outputs.skipDefaultLog();
     outputs.openResult(label);
     for (const problem of warnings) outputs.report({ type: "warning", problem });
     if (entry.takes.includes("on-error") && !this.#isDryRun()) {

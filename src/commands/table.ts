@@ -4,6 +4,8 @@ import type { FlagName } from "./flags.js";
 export interface Entry {
   /** Which of the strict flags, `map`, `profile` and `hard` it acts on. */
   takes: FlagName[];
+  /** It has nothing to do with the user's machines, so it stays out of their default log file. */
+  apart?: true;
   load(): Promise<Command>;
 }
 
@@ -60,6 +62,7 @@ export const VERBS: Record<string, Verb> = {
   demo: {
     usage: "",
     about: "See it work on sandbox machines, with no account",
+    apart: true,
     takes: [],
     load: async () => (await import("./demo.js")).demo,
   },

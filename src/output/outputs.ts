@@ -67,6 +67,10 @@ export class Outputs {
     this.#reports.open(flags);
   }
 
+  skipDefaultLog(): void {
+    this.#reports.skipDefaultLog();
+  }
+
   /** Comes once the command is known to be sound, so that a typing mistake does not empty `--out-file`. */
   openResult(command: string): void {
     const { out = "nested", "out-file": path, "out-file-append": append } = this.#flags;

@@ -67,6 +67,10 @@ export class Reports {
     if (problems.length > 0) throw new ConfigError(problems);
   }
 
+  skipDefaultLog(): void {
+    this.#defaultLog = null;
+  }
+
   event(event: RunEvent): void {
     this.record.note(event);
     if (event.type !== "log" || shows(this.#flags["log-level"] ?? "warning", event.level)) this.#emit(event);

@@ -1,4 +1,4 @@
-import { existsSync, symlinkSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { CLI, capture } from "../lab/index.js";
@@ -56,7 +56,10 @@ describe("with one machine", () => {
   test("a link named salt-cloud behaves the same, and --force-color colours a pipe", async () => {
     const link = join(user.dir, "salt-cloud");
     symlinkSync(CLI, link);
-    const { stdout } = await capture(link, ["-Q", "--force-color"], { env: user.env });
+    const { stdout } = await capture(link, ["-Q", "--force-color", "--log-file", "log"], {
+      cwd: user.dir,
+      env: user.env,
+    });
     expect(stdout).toContain("\x1b[0;32mtoy-a\x1b[0;0m");
   });
 
@@ -106,4 +109,34 @@ test("help has examples, and bash completes flags, their values and commands", a
     try --dry; try --on-error k; try ver`;
   const env = { ...user.env, SHELL: "/bin/bash", PATH: `${user.dir}:${process.env.PATH}` };
   expect((await capture("bash", ["-c", script], { env })).stdout).toBe("--dry-run\nkeep\nverify\n");
+});
+
+test("a Saltfile in the working directory gives defaults, and the command line beats it", async () => {
+  const user = toyUser({ Saltfile: "salt-cloud:\n  output: txt\n  assume_yes: true\n", map: "bare: [a]\n" });
+  const { code, stdout } = await user.run("-m map --out json");
+  expect([code, Object.keys(JSON.parse(stdout))]).toEqual([0, ["a"]]);
+});
+
+test("--fleet, --exclude, --hard and --provider choose the machines", async () => {
+  const user = toyUser({ one: "bare: [a, b, c1, c2]\n", two: "bare: [a]\n" });
+  appendFileSync(join(user.dir, "cloud"), "enable_hard_maps: true\n");
+  await user.run("-ym one --fleet f --exclude c*");
+  expect(user.machines()).toEqual(["a", "b"]);
+  await user.run("-Hym two --fleet f");
+  expect(user.machines()).toEqual(["a"]);
+  expect([(await user.run("-dy a --provider other")).code, user.machines()]).toEqual([64, ["a"]]);
+});
+
+test("a script gets its arguments, its lines are shown defused, and what it prints undefined is a warning", async () => {
+  const user = toyUser({
+    "cloud.providers": "box:\n  driver: sandbox\n",
+    "cloud.profiles": "web:\n  provider: box\n  script: mine\n",
+    "cloud.deploy.d/mine.sh": '#!/bin/sh\nprintf "{{ vm.name }}{{ vm.nmae }} \\033[2J%s\\n" "$*"\nexit 3\n',
+  });
+  const { code, stdout, stderr } = await user.run(["-p", "web", "w1", "--script-args", "-P stable", "--out", "json"]);
+  expect([code, JSON.parse(stdout).w1]).toMatchObject([1, { deployed: false, failed_step: "bootstrap" }]);
+  expect(stderr).toMatch(/^w1: \| w1 .*-P stable/m);
+  expect(stderr.match(/^warning: .*mine\.sh:2: .*'nmae'/gm)).toHaveLength(1);
+  expect(stderr).not.toContain("\x1b");
+  expect(readFileSync(/Full log: (.*)/.exec(stderr)[1], "utf8")).toContain("-P stable");
 });

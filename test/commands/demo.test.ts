@@ -19,7 +19,7 @@ function startDemo() {
     ...readdirSync(temp).filter((name) => name !== "node-compile-cache"),
     ...(await succeed("ps", ["axeww"])).split("\n").filter((line) => line.includes(temp)),
   ];
-  return { run: runCli(["demo", "--log-file", "/dev/null"], { env }), leftovers };
+  return { run: runCli(["demo"], { env }), leftovers };
 }
 
 test("the demo verifies a minion, catches a broken script, runs a map in parallel and leaves nothing", async () => {

@@ -14,7 +14,9 @@ export function toyUser(files = {}) {
   const dir = tempDir();
   const driver = join(import.meta.dirname, "toy-driver.mjs");
   writeTree(dir, {
-    cloud: `state_dir: ${dir}/state\n`,
+    // With the default `sock_dir`, events would go to this machine's own master.
+    cloud: `state_dir: ${dir}/state\nsock_dir: ${dir}/sockets\n`,
+    master: `sock_dir: ${dir}/sockets\n`,
     "cloud.providers": `toys:\n  driver: ${driver}\n  folder: ${dir}\n`,
     "cloud.profiles": "bare:\n  provider: toys\n  deploy: false\n",
     ...files,

@@ -1,0 +1,63 @@
+// Running, timing and summing up.
+import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { capture } from "../test/lab/capture.mjs";
+import { CHECKOUT } from "../test/lab/servers.mjs";
+
+export const CLI = join(CHECKOUT, "dist/cli.js");
+
+export function median(values) {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+}
+
+/** A new folder that holds `files`. What is not text is written as JSON, which is YAML too. */
+export function folderOf(files = {}) {
+  const dir = mkdtempSync(join(tmpdir(), "b-"));
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(dir, name)), { recursive: true });
+    const text = typeof content === "string" ? content : JSON.stringify(content, null, 1);
+    writeFileSync(join(dir, name), text, { mode: name.endsWith(".sh") ? 0o755 : 0o600 });
+  }
+  return dir;
+}
+
+/** Runs a program that must succeed. Gives its wall time in `seconds`, and its `stdout`. */
+export async function timed(program, args, options) {
+  const start = performance.now();
+  const { code, signal, stdout, stderr } = await capture(program, args, options);
+  const seconds = (performance.now() - start) / 1000;
+  if (code === 0) return { seconds, stdout };
+  throw new Error(`${program} ${args.join(" ")} ended with ${signal ?? code}:\n${stdout.slice(-2000)}${stderr.slice(-2000)}`);
+}
+
+/** Runs the built command with `dir` as its configuration. Also gives its JSON `result`. */
+export async function saltern(dir, args, nodeFlags = []) {
+  const env = { ...process.env, SALTERN_STATE_DIR: join(dir, "state") };
+  const run = await timed(process.execPath, [...nodeFlags, CLI, "-c", dir, "--out=json", ...args], { cwd: dir, env });
+  return { ...run, result: JSON.parse(run.stdout) };
+}
+
+/** Like `saltern`, and gives the peak resident memory in `megabytes`. */
+export async function salternWithMemory(dir, args) {
+  const run = await saltern(dir, args, ["--require", join(import.meta.dirname, "peak-memory.cjs")]);
+  return { ...run, megabytes: Number(readFileSync(join(dir, "peak-bytes"), "utf8")) / 1e6 };
+}
+
+/**
+ * Lets the contenders take turns, so that a change in the machine's load hits all alike, and gives each one's samples.
+ * A contender is a function that gives a sample. The `slow` ones run only `slowRuns` times, and are not warmed up.
+ */
+export async function interleave(contenders, runs, { slow = [], slowRuns = runs } = {}) {
+  const samples = Object.fromEntries(Object.keys(contenders).map((name) => [name, []]));
+  const spacing = Math.max(1, Math.floor(runs / slowRuns));
+  for (const [name, run] of Object.entries(contenders)) if (!slow.includes(name)) await run();
+  for (let round = 0; round < runs; round++) {
+    for (const [name, run] of Object.entries(contenders)) {
+      const rests = slow.includes(name) && (round % spacing !== 0 || samples[name].length >= slowRuns);
+      if (!rests) samples[name].push(await run());
+    }
+  }
+  return samples;
+}

@@ -7,7 +7,7 @@ import type { MachineSpec } from "../config/config.js";
 import { apiIdFault } from "../master/api-ids.js";
 import { checkFollowUps } from "./after/index.js";
 import type { Deployment } from "./context.js";
-import { isMasterless, minionIdOf, needsKey, startsNoMinion } from "./intent.js";
+import { isMasterless, isSyndic, minionIdOf, needsKey, startsNoMinion } from "./intent.js";
 import { suppliedPair } from "./key-pairs.js";
 import { minionConfig, templateContext } from "./salt-files.js";
 import { renderScript, type Scripts } from "./script.js";
@@ -38,6 +38,10 @@ function checkLevel(spec: MachineSpec, hasMaster: boolean, complain: Complain): 
   if (!make_minion && !make_master) {
     const message = "make_minion is false and make_master is not set, so there is nothing to install.";
     complain(["make_minion"], "nothing-to-deploy", message, "Set `deploy: false`, or `make_master: true`.");
+  }
+  if (!make_minion && isSyndic(spec)) {
+    const message = "A syndic signs in with its minion's key, so it needs a minion.";
+    complain(["make_minion"], "syndic-without-minion", message, "Remove `make_minion: false`.");
   }
   if (isMasterless(spec) && verify && verify !== "local" && verify !== "none") {
     const message = `A masterless minion cannot be verified as ${verify}.`;

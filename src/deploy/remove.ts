@@ -56,8 +56,7 @@ export async function removeMinionThrough(master: Master, site: Site, { config, 
   const later = `sleep 2\n${removalScript(layoutOf(spec), config)}\n${shutdown ? "poweroff" : ""}`;
   const start = sh`if [ -d /run/systemd/system ] && [ "$(id -u)" = 0 ]; then systemd-run sh -c ${later.replaceAll("$", "$$$$")}
 else setsid sh -c ${later} >/dev/null 2>&1 </dev/null & fi`;
-  const kwargs = { python_shell: true, shell: "/bin/sh" };
-  await callThrough(master, minionId, { fun: "cmd.run", args: [], kwargs: { cmd: start, ...kwargs } }, signal);
+  await callThrough(master, minionId, { fun: "cmd.run", kwargs: { cmd: start, python_shell: true } }, signal);
   const silent = async (): Promise<boolean> => !(await master.ping(minionId, { timeoutMs: 3000, signal }));
   await waitFor(`the minion "${minionId}" to stop`, silent, { timeoutMs: 60_000, intervalMs: 1000, signal });
 }

@@ -3,7 +3,7 @@ import { fingerprint } from "../common/salt-keys.js";
 import type { MachineSpec } from "../config/config.js";
 import { dumpSaltYaml } from "../config/yaml-writer.js";
 import { rootsConfig } from "./after/index.js";
-import { isMasterless, minionIdOf } from "./intent.js";
+import { isMasterless, isSyndic, minionIdOf } from "./intent.js";
 
 /** The minion's configuration. `masterKey` is the one master's public key, to be pinned unless the user did. */
 export function minionConfig(spec: MachineSpec, masterKey?: string): Mapping {
@@ -13,7 +13,7 @@ export function minionConfig(spec: MachineSpec, masterKey?: string): Mapping {
   const hash_type = String(own.hash_type ?? "sha256");
   const oneMaster = masterKey && [own.master].flat().length === 1;
   return {
-    ...(!isMasterless(spec) && { master: "salt" }),
+    ...(!isMasterless(spec) && { master: isSyndic(spec) ? spec.settings.master.syndic_master : "salt" }),
     log_level: "info",
     hash_type,
     master_finger: master_finger ?? (oneMaster ? fingerprint(masterKey, hash_type) : undefined),

@@ -1,5 +1,4 @@
 import { hasWorkLeft } from "../deploy/after/index.js";
-import { isMasterless } from "../deploy/intent.js";
 import type { Life } from "./life.js";
 
 const NOT_DEPLOYED = { deployed: false, verified: "none", Message: "Salt was not deployed, as asked." };
@@ -23,11 +22,12 @@ export async function finish(life: Life): Promise<void> {
   const { record, site, output } = life;
   const { followUps, exports = {}, status } = record.value;
   if (!site.spec.settings.deploy) Object.assign(output, NOT_DEPLOYED);
-  // A masterless host may have pillar in etcd to be sent.
-  if (hasWorkLeft(site.spec, { followUps, exports }) || isMasterless(site.spec)) {
-    if (status === "unfinished") await record.save({ status: "verified", step: "follow-up" });
-    await life.followUp();
+  if (status === "unfinished") {
+    const verified = { status: "verified", step: "follow-up" } as const;
+    if (hasWorkLeft(site.spec, { followUps, exports })) await record.save(verified);
+    else record.note(verified);
   }
+  await life.followUp();
   if (status === "finished") return;
   await record.save({ status: "finished", step: "done", previous: undefined, replacedKeys: undefined });
 }

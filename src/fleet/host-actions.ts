@@ -14,7 +14,7 @@ const BOOT_S = 600;
 /** Differs after each boot. The second part also tells a container's boots apart. */
 const BOOT_MARK = `cat /proc/sys/kernel/random/boot_id 2>/dev/null && cut -d' ' -f22 /proc/1/stat || sysctl -n kern.boottime`;
 /** What it looks like from outside while a host goes down and comes up. */
-const DOWN = /^(ssh-(?!host-key|auth)|timeout$|sudo-failed$|host-command-failed$)/;
+const DOWN = /^(ssh-(connection-lost|port-closed|unreachable|handshake-failed|forwarding-refused|no-shell)|timeout)$/;
 
 async function rebootBySsh(site: OpenSite, timeoutMs: number): Promise<void> {
   const mark = (): Promise<string> => chore(site, "asking when it booted", BOOT_MARK);
@@ -39,11 +39,11 @@ async function rebootThroughMaster(site: OpenSite, timeoutMs: number): Promise<v
     throw new SalternError("no-login", "There is neither a login to the host nor a master to ask.", {
       fix: "Set key_filename or master_access.",
     });
-  const pid = (): Promise<unknown> =>
-    callThrough(master, minionId, { fun: "cmd.run", args: [BOOT_MARK], kwargs: { python_shell: true } }, signal);
-  const before = await pid();
+  const ask = { fun: "cmd.run", kwargs: { cmd: BOOT_MARK, python_shell: true } };
+  const mark = (): Promise<unknown> => callThrough(master, minionId, ask, signal);
+  const before = await mark();
   await callThrough(master, minionId, { fun: "system.reboot", kwargs: { at_time: 1 } }, signal);
-  const isBack = async (): Promise<boolean> => (await answersPing(site, 5000)) && (await pid()) !== before;
+  const isBack = async (): Promise<boolean> => (await answersPing(site, 5000)) && (await mark()) !== before;
   await waitFor(`${minionId} to come back from its reboot`, isBack, {
     timeoutMs,
     intervalMs: 5000,

@@ -1,6 +1,6 @@
 import { isMapping, type Mapping, mergeDeep } from "../common/data.js";
 import type { MachineSpec } from "../config/config.js";
-import { isMasterless } from "../deploy/intent.js";
+import { isMasterless, isSyndic } from "../deploy/intent.js";
 import type { Machine } from "../drivers/driver.js";
 import type { MachineRecord, RecordKey } from "../store/record.js";
 import type { Cloud, Workspace } from "./workspace.js";
@@ -57,6 +57,8 @@ export function headOfMap(all: MachineSpec[]): MachineSpec | undefined {
 export function headFor(spec: MachineSpec, mapHead: MachineSpec | undefined): Subject["head"] {
   const { deploy, make_master, minion } = spec.settings;
   if (!deploy || isMasterless(spec) || minion.local_master === true) return undefined;
+  // A syndic signs in upstream with its minion's key, so that is where the key goes.
+  if (isSyndic(spec) && (mapHead ?? spec).name === spec.name) return undefined;
   const written = isMapping(spec.written.minion) ? spec.written.minion.master : undefined;
   const itself = make_master && /^(localhost|127\..*|::1)$/.test(String(written ?? "localhost"));
   const head = mapHead ?? (itself ? spec : undefined);

@@ -1,30 +1,84 @@
 import { readFileSync } from "node:fs";
 import { beforeAll, test } from "vitest";
-import { acceptedKey, ec2Project, minionPid, privateKeysInTemp, SHORT_VERIFY, saltifyProject, scriptAround } from "../fleet/support.js";
+import {
+  acceptedKey,
+  ec2Project,
+  minionPid,
+  privateKeysInTemp,
+  SHORT_VERIFY,
+  saltifyProject,
+  scriptAround,
+} from "../fleet/support.js";
 import { startEc2 } from "../lab/ec2.js";
 import { describeWith, startHost } from "../lab/index.js";
 
 const PID = "$(cat /var/run/salt-minion.pid)";
-const NEW_KEY = 'openssl genrsa -traditional -out "$uploads/minion.pem" 2048 && openssl rsa -pubout -in "$uploads/minion.pem" -out "$uploads/minion.pub"';
+const NEW_KEY =
+  'openssl genrsa -traditional -out "$uploads/minion.pem" 2048 && openssl rsa -pubout -in "$uploads/minion.pem" -out "$uploads/minion.pub"';
 const RESTARTS = `(while [ -f /etc/salt/minion ]; do sleep 0.7; kill -9 ${PID}; [ ! -f /etc/salt/minion ] || salt-minion -d; done) >/dev/null 2>&1 &`;
 
 const CASES = [
-  ["exits 0 and installs nothing", { script: "echo All done" }, "verify", /^salt-not-installed$/, /no salt-minion[\s\S]*Check that `script`/],
-  ["exits non-zero", { script: "echo no space left >&2; exit 7" }, "bootstrap", /^script-failed$/, /code 7[\s\S]*\| no space left/],
-  ["hangs", { script: "echo waiting for apt; sleep 600", script_timeout: 2 }, "bootstrap", /^script-timeout$/, /script_timeout[\s\S]*\| waiting for apt/],
+  [
+    "exits 0 and installs nothing",
+    { script: "echo All done" },
+    "verify",
+    /^salt-not-installed$/,
+    /no salt-minion[\s\S]*Check that `script`/,
+  ],
+  [
+    "exits non-zero",
+    { script: "echo no space left >&2; exit 7" },
+    "bootstrap",
+    /^script-failed$/,
+    /code 7[\s\S]*\| no space left/,
+  ],
+  [
+    "hangs",
+    { script: "echo waiting for apt; sleep 600", script_timeout: 2 },
+    "bootstrap",
+    /^script-timeout$/,
+    /script_timeout[\s\S]*\| waiting for apt/,
+  ],
   [
     "loses its connection",
-    { script: "echo halfway; sleep 0.5; ps -eo pid=,args= | awk '$2 ~ /^sshd/ && !/listener/ {print $1}' | xargs kill -9; sleep 600" },
+    {
+      script:
+        "echo halfway; sleep 0.5; ps -eo pid=,args= | awk '$2 ~ /^sshd/ && !/listener/ {print $1}' | xargs kill -9; sleep 600",
+    },
     "bootstrap",
     /^ssh-connection-lost$/,
     /lost its connection[\s\S]*\| halfway/,
   ],
-  ["never starts the minion", { script: scriptAround('set -- "$@" -X') }, "verify", /^minion-not-running$/, /never started/],
+  [
+    "never starts the minion",
+    { script: scriptAround('set -- "$@" -X') },
+    "verify",
+    /^minion-not-running$/,
+    /never started/,
+  ],
   ["starts a minion that dies", { script: scriptAround("", `kill -9 ${PID}`) }, "verify", /^minion-died$/, /has died/],
-  ["starts a minion that keeps restarting", { script: scriptAround("", RESTARTS), verify: "connected", verify_timeout: 60 }, "verify", /^minion-restarting$/, /keeps restarting/],
+  [
+    "starts a minion that keeps restarting",
+    { script: scriptAround("", RESTARTS), verify: "connected", verify_timeout: 60 },
+    "verify",
+    /^minion-restarting$/,
+    /keeps restarting/,
+  ],
   ["gives the minion another key", { script: scriptAround(NEW_KEY) }, "verify", /^wrong-minion-key$/, /another key/],
-  ["gives the minion another id", { script: scriptAround(`sed -i 's/^id: .*/id: someone-else/' "$uploads/minion"`) }, "verify", /^wrong-minion-id$/, /"someone-else"/],
-  ["starts a minion that cannot reach its master", { script: scriptAround(), minion: { master_port: 9 } }, "verify", /^master-not-reached$/, /cannot reach its master .* port 9\./],
+  [
+    "gives the minion another id",
+    { script: scriptAround(`sed -i 's/^id: .*/id: someone-else/' "$uploads/minion"`) },
+    "verify",
+    /^wrong-minion-id$/,
+    /"someone-else"/,
+  ],
+  [
+    "starts a minion that cannot reach its master",
+    { script: scriptAround(), minion: { master_port: 9 } },
+    "verify",
+    /^master-not-reached$/,
+    /cannot reach its master .* port 9\./,
+  ],
 ];
 
 async function fails({ expect }, made, profile, name, [, , step, code, message]) {
@@ -43,7 +97,10 @@ async function fails({ expect }, made, profile, name, [, , step, code, message])
   expect(made.records()).toEqual([]);
 }
 
-const settingsOf = ([, { script, ...settings }]) => [{ verify_timeout: SHORT_VERIFY, ...settings }, { "cloud.deploy.d/deploy.sh": script }];
+const settingsOf = ([, { script, ...settings }]) => [
+  { verify_timeout: SHORT_VERIFY, ...settings },
+  { "cloud.deploy.d/deploy.sh": script },
+];
 
 describeWith("root")("on an existing host, a deploy fails and is undone if the script", () => {
   for (const [index, row] of CASES.entries()) {
@@ -68,7 +125,9 @@ describeWith("root", "moto")("on EC2, a create fails and leaves no machine if th
     test.concurrent(row[0], async (context) => {
       const name = `web${index}`;
       await fails(context, await ec2Project(ec2, ...settingsOf(row)), "web", name, row);
-      const states = (await ec2.instances({ all: true })).filter((one) => one.name.startsWith(`${name}-DEL`)).map(({ state }) => state);
+      const states = (await ec2.instances({ all: true }))
+        .filter((one) => one.name.startsWith(`${name}-DEL`))
+        .map(({ state }) => state);
       context.expect(states).toEqual(["terminated"]);
     });
   }

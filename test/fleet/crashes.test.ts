@@ -1,4 +1,6 @@
+import { once } from "node:events";
 import { writeFileSync } from "node:fs";
+import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { startEc2 } from "../lab/ec2.js";
@@ -18,7 +20,12 @@ async function convergesOnce({ expect }, { run, master, records }, name, hostOf)
   const second = await run("-ym", "map");
   expect(second, second.stderr).toMatchObject({ code: 0, json: { [name]: { verified: "ping" } } });
   const host = await hostOf();
-  const world = async () => [acceptedKey(master, name), await minionPid(host), records(), await host.read("/root/marks")];
+  const world = async () => [
+    acceptedKey(master, name),
+    await minionPid(host),
+    records(),
+    await host.read("/root/marks"),
+  ];
   const before = await world();
   expect(before[0]).toBe(await host.read("/etc/salt/pki/minion/minion.pub"));
   expect(await run("-ym", "map")).toMatchObject({ code: 0, stderr: expect.stringContaining("unchanged") });
@@ -73,21 +80,41 @@ describeWith("root", "moto")("on EC2", () => {
   });
 
   test("an interrupt rolls back the machine in hand and starts no other", async () => {
-    const { start, master, records } = await ec2Project(ec2, {}, { map: "web: [stopped1, stopped2]", "cloud.deploy.d/deploy.sh": "sleep 600" });
+    const { start, master, records } = await ec2Project(
+      ec2,
+      {},
+      { map: "web: [stopped1, stopped2]", "cloud.deploy.d/deploy.sh": "sleep 600" },
+    );
     const run = start(["-ym", "map"]);
     await eventually(() => acceptedKey(master, "stopped1")).toBeDefined();
     run.child.kill("SIGINT");
     const { code, stdout } = await run;
-    expect(JSON.parse(stdout)).toMatchObject({ stopped1: { left_behind: [] }, stopped2: { error_code: "interrupted" } });
-    expect([code, await named("stopped1"), await named("stopped2"), acceptedKey(master, "stopped1"), records()]).toEqual([130, [], [], undefined, []]);
+    expect(JSON.parse(stdout)).toMatchObject({
+      stopped1: { left_behind: [] },
+      stopped2: { error_code: "interrupted" },
+    });
+    expect([
+      code,
+      await named("stopped1"),
+      await named("stopped2"),
+      acceptedKey(master, "stopped1"),
+      records(),
+    ]).toEqual([130, [], [], undefined, []]);
   });
 
   test("--on-error keep withdraws the key, a later rollback spares the machine, and a rerun goes on with it", async () => {
     const { run, write, master } = await ec2Project(ec2, {}, { "cloud.deploy.d/deploy.sh": "exit 1" });
     const kept = await run("-p", "web", "kept", "--on-error", "keep");
     const [{ id }] = await named("kept");
-    expect([kept.code, kept.json.kept.left_behind, acceptedKey(master, "kept")]).toEqual([1, [`machine ${id} under aws:ec2`], undefined]);
-    expect(await run("-p", "web", "kept")).toMatchObject({ code: 1, json: { kept: { left_behind: [expect.stringContaining(id)] } } });
+    expect([kept.code, kept.json.kept.left_behind, acceptedKey(master, "kept")]).toEqual([
+      1,
+      [`machine ${id} under aws:ec2`],
+      undefined,
+    ]);
+    expect(await run("-p", "web", "kept")).toMatchObject({
+      code: 1,
+      json: { kept: { left_behind: [expect.stringContaining(id)] } },
+    });
     write({ "cloud.deploy.d/deploy.sh": scriptAround() });
     expect(await run("-p", "web", "kept")).toMatchObject({ code: 0, json: { kept: { id, verified: "ping" } } });
   });
@@ -96,8 +123,15 @@ describeWith("root", "moto")("on EC2", () => {
     const { run, master } = await ec2Project(ec2, { inline_script: ["exit 4"] });
     const { code, json } = await run("-p", "web", "half");
     expect([code, json.half]).toMatchObject([1, { deployed: false, verified: "ping", failed_step: "inline_script" }]);
-    expect([(await named("half")).length, json.half.left_behind.length, acceptedKey(master, "half")]).toEqual([1, 2, expect.any(String)]);
-    expect(await run("-p", "web", "half", "--on-error", "destroy")).toMatchObject({ code: 1, json: { half: { left_behind: [] } } });
+    expect([(await named("half")).length, json.half.left_behind.length, acceptedKey(master, "half")]).toEqual([
+      1,
+      2,
+      expect.any(String),
+    ]);
+    expect(await run("-p", "web", "half", "--on-error", "destroy")).toMatchObject({
+      code: 1,
+      json: { half: { left_behind: [] } },
+    });
     expect([await named("half"), acceptedKey(master, "half")]).toEqual([[], undefined]);
   });
 
@@ -118,7 +152,8 @@ describeWith("root", "moto")("on EC2", () => {
     const [[file], [record]] = [recordFiles(), records()];
     for (const text of ['{"format": 1, "na', JSON.stringify({ ...record, format: 99 })]) {
       writeFileSync(file, text);
-      for (const args of [["-p", "web"], ["-dy"]]) expect(await run(...args, "damaged")).toMatchObject({ code: 1, stderr: expect.stringContaining(file) });
+      for (const args of [["-p", "web"], ["-dy"]])
+        expect(await run(...args, "damaged")).toMatchObject({ code: 1, stderr: expect.stringContaining(file) });
     }
     expect([records()[0].format, (await named("damaged")).length]).toEqual([99, 1]);
   });
@@ -136,8 +171,20 @@ describeWith("root")("on an existing host", () => {
 
   test.concurrent("a rerun does not race the script of a run that was killed", async (context) => {
     const host = await startHost();
-    const script = scriptAround("mkdir /root/running || exit 9; [ -e /root/again ] || { touch /root/again; sleep 3; }; rmdir /root/running");
-    const made = await saltifyProject(host, MARK, { map: "host: [raced]", "cloud.deploy.d/deploy.sh": `${script.replace("mkdir /root/running", "trap 'rmdir /root/running; exit 1' TERM HUP; mkdir /root/running")}` });
+    // The host never learns that the first connection has ended, as when a network fails.
+    const relay = createServer((near) => {
+      const far = connect(22, host.address).on("error", () => near.destroy());
+      near
+        .on("error", () => far.unpipe())
+        .pipe(far, { end: false })
+        .pipe(near);
+    }).listen(0, "127.0.0.1");
+    await once(relay, "listening");
+    const script = scriptAround(
+      "mkdir /root/running || exit 9; [ -e /root/again ] || { touch /root/again; sleep 4; }; rmdir /root/running",
+    );
+    const profile = { ...MARK, ssh_host: "127.0.0.1", ssh_port: relay.address().port };
+    const made = await saltifyProject(host, profile, { map: "host: [raced]", "cloud.deploy.d/deploy.sh": script });
     const first = made.start(["-ym", "map"]);
     await context.expect.poll(() => host.exists("/root/again"), { timeout: 80_000 }).toBe(true);
     first.child.kill("SIGKILL");

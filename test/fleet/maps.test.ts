@@ -12,7 +12,9 @@ async function bareFleet(map, cloud = {}) {
   const made = project({
     cloud: { enable_hard_maps: true, wait_for_ip_interval: 0.05, ...cloud },
     "cloud.providers": { ocean: server.account.provider },
-    "cloud.profiles": { web: { provider: "ocean", image: "debian-12-x64", size: "s-1vcpu-1gb", location: "nyc3", deploy: false } },
+    "cloud.profiles": {
+      web: { provider: "ocean", image: "debian-12-x64", size: "s-1vcpu-1gb", location: "nyc3", deploy: false },
+    },
     map,
   });
   return { ...made, server, names: () => [...server.account.droplets.values()].map(({ name }) => name).sort() };
@@ -20,11 +22,17 @@ async function bareFleet(map, cloud = {}) {
 
 test("a map is planned, then applied, and a second time changes nothing", async () => {
   const { run, names, server } = await bareFleet("web: [a, b]");
-  expect(await run("-m", "map")).toMatchObject({ code: 64, stderr: expect.stringMatching(/To be created \(2\)[\s\S]*-y/) });
+  expect(await run("-m", "map")).toMatchObject({
+    code: 64,
+    stderr: expect.stringMatching(/To be created \(2\)[\s\S]*-y/),
+  });
   expect(await run("-m", "map", "--detailed-exitcode")).toMatchObject({ code: 2, json: { a: { change: "create" } } });
   expect(names()).toEqual([]);
   expect(await run("-ym", "map", "a")).toMatchObject({ code: 0 });
-  expect(await run("-Qm", "map")).toMatchObject({ code: 0, json: { ocean: { digitalocean: { a: { state: "active" }, b: "Absent" } } } });
+  expect(await run("-Qm", "map")).toMatchObject({
+    code: 0,
+    json: { ocean: { digitalocean: { a: { state: "active" }, b: "Absent" } } },
+  });
   expect(await run("-Pym", "map")).toMatchObject({ code: 0 });
   expect(await run("-m", "map")).toMatchObject({ code: 0 });
   expect(await run("-m", "map", "--detailed-exitcode")).toMatchObject({ code: 0, json: { b: { change: "keep" } } });
@@ -45,7 +53,12 @@ test("a failure skips only what requires it, and destroy goes in reverse", async
   const { run, names, server } = await bareFleet("web:\n- app: {requires: db}\n- db\n- lone\n- edge: {requires: app}");
   const mend = server.onRequest(({ body }) => (body?.name === "db" ? { status: 422, message: "no room" } : undefined));
   const { code, json } = await run("-Pym", "map");
-  expect([code, names(), json.app.Error, json.edge.error_code]).toEqual([1, ["lone"], expect.stringContaining("db"), "skipped"]);
+  expect([code, names(), json.app.Error, json.edge.error_code]).toEqual([
+    1,
+    ["lone"],
+    expect.stringContaining("db"),
+    "skipped",
+  ]);
   expect(await run("-ym", "map", "app")).toMatchObject({ code: 1, json: { db: { error_code: "required-missing" } } });
   mend();
   await run("-Pym", "map");
@@ -69,11 +82,15 @@ test("--hard destroys only what this map made and no longer names", async () => 
 });
 
 test("a runner with no records prunes by --fleet, and reaps by ttl", async () => {
-  const { run, write, names, stateDir, server } = await bareFleet("web:\n- a\n- b\n- brief: {ttl: 0s}\n- lasting: {ttl: 2h}");
+  const { run, write, names, stateDir, server } = await bareFleet(
+    "web:\n- a\n- b\n- brief: {ttl: 0s}\n- lasting: {ttl: 2h}",
+  );
   server.account.addDroplet("stranger");
   await run("-Pym", "map", "--fleet", "pr/12");
   rmSync(stateDir, { recursive: true });
-  await expect.poll(async () => (await run("reap", "--dry-run")).json, { timeout: 30_000 }).toEqual({ brief: expect.objectContaining({ change: "destroy" }) });
+  await expect
+    .poll(async () => (await run("reap", "--dry-run")).json, { timeout: 30_000 })
+    .toEqual({ brief: expect.objectContaining({ change: "destroy" }) });
   expect([(await run("reap", "-y")).code, names()]).toEqual([0, ["a", "b", "lasting", "stranger"]]);
   write({ map: "web: [a]" });
   await run("-Hym", "map");
@@ -108,12 +125,22 @@ describeWith("root", "moto")("verify", () => {
     const ec2 = await startEc2({ hosts: true });
     const { run, master, stateDir } = await ec2Project(ec2, {}, { map: "web:\n- forgotten: {minion: {id: known-as}}" });
     await run("-ym", "map");
-    for (const args of [["-ym", "map"], ["verify", "-m", "map"]]) {
+    for (const args of [
+      ["-ym", "map"],
+      ["verify", "-m", "map"],
+    ]) {
       rmSync(stateDir, { recursive: true });
-      expect(await run(...args)).toMatchObject({ code: 0, json: { forgotten: { verified: "ping", minion_id: "known-as" } } });
+      expect(await run(...args)).toMatchObject({
+        code: 0,
+        json: { forgotten: { verified: "ping", minion_id: "known-as" } },
+      });
     }
     expect(await run("-dy", "forgotten")).toMatchObject({ code: 0 });
-    expect([ec2.sent("RunInstances").length, await ec2.instances(), acceptedKey(master, "known-as")]).toEqual([1, [], undefined]);
+    expect([ec2.sent("RunInstances").length, await ec2.instances(), acceptedKey(master, "known-as")]).toEqual([
+      1,
+      [],
+      undefined,
+    ]);
   });
 
   test("rename takes the record, the minion and its key along", async () => {
@@ -121,7 +148,11 @@ describeWith("root", "moto")("verify", () => {
     await run("-p", "web", "before");
     const key = acceptedKey(master, "before");
     expect(await run("-ya", "rename", "before", "newname=after")).toMatchObject({ code: 0 });
-    expect([acceptedKey(master, "before"), acceptedKey(master, "after"), records().map(({ name }) => name)]).toEqual([undefined, key, ["after"]]);
+    expect([acceptedKey(master, "before"), acceptedKey(master, "after"), records().map(({ name }) => name)]).toEqual([
+      undefined,
+      key,
+      ["after"],
+    ]);
     expect(await run("verify", "after")).toMatchObject({ code: 0, json: { after: { verified: "ping" } } });
   });
 });
@@ -132,9 +163,13 @@ testWith("root")(
     const names = ["one", "two", "three", "boss", "four"];
     const hosts = Object.fromEntries(await Promise.all(names.map(async (name) => [name, await startHost()])));
     const own = { boss: { make_master: true, master: { worker_threads: 3 } }, two: { requires: ["three"] } };
-    const mapOf = (count) => ({ host: names.slice(0, count).map((name) => ({ [name]: { ssh_host: hosts[name].address, ...own[name] } })) });
+    const mapOf = (count) => ({
+      host: names.slice(0, count).map((name) => ({ [name]: { ssh_host: hosts[name].address, ...own[name] } })),
+    });
     const { run, write } = project({
-      "cloud.providers": { hosts: { driver: "saltify", key_filename: (await loginKey()).keyFile, keysize: 2048, script: "deploy" } },
+      "cloud.providers": {
+        hosts: { driver: "saltify", key_filename: (await loginKey()).keyFile, keysize: 2048, script: "deploy" },
+      },
       "cloud.profiles": { host: { provider: "hosts" } },
       "cloud.deploy.d/deploy.sh": deployScript(),
       map: mapOf(4),
@@ -144,13 +179,22 @@ testWith("root")(
     const first = await run("-Pym", "map");
     expect(first, first.stderr).toMatchObject({ code: 0, json: verified(4) });
     expect(first.stderr.indexOf("three: created")).toBeLessThan(first.stderr.indexOf("two: connect"));
-    expect(await hosts.one.read("/etc/salt/minion")).toMatch(new RegExp(`master: ${hosts.boss.address}\nmaster_finger: `));
+    expect(await hosts.one.read("/etc/salt/minion")).toMatch(
+      new RegExp(`master: ${hosts.boss.address}\nmaster_finger: `),
+    );
 
     const pids = () => Promise.all(names.slice(0, 4).map((name) => minionPid(hosts[name])));
     const before = await pids();
     write({ map: mapOf(5) });
-    expect(await run("-m", "map", "--dry-run")).toMatchObject({ code: 0, json: { boss: { change: "keep" }, one: { change: "keep" }, four: { change: "create" } } });
-    expect(await run("-Pym", "map")).toMatchObject({ code: 0, json: verified(5), stderr: expect.stringContaining("4 unchanged, 1 created") });
+    expect(await run("-m", "map", "--dry-run")).toMatchObject({
+      code: 0,
+      json: { boss: { change: "keep" }, one: { change: "keep" }, four: { change: "create" } },
+    });
+    expect(await run("-Pym", "map")).toMatchObject({
+      code: 0,
+      json: verified(5),
+      stderr: expect.stringContaining("4 unchanged, 1 created"),
+    });
     expect([await pids(), await accepted()]).toEqual([before, "boss four one three two\n"]);
 
     expect(await run("-dy", "four")).toMatchObject({ code: 0 });

@@ -2,7 +2,17 @@ import { expect, test } from "vitest";
 import { startEc2 } from "../lab/ec2.js";
 import { describeWith, loginKey, startHost, writeTree } from "../lab/index.js";
 import { deployScript, keyPair } from "../lab/salt.js";
-import { acceptedKey, answers, ec2Project, labMaster, minionPid, project, reaching, SHORT_VERIFY, saltifyProject } from "./support.js";
+import {
+  acceptedKey,
+  answers,
+  ec2Project,
+  labMaster,
+  minionPid,
+  project,
+  reaching,
+  SHORT_VERIFY,
+  saltifyProject,
+} from "./support.js";
 
 describeWith("root", "moto")("a name belongs to a provider", () => {
   test("a script that does nothing fails, and saltify takes a name that EC2 has too", async () => {
@@ -18,12 +28,21 @@ describeWith("root", "moto")("a name belongs to a provider", () => {
       "cloud.deploy.d/nothing.sh": "#!/bin/sh\nexit 0\n",
       "cloud.deploy.d/deploy.sh": deployScript(),
     });
-    expect(await run("-p", "idle", "web1")).toMatchObject({ code: 1, json: { web1: { deployed: false, left_behind: [] } } });
+    expect(await run("-p", "idle", "web1")).toMatchObject({
+      code: 1,
+      json: { web1: { deployed: false, left_behind: [] } },
+    });
     expect([await ec2.instances(), acceptedKey(master, "web1")]).toEqual([[], undefined]);
 
-    expect(await run("-p", "bare", "web1")).toMatchObject({ code: 0, json: { web1: { deployed: false, verified: "none" } } });
+    expect(await run("-p", "bare", "web1")).toMatchObject({
+      code: 0,
+      json: { web1: { deployed: false, verified: "none" } },
+    });
     await ec2.down();
-    expect(await run("-p", "host", "web1")).toMatchObject({ code: 0, json: { web1: { deployed: true, verified: "ping" } } });
+    expect(await run("-p", "host", "web1")).toMatchObject({
+      code: 0,
+      json: { web1: { deployed: true, verified: "ping" } },
+    });
     const [query, blind] = await Promise.all([run("-Q"), run("-dy", "web1")]);
     expect(query).toMatchObject({ code: 1, json: { hosts: { saltify: { web1: { state: "running" } } } } });
     expect(query.stderr).toContain("aws:ec2 could not be asked");
@@ -31,7 +50,10 @@ describeWith("root", "moto")("a name belongs to a provider", () => {
     await ec2.up();
     expect(await run("-p", "host", "web1")).toMatchObject({ code: 0, json: { web1: { verified: "ping" } } });
 
-    expect(await run("-dy", "web1")).toMatchObject({ code: 1, stderr: expect.stringMatching(/ambiguous[\s\S]*--provider/) });
+    expect(await run("-dy", "web1")).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/ambiguous[\s\S]*--provider/),
+    });
     expect(await ec2.instances()).toHaveLength(1);
     expect(await run("-dy", "web1", "--provider", "aws")).toMatchObject({ code: 0 });
     expect(await ec2.instances()).toEqual([]);
@@ -43,18 +65,27 @@ describeWith("root", "moto")("a name belongs to a provider", () => {
     const { run } = project({
       cloud: reaching(master),
       "cloud.providers": { aws: ec2.provider, hosts: { driver: "saltify" } },
-      "cloud.profiles": { web: { provider: "aws", ...ec2.profile }, host: { provider: "hosts", ssh_host: host.address, key_filename: host.keyFile } },
+      "cloud.profiles": {
+        web: { provider: "aws", ...ec2.profile },
+        host: { provider: "hosts", ssh_host: host.address, key_filename: host.keyFile },
+      },
       "cloud.deploy.d/deploy.sh": deployScript(),
       map: "web: [theirs]",
     });
     await ec2.launch("theirs");
-    expect(await run("-p", "web", "theirs")).toMatchObject({ code: 1, json: { theirs: { error_code: "name-taken", Error: expect.stringContaining("saltify") } } });
+    expect(await run("-p", "web", "theirs")).toMatchObject({
+      code: 1,
+      json: { theirs: { error_code: "name-taken", Error: expect.stringContaining("saltify") } },
+    });
     expect(await run("-ym", "map")).toMatchObject({ code: 1, json: { theirs: { error_code: "key-missing" } } });
     expect(await ec2.instances()).toHaveLength(1);
 
     expect(await run("-p", "host", "theirs")).toMatchObject({ code: 0 });
     const destroyed = await run("-dy", "theirs", "--provider", "ec2");
-    expect(destroyed).toMatchObject({ code: 0, json: { aws: { ec2: { theirs: { minion_key: expect.stringMatching(/^kept/) } } } } });
+    expect(destroyed).toMatchObject({
+      code: 0,
+      json: { aws: { ec2: { theirs: { minion_key: expect.stringMatching(/^kept/) } } } },
+    });
     expect([await ec2.instances(), acceptedKey(master, "theirs")]).toEqual([[], expect.any(String)]);
   });
 
@@ -64,7 +95,10 @@ describeWith("root", "moto")("a name belongs to a provider", () => {
     const { publicKey } = await keyPair();
     writeTree(master.pkiDir, { "minions/taken": publicKey, "minions_rejected/banned": publicKey });
     const { code, json } = await run("-Pp", "web", "taken", "banned");
-    expect(json.taken).toMatchObject({ failed_step: "check", Error: expect.stringMatching(/does not answer[\s\S]*--replace-key/) });
+    expect(json.taken).toMatchObject({
+      failed_step: "check",
+      Error: expect.stringMatching(/does not answer[\s\S]*--replace-key/),
+    });
     expect(json.banned).toMatchObject({ failed_step: "check", error_code: "key-rejected" });
     expect([code, ec2.sent("RunInstances"), records(), acceptedKey(master, "taken")]).toEqual([1, [], [], publicKey]);
 
@@ -79,16 +113,29 @@ describeWith("root", "moto")("a name belongs to a provider", () => {
     const { run, master, write } = await ec2Project(ec2);
     const { json } = await run("-p", "web", "mine");
     const key = acceptedKey(master, "mine");
-    expect(await run("-p", "web", "mine")).toMatchObject({ code: 0, json: { mine: { id: json.mine.id, verified: "ping" } } });
+    expect(await run("-p", "web", "mine")).toMatchObject({
+      code: 0,
+      json: { mine: { id: json.mine.id, verified: "ping" } },
+    });
 
     const host = ec2.hosts.get(json.mine.id);
     await host.must(`kill -9 ${await minionPid(host)}`);
-    expect(await run("-p", "web", "mine", "--on-error", "destroy")).toMatchObject({ code: 1, json: { mine: { error_code: "minion-died" } } });
+    expect(await run("-p", "web", "mine", "--on-error", "destroy")).toMatchObject({
+      code: 1,
+      json: { mine: { error_code: "minion-died" } },
+    });
     expect([(await ec2.instances()).length, acceptedKey(master, "mine")]).toEqual([1, key]);
 
     write({
       "cloud.providers.d/fix.conf": { hosts: { driver: "saltify", ...reaching(master) } },
-      "cloud.profiles.d/fix.conf": { fix: { provider: "hosts", ssh_host: host.address, ssh_username: "ec2-user", key_filename: json.mine.key_filename ?? ec2.provider.private_key ?? ec2.profile.private_key } },
+      "cloud.profiles.d/fix.conf": {
+        fix: {
+          provider: "hosts",
+          ssh_host: host.address,
+          ssh_username: "ec2-user",
+          key_filename: json.mine.key_filename ?? ec2.provider.private_key ?? ec2.profile.private_key,
+        },
+      },
     });
     expect(await run("-p", "fix", "mine")).toMatchObject({ code: 0 });
     expect(await run("-p", "web", "mine")).toMatchObject({ code: 0 });
@@ -113,8 +160,15 @@ describeWith("root")("saltify", () => {
     expect(await first.run("-p", "host", "twice")).toMatchObject({ code: 0, json: { twice: { verified: "ping" } } });
     expect(acceptedKey(first.master, "twice")).toBe(key);
 
-    expect(await second.run("-dy", "twice")).toMatchObject({ code: 0, json: { hosts: { saltify: { twice: { Destroyed: "twice was destroyed." } } } } });
-    expect([acceptedKey(first.master, "twice"), await minionPid(host), await host.exists("/etc/salt/pki/minion")]).toEqual([undefined, "", false]);
+    expect(await second.run("-dy", "twice")).toMatchObject({
+      code: 0,
+      json: { hosts: { saltify: { twice: { Destroyed: "twice was destroyed." } } } },
+    });
+    expect([
+      acceptedKey(first.master, "twice"),
+      await minionPid(host),
+      await host.exists("/etc/salt/pki/minion"),
+    ]).toEqual([undefined, "", false]);
   });
 
   test("refuses a minion of another id, and puts it back if taking it over fails", async () => {
@@ -124,16 +178,25 @@ describeWith("root")("saltify", () => {
     await host.write("/etc/salt/minion.d/id.conf", "id: old\n");
     const files = () => host.must("cd /etc/salt && find . -type f ! -name '_*' | sort | xargs sha256sum");
     const before = await files();
-    expect(await run("-p", "host", "new")).toMatchObject({ code: 1, json: { new: { error_code: "foreign-minion", failed_step: "check" } } });
+    expect(await run("-p", "host", "new")).toMatchObject({
+      code: 1,
+      json: { new: { error_code: "foreign-minion", failed_step: "check" } },
+    });
     expect(await files()).toBe(before);
 
     write({ "cloud.deploy.d/deploy.sh": `${deployScript()}\nexit 3` });
-    expect(await run("-p", "host", "new", "--replace-key")).toMatchObject({ code: 1, json: { new: { left_behind: [] } } });
+    expect(await run("-p", "host", "new", "--replace-key")).toMatchObject({
+      code: 1,
+      json: { new: { left_behind: [] } },
+    });
     expect([await files(), acceptedKey(master, "new")]).toEqual([before, undefined]);
     await expect.poll(() => answers(master, "old"), { timeout: 60_000 }).toBe(true);
 
     // Such a script places nothing over what is there, and starts nothing that is running.
-    write({ "cloud.deploy.d/deploy.sh": '#!/bin/sh\ncd "$(dirname "$0")"; cp -n minion /etc/salt; cp -n minion.p* /etc/salt/pki/minion' });
+    write({
+      "cloud.deploy.d/deploy.sh":
+        '#!/bin/sh\ncd "$(dirname "$0")"; cp -n minion /etc/salt; cp -n minion.p* /etc/salt/pki/minion',
+    });
     const { code, json } = await run("-p", "host", "new", "--replace-key");
     expect([code, json.new.verified]).toEqual([0, "ping"]);
     expect(await host.read(`${json.new.backup}/minion.d/id.conf`)).toBe("id: old\n");
@@ -144,7 +207,10 @@ describeWith("root")("saltify", () => {
     await (await saltifyProject(one)).run("-p", "host", "shared");
     const { run, master, records } = await saltifyProject(other);
     const key = acceptedKey(master, "shared");
-    expect(await run("-p", "host", "shared")).toMatchObject({ code: 1, json: { shared: { Error: expect.stringContaining("its minion answers") } } });
+    expect(await run("-p", "host", "shared")).toMatchObject({
+      code: 1,
+      json: { shared: { Error: expect.stringContaining("its minion answers") } },
+    });
     expect([acceptedKey(master, "shared"), records(), await other.exists("/etc/salt")]).toEqual([key, [], false]);
   });
 });

@@ -11,11 +11,15 @@ export function project(files = {}) {
   const dir = tempDir();
   const stateDir = join(dir, "state");
   const write = (tree) => {
-    const texts = Object.entries(tree).map(([name, content]) => [name, typeof content === "string" ? content : JSON.stringify(content, null, 1)]);
+    const texts = Object.entries(tree).map(([name, content]) => [
+      name,
+      typeof content === "string" ? content : JSON.stringify(content, null, 1),
+    ]);
     writeTree(dir, Object.fromEntries(texts));
   };
   write(files);
-  const start = (args, env = {}) => runCli(["-c", dir, "--out=json", ...args], { cwd: dir, env: { SALTERN_STATE_DIR: stateDir, ...env } });
+  const start = (args, env = {}) =>
+    runCli(["-c", dir, "--out=json", ...args], { cwd: dir, env: { SALTERN_STATE_DIR: stateDir, ...env } });
   const run = async (...args) => {
     const result = await start(args);
     return { ...result, json: result.stdout.trim() ? JSON.parse(result.stdout) : undefined };
@@ -76,8 +80,12 @@ export const acceptedKey = (master, id) => {
   return existsSync(file) ? readFileSync(file, "utf8") : undefined;
 };
 
-export const minionPid = async (host) => (await host.exec("p=$(cat /var/run/salt-minion.pid) && grep -q salt-minion /proc/$p/cmdline && echo $p")).stdout.trim();
+export const minionPid = async (host) =>
+  (
+    await host.exec("p=$(cat /var/run/salt-minion.pid) && grep -q salt-minion /proc/$p/cmdline && echo $p")
+  ).stdout.trim();
 
 export const privateKeysInTemp = async (host) => (await host.exec("grep -rl 'PRIVATE KEY' /tmp /var/tmp")).stdout;
 
-export const answers = async (master, id) => /true/.test((await master.run("salt", "--out=json", "-t", "10", id, "test.ping")).stdout);
+export const answers = async (master, id) =>
+  /true/.test((await master.run("salt", "--out=json", "-t", "10", id, "test.ping")).stdout);

@@ -2,7 +2,11 @@ import { expect, test } from "vitest";
 import { pick } from "../../src/fleet/targets.js";
 
 const ALL = ["web1.example.com", "web10.example.com", "db.eu.example.com", "db.us.example.com", "odd[1]", "a,b"];
-const chosen = (selection) => pick(ALL.map((name) => ({ name })), selection).map(({ name }) => name);
+const chosen = (selection) =>
+  pick(
+    ALL.map((name) => ({ name })),
+    selection,
+  ).map(({ name }) => name);
 
 test.each([
   [["web1"], [], ["web1.example.com"]],

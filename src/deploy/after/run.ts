@@ -38,7 +38,7 @@ class FollowUps {
       await this.#sendRoots();
       for (const followUp of this.#all.filter((each) => !this.#isDone(each))) {
         this.#context.signal.throwIfAborted();
-        await this.#save(followUp.id, await this.#perform(followUp));
+        await this.#perform(followUp);
       }
     } finally {
       const defined = (report: StepReport): Mapping =>
@@ -101,33 +101,33 @@ class FollowUps {
     await this.#context.step("sync", () => this.#sync("all"));
   }
 
-  /** Gives what is to be stored of its export. */
-  async #perform(followUp: FollowUp): Promise<Values> {
+  /** A step is stored as done before it is reported as done. */
+  async #perform(followUp: FollowUp): Promise<void> {
     const context = this.#context;
-    if (followUp.kind === "post_deploy") return this.#runStep(followUp.step);
+    if (followUp.kind === "post_deploy") return this.#runStep(followUp.step, followUp.id);
     const { kind, text } = followUp;
     if (kind === "start_action") await this.#needModules(true);
     await context.step(kind, async () => {
       if (kind === "sync_after_install") context.output.sync_after_install = await this.#sync(text);
       else if (kind === "start_action") await runStartAction(context, text);
       else await runInline(context, text);
+      await this.#save(followUp.id);
     });
-    return {};
   }
 
-  async #runStep(step: Step): Promise<Values> {
+  async #runStep(step: Step, id: string): Promise<void> {
     const context = this.#context;
     const steps = [...this.#steps.keys()];
     // A host that keeps its own file roots may have been given modules by what ran before.
     if (usesSalt(step) && isMasterless(context.spec) && !sendsAllModules(context.spec)) this.#modulesCurrent = false;
     await this.#needModules(usesSalt(step));
-    const value = await context.step(`post_deploy: ${step.name}`, async () => {
+    await context.step(`post_deploy: ${step.name}`, async () => {
       this.#imports ??= await context.imports();
       const own = await valuesOf(context, this.#progress, steps.slice(0, steps.indexOf(step)), this.#imports);
-      return runStep(context, step, { ...this.#imports, ...own }, this.#steps.get(step) as StepReport);
+      const value = await runStep(context, step, { ...this.#imports, ...own }, this.#steps.get(step) as StepReport);
+      if (step.export?.secret) holdSecret(context.spec, step.export.name, value);
+      await this.#save(id, step.export && !step.export.secret ? { [step.export.name]: value } : {});
     });
-    if (step.export?.secret) holdSecret(context.spec, step.export.name, value);
-    return step.export && !step.export.secret ? { [step.export.name]: value } : {};
   }
 }
 

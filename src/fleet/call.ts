@@ -1,13 +1,13 @@
 import { callOnHost } from "../deploy/after/index.js";
 import type { CallOptions, Result } from "./api.js";
-import { findByTarget } from "./find.js";
-import { saltHostOf } from "./life.js";
-import { recall } from "./recall.js";
+import { saltHostOf } from "./create/life.js";
+import { findByTarget } from "./machines/find.js";
+import { recall } from "./machines/recall.js";
+import { withSite } from "./machines/site.js";
+import type { Subject } from "./machines/subject.js";
 import { labelsOf, plainResult } from "./results.js";
-import { runTasks, type Task, type Turn } from "./run.js";
-import { withSite } from "./site.js";
-import type { Subject } from "./subject.js";
-import type { Ending } from "./track.js";
+import { runTasks, type Task, type Turn } from "./run/run.js";
+import type { Ending } from "./run/track.js";
 import { afterTheirMasters } from "./verify.js";
 import type { Workspace } from "./workspace.js";
 

@@ -3,10 +3,10 @@ import { ConfigError, describeError } from "../common/errors.js";
 import type { Config } from "../config/config.js";
 import type { Catalog } from "../drivers/driver.js";
 import type { Result, Saltern } from "./api.js";
+import { matchesProvider } from "./machines/select.js";
+import { openClouds } from "./machines/survey.js";
 import { query } from "./query.js";
 import { pathOf, plainResult, put } from "./results.js";
-import { matchesProvider } from "./select.js";
-import { openClouds } from "./survey.js";
 import type { Cloud, Workspace } from "./workspace.js";
 
 const LISTS = new Map([

@@ -3,8 +3,8 @@ import type { Config } from "../config/config.js";
 import { loadConfig } from "../config/load.js";
 import { findDriver } from "../drivers/registry.js";
 import type { Cancellable, OpenOptions, Saltern } from "./api.js";
+import { selectSpecs } from "./machines/select.js";
 import { safeReporter } from "./reporting.js";
-import { selectSpecs } from "./select.js";
 import type { Workspace } from "./workspace.js";
 
 /** Reads nothing until it is first used. Each operation loads only its own code, and closes all that it opened. */
@@ -38,12 +38,12 @@ export async function openSaltern({ configDir, overrides, reporter }: OpenOption
       const { chosen } = await selectSpecs(config, selection);
       return Object.fromEntries(chosen.map((spec) => [spec.name, config.explain(spec)]));
     },
-    create: (options) => within(options, async (ws) => (await import("./create.js")).create(ws, options)),
-    bootstrap: (options) => within(options, async (ws) => (await import("./create.js")).bootstrap(ws, options)),
-    destroy: (options) => within(options, async (ws) => (await import("./destroy.js")).destroy(ws, options)),
-    reap: (options = {}) => within(options, async (ws) => (await import("./destroy.js")).reap(ws, options)),
+    create: (options) => within(options, async (ws) => (await import("./create/create.js")).create(ws, options)),
+    bootstrap: (options) => within(options, async (ws) => (await import("./create/create.js")).bootstrap(ws, options)),
+    destroy: (options) => within(options, async (ws) => (await import("./destroy/destroy.js")).destroy(ws, options)),
+    reap: (options = {}) => within(options, async (ws) => (await import("./destroy/destroy.js")).reap(ws, options)),
     query: (options = {}) => within(options, async (ws) => (await import("./query.js")).query(ws, options)),
-    action: (options) => within(options, async (ws) => (await import("./action.js")).action(ws, options)),
+    action: (options) => within(options, async (ws) => (await import("./action/action.js")).action(ws, options)),
     verify: (options = {}) => within(options, async (ws) => (await import("./verify.js")).verify(ws, options)),
     call: (options) => within(options, async (ws) => (await import("./call.js")).call(ws, options)),
     callFunction: (options) => within(options, async (ws) => (await listings()).callFunction(ws, options)),

@@ -2,12 +2,12 @@ import type { Mapping } from "../common/data.js";
 import { ConfigError, describeError } from "../common/errors.js";
 import type { Machine } from "../drivers/driver.js";
 import type { Result, Saltern } from "./api.js";
-import { findInFile, providerOf } from "./find.js";
-import { warnUnasked, withMasterHosts } from "./master-hosts.js";
+import { findInFile, providerOf } from "./machines/find.js";
+import { warnUnasked, withMasterHosts } from "./machines/master-hosts.js";
+import type { Known } from "./machines/subject.js";
+import { knownIn, liveMachine, surveyAll } from "./machines/survey.js";
+import { pick } from "./machines/targets.js";
 import { pathOf, plainResult, put } from "./results.js";
-import type { Known } from "./subject.js";
-import { knownIn, liveMachine, surveyAll } from "./survey.js";
-import { pick } from "./targets.js";
 import type { Workspace } from "./workspace.js";
 
 type QueryOptions = NonNullable<Parameters<Saltern["query"]>[0]>;

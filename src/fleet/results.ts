@@ -1,7 +1,7 @@
 import { isMapping, type Mapping } from "../common/data.js";
 import { maskDeep } from "../common/secrets.js";
 import type { PlanEntry, Planned, Result } from "./api.js";
-import type { Known } from "./subject.js";
+import type { Known } from "./machines/subject.js";
 import type { Cloud } from "./workspace.js";
 
 /** A result that concerns no machine's life. */

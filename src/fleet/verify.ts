@@ -1,14 +1,14 @@
 import { codeOf } from "../common/errors.js";
 import type { Result, Selection } from "./api.js";
-import { findByTarget } from "./find.js";
-import { summaryOf } from "./finish.js";
-import { recall } from "./recall.js";
+import { summaryOf } from "./create/finish.js";
+import { findByTarget } from "./machines/find.js";
+import { recall } from "./machines/recall.js";
+import { reverify } from "./machines/reverify.js";
+import { withSite } from "./machines/site.js";
+import { asDeployed, type Subject } from "./machines/subject.js";
 import { labelsOf, plainResult } from "./results.js";
-import { reverify } from "./reverify.js";
-import { runTasks, type Task, type Turn } from "./run.js";
-import { withSite } from "./site.js";
-import { asDeployed, type Subject } from "./subject.js";
-import type { Ending } from "./track.js";
+import { runTasks, type Task, type Turn } from "./run/run.js";
+import type { Ending } from "./run/track.js";
 import type { Workspace } from "./workspace.js";
 
 /** Checking changes nothing, so it goes side by side without being asked to. */

@@ -42,6 +42,22 @@ test("a map is planned, then applied, and a second time changes nothing", async 
   expect(await run("-m", "map")).toMatchObject({ code: 1, json: { a: { error_code: "machine-not-running" } } });
 });
 
+test("a machine whose provider has left the configuration is not taken for gone", async () => {
+  const { run, write, server } = await bareFleet("web: [a]");
+  await run("-ym", "map");
+  write({ "cloud.providers": { other: server.addAccount().provider }, "cloud.profiles": {} });
+  expect(await run("-dy", "a")).toMatchObject({ code: 1, stderr: expect.stringContaining("ocean:digitalocean") });
+});
+
+test("a master that waits, through another machine, for its own minion is refused", async () => {
+  const map = `web:
+- boss: {deploy: true, make_master: true, requires: plain}
+- plain: {requires: minion}
+- minion: {deploy: true}`;
+  const { run } = await bareFleet(map);
+  expect(await run("-ym", "map")).toMatchObject({ code: 64, stderr: expect.stringContaining("boss requires minion") });
+});
+
 test("a provider that cannot be listed stops the plan", async () => {
   const { run, server } = await bareFleet("web: [a]");
   server.fail("GET /droplets", { status: 401, message: "Unable to authenticate you" }, 99);

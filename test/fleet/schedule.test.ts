@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { schedule } from "../../src/fleet/schedule.js";
+import { schedule } from "../../src/fleet/run/schedule.js";
 
 const node = fc.record({
   needs: fc.array(fc.nat(), { maxLength: 3 }),

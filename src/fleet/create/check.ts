@@ -1,0 +1,127 @@
+import { ConfigError } from "../../common/errors.js";
+import { formatProblem, type Problem } from "../../common/problem.js";
+import type { MachineSpec } from "../../config/config.js";
+import { checkDeploy, checkScript, problemsOf } from "../../deploy/check.js";
+import { levelOf, minionIdOf, needsKey } from "../../deploy/intent.js";
+import { keyTaken, mayReplace, refuseRejected } from "../../deploy/preseed.js";
+import type { Master } from "../../master/master.js";
+import { masterLogin } from "../../master/open.js";
+import type { MachineRecord } from "../../store/record.js";
+import type { Subject } from "../machines/subject.js";
+import { hasMasterAccess } from "../masters.js";
+import type { Workspace } from "../workspace.js";
+import { warnOfOtherMaster } from "./master-address.js";
+import { userdataOf } from "./userdata.js";
+
+// Step 1. Nothing here changes anything.
+
+/** Machines of one profile share its faults, which are told once. */
+function throwIfAny(problems: Problem[]): void {
+  const distinct = new Map(problems.map((problem) => [formatProblem(problem), problem]));
+  if (distinct.size > 0) throw new ConfigError([...distinct.values()]);
+}
+
+function sharedIds(subjects: Subject[]): Problem[] {
+  const owners = new Map<string, string>();
+  return subjects.flatMap(({ name, spec, head }) => {
+    if (!needsKey(spec)) return [];
+    const id = minionIdOf(spec);
+    const key = JSON.stringify([id, head?.name ?? spec.settings.master_access]);
+    const owner = owners.get(key) ?? name;
+    owners.set(key, owner);
+    if (owner === name) return [];
+    const message = `${owner} and ${name} would both have the minion id "${id}".`;
+    return { code: "duplicate-minion-id", at: spec.positionOf("minion", "id"), message, fix: "Give each its own." };
+  });
+}
+
+async function masterLoginProblems({ connector }: Workspace, spec: MachineSpec): Promise<Problem[]> {
+  const logins = [spec.settings.master_access]
+    .flat()
+    .flatMap((one) => (typeof one === "object" && "ssh" in one ? one.ssh : []));
+  const found = await Promise.all(logins.map((login) => connector.check(masterLogin(login))));
+  return found
+    .flat()
+    .map(({ setting, ...problem }) => ({ ...problem, at: spec.positionOf("master_access", "ssh", ...setting) }));
+}
+
+/** What can be told from the settings and local files alone. */
+export async function checkSettings(workspace: Workspace, subjects: Subject[]): Promise<void> {
+  const problems = sharedIds(subjects);
+  for (const { spec, head } of subjects) {
+    const masters = head ? "made" : hasMasterAccess(spec) ? "access" : "none";
+    problems.push(...(await checkDeploy(spec, { scripts: workspace.scripts, masters })));
+    if (masters === "access" && needsKey(spec)) problems.push(...(await masterLoginProblems(workspace, spec)));
+  }
+  throwIfAny(problems);
+}
+
+async function loginProblems({ connector }: Workspace, { name, cloud, spec }: Subject): Promise<Problem[]> {
+  const { settings } = spec;
+  const wanted =
+    cloud.existingHosts || settings.deploy || settings.inline_script.length + settings.post_deploy.length > 0;
+  if (!wanted) return [];
+  // A cloud's driver checks its own key settings, and has a key for the machine one way or another.
+  const host = cloud.existingHosts ? (settings.ssh_host ?? name) : undefined;
+  const found = await connector.check({ settings, host, keyToCome: !cloud.existingHosts });
+  return found.map(({ setting, ...problem }) => ({
+    ...problem,
+    at: spec.positionOf(...setting) ?? spec.positionOf("provider"),
+  }));
+}
+
+/**
+ * What a machine needs in order to be made: a login, its script, and settings that its cloud takes. Throws the faults
+ * of the settings together, and gives for each machine what else stands in its way.
+ */
+export async function checkMakeable(workspace: Workspace, subjects: Subject[]): Promise<Map<Subject, unknown>> {
+  const { scripts, config, signal } = workspace;
+  const problems: Problem[] = [];
+  const obstacles = new Map<Subject, unknown>();
+  const check = async (subject: Subject): Promise<void> => {
+    const { cloud, spec } = subject;
+    const pillar = workspace.pillarOf(minionIdOf(spec), signal);
+    const outcomes = await Promise.allSettled([
+      loginProblems(workspace, subject),
+      cloud.driver.check(spec, signal),
+      problemsOf(() => userdataOf(workspace, spec)),
+      problemsOf(
+        () =>
+          spec.settings.deploy && checkScript(spec, { scripts, opts: config.opts, pillar, signal }, workspace.report),
+      ),
+    ]);
+    for (const outcome of outcomes) {
+      if (outcome.status === "fulfilled") problems.push(...outcome.value);
+      else if (outcome.reason instanceof ConfigError) problems.push(...outcome.reason.problems);
+      else obstacles.set(subject, outcome.reason);
+    }
+  };
+  await Promise.all(subjects.map(check));
+  signal.throwIfAborted();
+  throwIfAny(problems);
+  return obstacles;
+}
+
+/** Throws unless each of its masters can do what the level of proof takes. */
+export async function checkMasters(workspace: Workspace, subject: Subject, masters: Master[]): Promise<void> {
+  if (masters.length === 0) return;
+  const running = levelOf(subject.spec, true) === "ping";
+  const found = await Promise.all(masters.map((master) => master.check({ running }, workspace.signal)));
+  if (!subject.head) await warnOfOtherMaster(workspace, subject, found);
+}
+
+/** Throws if a master has a key that blocks the id of a machine that is to be made. */
+export async function checkKeys(
+  { signal }: Workspace,
+  { spec }: Subject,
+  masters: Master[],
+  { record, replaceKey }: { record: MachineRecord | undefined; replaceKey: boolean },
+): Promise<void> {
+  const id = minionIdOf(spec);
+  for (const master of masters) {
+    const state = await master.key(id, signal);
+    refuseRejected(master, id, state);
+    if (state.accepted === undefined || replaceKey || mayReplace(record, master, state.accepted)) continue;
+    throw await keyTaken(master, id, signal);
+  }
+}

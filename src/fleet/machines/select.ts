@@ -1,0 +1,34 @@
+import { ConfigError } from "../../common/errors.js";
+import type { Config, MachineSpec } from "../../config/config.js";
+import type { Selection } from "../api.js";
+import { pick } from "./targets.js";
+
+export function matchesProvider({ alias, driver }: { alias: string; driver: string }, selector: string): boolean {
+  return [alias, driver, `${alias}:${driver}`].includes(selector);
+}
+
+/** Every machine of the map, roster or profile. */
+export function readSpecs(config: Config, { map, roster, profile, names = [] }: Selection): Promise<MachineSpec[]> {
+  if (map !== undefined) return config.fromMap(map);
+  if (roster !== undefined) return config.fromRoster(roster, profile);
+  if (profile !== undefined && names.length > 0) return config.fromProfile(profile, [...new Set(names)]);
+  const fix = "Give a profile and names, a map or a roster.";
+  throw new ConfigError({ code: "no-machines", message: "No machine was named.", fix });
+}
+
+export function chooseSpecs(all: MachineSpec[], { map, roster, names, exclude, provider }: Selection): MachineSpec[] {
+  const picked = pick(all, { names: (map ?? roster) === undefined ? [] : names, exclude });
+  const chosen = provider === undefined ? picked : picked.filter((spec) => matchesProvider(spec.provider, provider));
+  if (chosen.length > 0 || picked.length === 0) return chosen;
+  const used = [...new Set(picked.map((spec) => spec.provider.alias))].join(", ");
+  const message = `None of these machines is under the provider "${provider}".`;
+  throw new ConfigError({ code: "no-match", message, fix: `They are under ${used}.` });
+}
+
+export async function selectSpecs(
+  config: Config,
+  selection: Selection,
+): Promise<{ all: MachineSpec[]; chosen: MachineSpec[] }> {
+  const all = await readSpecs(config, selection);
+  return { all, chosen: chooseSpecs(all, selection) };
+}

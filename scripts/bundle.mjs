@@ -4,16 +4,36 @@ import { dirname } from "node:path";
 import { build } from "esbuild";
 import manifest from "../package.json" with { type: "json" };
 
+// etcd3 reads its .proto files from its own folder; the other two are ssh2's optional native parts.
+const EXTERNAL = ["etcd3", "*.node", "cpu-features"];
+const DEFINE = { SALTERN_VERSION: JSON.stringify(manifest.version) };
+
+// A cloud SDK or the template engine is read only by a program that uses it.
+const SPLIT = {
+  splitting: true,
+  chunkNames: "chunks/[hash]",
+  define: { ...DEFINE, __dirname: "import.meta.dirname" },
+  banner: { js: 'import{createRequire as __cr}from"node:module";const require=__cr(import.meta.url);' },
+};
+
+// One function, for src/commands/code-cache.ts to call. What is imported dynamically is still run only when needed.
+const COMMAND = {
+  entryPoints: { command: "src/commands/main.ts" },
+  format: "cjs",
+  supported: { "dynamic-import": false },
+  external: [...EXTERNAL, "./import-url.js"],
+  define: { ...DEFINE, __dirname: "__meta.dirname", "import.meta": "__meta" },
+  banner: { js: '(function(module,require,__meta){"use strict";' },
+  footer: { js: "})" },
+};
+
 const TARGETS = {
-  // Split, so that a cloud SDK or the template engine is read only by a run that uses it.
-  main: { entryPoints: ["src/cli.ts", "src/index.ts", "src/testing.ts"], splitting: true, chunkNames: "chunks/[hash]" },
-  // Split too: each of the stand-in's short-lived commands reads only its own code.
-  sandbox: { entryPoints: { sandbox: "src/sandbox/main.ts" }, splitting: true, chunkNames: "chunks/[hash]" },
+  main: [COMMAND, { entryPoints: ["src/cli.ts"] }, { ...SPLIT, entryPoints: ["src/index.ts", "src/testing.ts"] }],
+  sandbox: [{ ...SPLIT, entryPoints: { sandbox: "src/sandbox/main.ts" } }],
 };
 
 async function bundleTarget(target) {
   const { outputFiles, metafile } = await build({
-    ...target,
     absWorkingDir: dirname(import.meta.dirname),
     outdir: "dist",
     bundle: true,
@@ -25,11 +45,10 @@ async function bundleTarget(target) {
     format: "esm",
     target: "node20.19",
     mainFields: ["module", "main"],
-    // etcd3 reads its .proto files from its own folder; the other two are ssh2's optional native parts.
-    external: ["etcd3", "*.node", "cpu-features"],
-    define: { __dirname: "import.meta.dirname", SALTERN_VERSION: JSON.stringify(manifest.version) },
-    banner: { js: 'import{createRequire as __require}from"node:module";const require=__require(import.meta.url);' },
+    external: EXTERNAL,
+    define: DEFINE,
     logLevel: "warning",
+    ...target,
   });
   // Chunks first and each file by rename: a program started meanwhile sees a whole build.
   outputFiles.sort((a, b) => Number(b.path.includes("chunks")) - Number(a.path.includes("chunks")));
@@ -43,5 +62,5 @@ async function bundleTarget(target) {
 
 /** Gives esbuild's `[path, {inputs}]` for each file written. Earlier chunks stay, for programs that still run. */
 export async function bundle(names = Object.keys(TARGETS)) {
-  return (await Promise.all(names.map((name) => bundleTarget(TARGETS[name])))).flat();
+  return (await Promise.all(names.flatMap((name) => TARGETS[name].map(bundleTarget)))).flat();
 }

@@ -41,13 +41,15 @@ class Invocation {
   #saltern: Saltern | undefined;
   #answer: Answer = "yes";
   #leaving = false;
+  #label = "about";
 
-  async run(line: CommandLine): Promise<void> {
+  async run(line: CommandLine, onSuccess: (command: string) => void): Promise<void> {
     process.on("uncaughtException", (error) => this.#leave(error));
     this.#flags = line.flags;
     const code = await this.#execute(line).catch((error) => this.#fail(error));
     const closed = await this.#close().catch((error) => this.#fail(error));
     if (this.#leaving) return;
+    if (code === EXIT.ok) onSuccess(`${this.#label}${this.#isDryRun() ? " --dry-run" : ""}`);
     await this.#exit(code || (closed ?? EXIT.ok));
   }
 
@@ -73,6 +75,7 @@ class Invocation {
     }
     const { entry, label, flags, words, warnings } = chooseCommand(line, saved);
     this.#flags = flags;
+    this.#label = label;
     if (entry.apart) outputs.skipDefaultLog();
     outputs.openResult(label);
     for (const problem of warnings) outputs.report({ type: "warning", problem });
@@ -163,8 +166,9 @@ class Invocation {
   }
 }
 
-export async function main(args: string[]): Promise<void> {
-  if (args[0] !== "--get-yargs-completions") return new Invocation().run(parseCommandLine(args));
+/** `onSuccess` is told which command it was, just before the process ends. */
+export async function main(args: string[], onSuccess: (command: string) => void): Promise<void> {
+  if (args[0] !== "--get-yargs-completions") return new Invocation().run(parseCommandLine(args), onSuccess);
   const { completions } = await import("./help.js");
   process.stdout.write((await completions(args.slice(1))).map((word) => `${word}\n`).join(""));
 }

@@ -36,6 +36,20 @@ export class ConfigError extends Error {
   }
 }
 
+/** A plug-in throws the classes of its own copy of the library, so `instanceof` goes by a mark that all copies share. */
+function shareWithCopies(kind: { prototype: Error }, name: string): void {
+  const mark = Symbol.for(`saltern.${name}`);
+  Object.defineProperty(kind.prototype, mark, { value: true });
+  Object.defineProperty(kind, Symbol.hasInstance, {
+    value(this: unknown, value: unknown): boolean {
+      if (this !== kind) return Function.prototype[Symbol.hasInstance].call(this, value);
+      return value instanceof Error && mark in value;
+    },
+  });
+}
+shareWithCopies(SalternError, "SalternError");
+shareWithCopies(ConfigError, "ConfigError");
+
 export function messageOf(error: unknown): string {
   // A connection tried at several addresses fails with an AggregateError that has no message of its own.
   if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join("; ");

@@ -32,6 +32,11 @@ const TARGETS = {
   sandbox: [{ ...SPLIT, entryPoints: { sandbox: "src/sandbox/main.ts" } }],
 };
 
+/** esbuild leaves regular expressions as they are, and one wide character makes V8 hold the whole file wide. */
+function asAscii(code) {
+  return code.replace(/[\u0080-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
 async function bundleTarget(target) {
   const { outputFiles, metafile } = await build({
     absWorkingDir: dirname(import.meta.dirname),
@@ -52,9 +57,9 @@ async function bundleTarget(target) {
   });
   // Chunks first and each file by rename: a program started meanwhile sees a whole build.
   outputFiles.sort((a, b) => Number(b.path.includes("chunks")) - Number(a.path.includes("chunks")));
-  for (const { path, contents, text } of outputFiles) {
+  for (const { path, text } of outputFiles) {
     await mkdir(dirname(path), { recursive: true });
-    await writeFile(`${path}.${process.pid}`, contents, { mode: text.startsWith("#!") ? 0o755 : 0o644 });
+    await writeFile(`${path}.${process.pid}`, asAscii(text), { mode: text.startsWith("#!") ? 0o755 : 0o644 });
     await rename(`${path}.${process.pid}`, path);
   }
   return Object.entries(metafile.outputs);

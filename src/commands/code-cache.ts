@@ -70,12 +70,12 @@ function writeCache(file: string, { commands, code }: Cache): void {
   }
 }
 
-/** Runs a script that the build has wrapped in a function. */
+/** Runs a script in ASCII that the build has wrapped in a function. */
 export function loadScript<Exports>(filename: string): Loaded<Exports> {
   const source = builtIn("node:fs").readFileSync(filename);
   const file = cacheFile(source);
   const cache = file === undefined ? undefined : readCache(file);
-  const script = new (builtIn("node:vm").Script)(source.toString(), { filename, cachedData: cache?.code });
+  const script = new (builtIn("node:vm").Script)(source.toString("latin1"), { filename, cachedData: cache?.code });
   const commands = cache && !script.cachedDataRejected ? cache.commands : [];
   const module = { exports: {} as Exports };
   const require = builtIn("node:module").createRequire(filename);

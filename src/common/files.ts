@@ -1,8 +1,9 @@
 import { randomBytes } from "node:crypto";
-import { existsSync } from "node:fs";
-import { mkdir, open, readFile, rename, rm } from "node:fs/promises";
+import { closeSync, existsSync, fdatasync, mkdirSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
+import { promisify } from "node:util";
 import { codeOf } from "./errors.js";
 
 export function expandHome(path: string): string {
@@ -25,19 +26,20 @@ export async function writeAtomic(
   content: string | Uint8Array,
   { mode = 0o600, durable = false }: { mode?: number; durable?: boolean } = {},
 ): Promise<void> {
-  await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+  // Only the wait for the disk is worth the way through the thread pool.
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   const temporary = join(dirname(path), `.${randomBytes(8).toString("hex")}.tmp`);
   try {
-    const file = await open(temporary, "wx", mode);
+    const file = openSync(temporary, "wx", mode);
     try {
-      await file.writeFile(content);
-      if (durable) await file.datasync();
+      writeFileSync(file, content);
+      if (durable) await promisify(fdatasync)(file);
     } finally {
-      await file.close();
+      closeSync(file);
     }
-    await rename(temporary, path);
+    renameSync(temporary, path);
   } catch (error) {
-    await rm(temporary, { force: true });
+    rmSync(temporary, { force: true });
     throw error;
   }
 }

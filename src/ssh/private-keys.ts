@@ -33,13 +33,13 @@ function readKeyFile(file: string): string {
 }
 
 async function parseKey(file: string, text: string, passphrase: string | undefined): Promise<ParsedKey> {
-  const { utils } = await loadSsh2();
+  const ssh2 = await loadSsh2();
   if (text.includes("PRIVATE KEY-----")) registerSecret(text);
   try {
     // A key that was pasted into a CI variable often has Windows line ends, or blank lines around it.
     const tidy = text.replaceAll("\r\n", "\n").trim();
     const isPkcs8 = /-----BEGIN (ENCRYPTED )?PRIVATE KEY-----/.test(tidy);
-    const key = utils.parseKey(isPkcs8 ? fromPkcs8(tidy, passphrase) : tidy, passphrase);
+    const key = ssh2.parseKey(isPkcs8 ? fromPkcs8(tidy, passphrase) : tidy, passphrase);
     if (key instanceof Error) throw key;
     if (!key.isPrivateKey()) throw new Error("it holds a public key");
     return withQuickSigning(key);

@@ -47,7 +47,7 @@ interface Endpoint {
 }
 
 export function addressOf({ host, port }: Pick<Hop, "host" | "port">): string {
-  return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+  return `${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
 
 /** For messages: "10.0.0.5:22", or "the gateway bastion:22". */

@@ -78,7 +78,8 @@ export function parseRecord({ path, where, text }: StoredRecord): MachineRecord 
 
 /** Checked first, so that nothing is written that could not be read back. */
 export function recordText(record: MachineRecord): string {
-  return storedText(machineRecord.parse(record));
+  // A run writes too few for zod to earn back the compiling of a parser.
+  return storedText(machineRecord.parse(record, { jitless: true }));
 }
 
 export function parseRecords(stored: Iterable<StoredRecord>): { records: MachineRecord[]; damaged: DamagedRecord[] } {

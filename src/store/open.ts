@@ -1,5 +1,4 @@
 import type { Config } from "../config/config.js";
-import { readProfile, readReturnerSettings } from "../etcd/profile.js";
 import { FileJobs } from "./file-jobs.js";
 import { FileStore } from "./file-store.js";
 import type { Jobs, Store } from "./store.js";
@@ -12,13 +11,14 @@ export type StoreConfig = Pick<Config, "opts" | "positionOf"> & {
 export async function openStore(config: StoreConfig): Promise<Store> {
   const { state_dir, state_store } = config.run;
   if (!state_store) return new FileStore(state_dir);
-  const profile = readProfile(config, state_store, "state_store");
+  const profile = (await import("../etcd/profile.js")).readProfile(config, state_store, "state_store");
   return new (await import("./etcd-store.js")).EtcdStore(profile);
 }
 
 export async function openJobs(config: StoreConfig): Promise<Jobs> {
   const local = new FileJobs(config.run.state_dir);
-  const settings = readReturnerSettings(config);
+  if (!Object.keys(config.opts).some((key) => key.startsWith("etcd"))) return local;
+  const settings = (await import("../etcd/profile.js")).readReturnerSettings(config);
   if (!settings) return local;
   const [{ ReturnedJobs }, { Returner }] = await Promise.all([import("./returned-jobs.js"), import("./returner.js")]);
   return new ReturnedJobs(local, new Returner(settings));

@@ -1,4 +1,4 @@
-import { isIP } from "node:net";
+import { isIPv4 } from "node:net";
 import type { MasterInfo } from "../../master/master.js";
 import type { Subject } from "../machines/subject.js";
 import type { Workspace } from "../workspace.js";
@@ -14,7 +14,7 @@ function addressesOf(name: string): Promise<string[]> {
     const { Resolver } = await import("node:dns/promises");
     return new Resolver({ timeout: DNS_MS, tries: 1 }).resolve4(name).catch(() => []);
   };
-  if (!resolved.has(name)) resolved.set(name, isIP(name) ? Promise.resolve([name]) : ask());
+  if (!resolved.has(name)) resolved.set(name, isIPv4(name) || name.includes(":") ? Promise.resolve([name]) : ask());
   return resolved.get(name) as Promise<string[]>;
 }
 

@@ -108,6 +108,7 @@ export async function startHost(options = {}) {
     address6: ipv6Of(address),
     port,
     hostname,
+    root: `/proc/${init.pid}/root`,
     exec: (script, input) => capture("nsenter", [...enter, "sh", "-c", script], { env: HOST_ENV, input }),
     must,
     read: (path) => must(`cat ${word(path)}`),

@@ -159,6 +159,11 @@ export class Account {
     remove(this.droplets, droplet);
   }
 
+  /** Whether anything that was asked for has yet to happen. */
+  isBusy() {
+    return this.#timers.size + this.#work.size > 0;
+  }
+
   async stop() {
     for (const timer of this.#timers) clearTimeout(timer);
     await Promise.allSettled(this.#work);

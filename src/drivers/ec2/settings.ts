@@ -112,7 +112,7 @@ const instance = {
     })
     .describe("Options of the instance metadata service.")
     .optional(),
-  reactor: flag("Also fire the `query_reactor` event.").default(false),
+  reactor: flag("Also fire the `query_reactor` and `ssh_ready_reactor` events.").default(false),
   wait_for_ip_interval_multiplier: z.number().describe("Accepted. Polls back off by themselves.").optional(),
 };
 

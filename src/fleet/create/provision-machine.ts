@@ -4,6 +4,7 @@ import type { MachineRecord } from "../../store/record.js";
 import { labelsFor } from "../machines/labels.js";
 import { forgetLogin, loginKeyFile, provideLoginKey } from "../machines/login.js";
 import { newRecord } from "../machines/new-record.js";
+import { type Announce, holdingVolumeEvents } from "../machines/salt-events.js";
 import { LockedRecord } from "../machines/saved-record.js";
 import type { OpenSite } from "../machines/site.js";
 import type { Subject } from "../machines/subject.js";
@@ -52,8 +53,8 @@ async function clearAway(
   return { fingerprints, keyRequested, replacedKeys, masters };
 }
 
-async function createMachine(life: Life, resumed: boolean): Promise<void> {
-  const { subject, site, record, output, announce, turn } = life;
+async function createMachine(life: Life, resumed: boolean, announce: Announce): Promise<void> {
+  const { subject, site, record, output, turn } = life;
   const { workspace } = life.creation;
   const { cloud, name } = subject;
   const { spec } = site;
@@ -81,18 +82,23 @@ async function createMachine(life: Life, resumed: boolean): Promise<void> {
 }
 
 async function build(life: Life, resumed: boolean): Promise<void> {
-  const { subject, site, record, announce, turn } = life;
+  const { subject, site, record, turn } = life;
+  const { announce, release } = holdingVolumeEvents(life.announce);
   const { name, cloud } = subject;
   const { replaceKey = false } = life.creation.options;
   life.prepareKeys();
   site.login.booting = true;
-  await turn.track.step("create", () => createMachine(life, resumed));
+  await turn.track.step("create", () => createMachine(life, resumed, announce));
   if (site.spec.settings.deploy) {
-    announce("waiting_for_ssh", "waiting for ssh", { ip_address: site.login.access().host });
+    const address = { ip_address: site.login.access().host };
+    announce("waiting_for_ssh", "waiting for ssh", address);
     const state = await life.connect();
+    if ("reactor" in site.spec.settings && site.spec.settings.reactor)
+      announce("ssh_ready_reactor", "ssh is available", address);
+    release("attaching_volumes");
     const claim = { record: record.value, replaceKey, ownMachine: !record.value.adopted };
     await life.deploy(state, await standingOf(site, state, claim), replaceKey);
-  }
+  } else release("attaching_volumes");
   const { driver } = cloud.provider;
   const facts =
     driver === "ec2" ? { provider: driver, volumes: site.spec.written.volumes } : { provider: cloud.label, driver };
@@ -103,6 +109,7 @@ async function build(life: Life, resumed: boolean): Promise<void> {
     instance_id: subject.machine?.id,
     ...facts,
   });
+  release("tagging");
 }
 
 /** Makes a cloud machine, or goes on with one that an earlier run began. */

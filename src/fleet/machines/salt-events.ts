@@ -60,3 +60,18 @@ export function announcer(
     }
   };
 }
+
+/** A driver sees to volumes before the login, and salt-cloud later. Their events wait to be released in its order. */
+export function holdingVolumeEvents(fire: Announce): { announce: Announce; release(suffix: string): void } {
+  const held: Parameters<Announce>[] = [];
+  return {
+    announce(...event) {
+      const [suffix, , , name] = event;
+      if (suffix === "attaching_volumes" || name?.startsWith("block_volume_")) held.push(event);
+      else fire(...event);
+    },
+    release(suffix) {
+      for (const event of held) if (event[0] === suffix) fire(...event);
+    },
+  };
+}

@@ -30,6 +30,12 @@ export async function proxyAgentFor(url: string): Promise<Agent | undefined> {
   return proxyAgents.get(proxy);
 }
 
+/** Names the proxy, if there is one, without its login. */
+async function routeTo(url: string): Promise<string> {
+  const proxy = (await import("proxy-from-env")).getProxyForUrl(url);
+  return URL.canParse(proxy) ? ` through the proxy ${new URL(proxy).host}` : "";
+}
+
 /** Left to itself, the proxy agent checks the certificate of a bare IP address against the name `localhost`. */
 async function identityCheckFor(url: string): Promise<Pick<ConnectionOptions, "checkServerIdentity">> {
   const { checkServerIdentity } = await import("node:tls");
@@ -63,7 +69,8 @@ export function httpRequest(url: string, request: HttpRequest): Promise<HttpRepl
       }
       return { status: reply.statusCode ?? 0, headers: reply.headers, body: Buffer.concat(chunks) };
     } catch (cause) {
-      throw new SalternError("http-unreachable", `No reply from ${origin}: ${messageOf(cause)}.`, { cause });
+      const message = `No reply from ${origin}${await routeTo(url)}: ${messageOf(cause)}.`;
+      throw new SalternError("http-unreachable", message, { cause });
     }
   });
 }

@@ -22,9 +22,10 @@ export function bootstrapUrl({ bootstrap_script_url, bootstrap_version: version 
   return bootstrap_script_url ?? `${RELEASES}/${release}/bootstrap-salt.sh`;
 }
 
-async function download(start: string, signal: AbortSignal): Promise<Buffer> {
-  const failed = (why: string, cause?: unknown): SalternError =>
-    new SalternError("download-failed", `Could not download ${start}. ${why}`, { fix: FIX, cause });
+/** `ifAbsent` is the advice for a file that the server does not have. */
+async function download(start: string, signal: AbortSignal, ifAbsent = FIX): Promise<Buffer> {
+  const failed = (why: string, cause?: unknown, fix = FIX): SalternError =>
+    new SalternError("download-failed", `Could not download ${start}. ${why}`, { fix, cause });
   let url = start;
   for (let hops = 0; hops < 10; hops++) {
     const { status, headers, body } = await httpRequest(url, { timeoutMs: 60_000, signal }).catch((cause) => {
@@ -32,6 +33,7 @@ async function download(start: string, signal: AbortSignal): Promise<Buffer> {
       throw failed(messageOf(cause), cause);
     });
     if (status === 200) return body;
+    if (status === 404) throw failed("The server answered HTTP 404.", undefined, ifAbsent);
     if (status < 300 || status >= 400 || !headers.location) throw failed(`The server answered HTTP ${status}.`);
     const next = new URL(headers.location, url).href;
     if (url.startsWith("https:") && !next.startsWith("https:")) throw failed("It redirects to plain HTTP.");
@@ -43,7 +45,8 @@ async function download(start: string, signal: AbortSignal): Promise<Buffer> {
 async function publishedDigest(url: string, signal: AbortSignal): Promise<string> {
   const address = new URL(url);
   address.pathname += ".sha256";
-  const digest = /^\s*([0-9a-f]{64})(\s|$)/i.exec((await download(address.href, signal)).toString())?.[1];
+  const published = await download(address.href, signal, "Set bootstrap_sha256 to the script's digest.");
+  const digest = /^\s*([0-9a-f]{64})(\s|$)/i.exec(published.toString())?.[1];
   if (digest) return digest;
   throw new SalternError("bad-digest", `${address} holds no SHA-256 digest.`, { fix: "Set bootstrap_sha256." });
 }
@@ -51,10 +54,10 @@ async function publishedDigest(url: string, signal: AbortSignal): Promise<string
 /** The script, checked against `bootstrap_sha256` or else the digest that is published beside it. */
 export async function downloadBootstrap(source: BootstrapSource, signal: AbortSignal): Promise<string> {
   const url = bootstrapUrl(source);
-  const [script, wanted] = await Promise.all([
-    download(url, signal),
-    source.bootstrap_sha256 ?? publishedDigest(url, signal),
-  ]);
+  const byVersion = source.bootstrap_version && !source.bootstrap_script_url;
+  // The script comes first, so that a release that does not exist is not blamed on its digest.
+  const script = await download(url, signal, byVersion ? `Set bootstrap_version to one of ${RELEASES}.` : FIX);
+  const wanted = source.bootstrap_sha256 ?? (await publishedDigest(url, signal));
   if (sha256(script) === wanted.toLowerCase()) return script.toString();
   throw new SalternError("bad-digest", `${url} has the SHA-256 digest ${sha256(script)}, and not ${wanted}.`, {
     fix: source.bootstrap_sha256

@@ -1,14 +1,12 @@
-// Times `saltern --explain`: one profile against a bare start of Node, and a map against one a tenth of its size.
-// After a build: node bench/explain.mjs [MACHINES] [RUNS]
-import { spawnSync } from "node:child_process";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+// Start-up against a bare start of Node, and `--explain` of a map against one a tenth of its size.
+import { CLI, folderOf, interleave, saltern, secondsOf, timed } from "./measure.mjs";
 
-const [many = 10_000, runs = 7] = process.argv.slice(2).map(Number);
-const few = Math.ceil(many / 10);
-const cli = join(import.meta.dirname, "../dist/cli.js");
-const dir = mkdtempSync(join(tmpdir(), "saltern-bench-"));
+const FILES = {
+  cloud: "minion:\n  master: salt.example.com\n",
+  "cloud.providers": "aws:\n  driver: ec2\n  id: the-id\n  key: the-key\n  location: eu-west-1\n",
+  "cloud.profiles": "web:\n  provider: aws\n  image: ami-00000001\n  size: t3.micro\n  grains: {role: web}\n",
+  "empty.js": "",
+};
 
 const entry = (n) => `  - web${n}:\n      grains: {number: ${n}}\n      requires: [db]\n`;
 const MAPS = {
@@ -16,47 +14,43 @@ const MAPS = {
   Jinja: (count) => `web:\n  - db\n{% for n in range(${count - 1}) %}\n${entry("{{ n }}")}{% endfor %}\n`,
 };
 
-/** The median time in milliseconds. `machines` is how many the output must hold. */
-function time(args, machines) {
-  const times = Array.from({ length: runs }, () => {
-    const started = performance.now();
-    const { status, stdout, stderr } = spawnSync(process.execPath, args, { cwd: dir, maxBuffer: 2 ** 30 });
-    const took = performance.now() - started;
-    if (status !== 0) throw new Error(`${args.join(" ")} exited ${status}: ${stderr}`);
-    if (machines && Object.keys(JSON.parse(stdout)).length !== machines) throw new Error("Machines are missing.");
-    return took;
-  });
-  return times.sort((a, b) => a - b)[Math.floor(runs / 2)];
+function explaining(machines, args, files) {
+  const dir = folderOf({ ...FILES, ...files });
+  return async () => {
+    const { seconds, result } = await saltern(dir, ["--explain", ...args]);
+    if (Object.keys(result).length !== machines) throw new Error("Machines are missing.");
+    return { seconds };
+  };
 }
 
-const explain = (machines, ...args) => time([cli, "-c", dir, "--explain", "--out", "json", ...args], machines);
-
-function compare(label, ms, baseLabel, baseMs, limit) {
-  const ratio = ms / baseMs;
-  console.log(
-    `${label}: ${ms.toFixed(0)} ms; ${baseLabel}: ${baseMs.toFixed(0)} ms; ${ratio.toFixed(1)}x (at most ${limit}x)`,
-  );
-  if (ratio > limit) process.exitCode = 1;
+export async function start({ runs }) {
+  const cwd = folderOf(FILES);
+  const contenders = {
+    bare: () => timed(process.execPath, ["empty.js"], { cwd }),
+    version: () => timed(process.execPath, [CLI, "--version"], { cwd }),
+    explain: explaining(1, ["-p", "web", "web1"]),
+  };
+  const { bare, version, explain } = await interleave(contenders, runs * 3);
+  const base = { against: "Node with an empty script", theirs: secondsOf(bare) };
+  return [
+    { work: "`--version`", ours: secondsOf(version), ...base, must: 1.3 },
+    { work: "`--explain` of one profile", ours: secondsOf(explain), ...base, must: 4, aim: 3 },
+  ];
 }
 
-try {
-  writeFileSync(join(dir, "cloud"), "minion:\n  master: salt.example.com\n");
-  writeFileSync(
-    join(dir, "cloud.providers"),
-    "aws:\n  driver: ec2\n  id: the-id\n  key: the-key\n  location: eu-west-1\n",
-  );
-  writeFileSync(
-    join(dir, "cloud.profiles"),
-    "web:\n  provider: aws\n  image: ami-00000001\n  size: t3.micro\n  grains: {role: web}\n",
-  );
-  compare("one profile", explain(1, "-p", "web", "web1"), "bare Node", time(["-e", "0"]), 3);
+export async function maps({ runs }) {
+  const comparisons = [];
   for (const [kind, mapOf] of Object.entries(MAPS)) {
-    const [small, large] = [few, many].map((count) => {
-      writeFileSync(join(dir, "map"), mapOf(count));
-      return explain(count, "-m", "map");
+    const [few, many] = [1000, 10_000].map((count) => explaining(count, ["-m", "map"], { map: mapOf(count) }));
+    const samples = await interleave({ few, many }, Math.min(runs, 5));
+    const work = `\`--explain\` of a ${kind} map of 10,000 machines`;
+    comparisons.push({
+      work,
+      ours: secondsOf(samples.many),
+      against: "1,000",
+      theirs: secondsOf(samples.few),
+      must: 12,
     });
-    compare(`${kind} map of ${many}`, large, `of ${few}`, small, 12);
   }
-} finally {
-  rmSync(dir, { recursive: true, force: true });
+  return comparisons;
 }

@@ -51,7 +51,9 @@ export async function stopHosts() {
 export async function checkAndClear(hosts, publicKeyOf = (host) => host.keys.publicKey) {
   const check = async (host) => {
     const show = "for file in minion pki/minion/minion.pem pki/minion/minion.pub; do cat $file; echo @; done";
-    const [minion, privateKey, publicKey] = (await host.must(`cd /etc/salt; ${show}; rm -rf /etc/salt /tmp/job`)).split("@");
+    const [minion, privateKey, publicKey] = (await host.must(`cd /etc/salt; ${show}; rm -rf /etc/salt /tmp/job`)).split(
+      "@",
+    );
     const keys = [privateKey, publicKey, publicKeyOf(host)].map(publicHalf);
     const lines = minion.split("\n");
     if (new Set(keys).size > 1) throw new Error(`${host.id} does not hold the right key pair.`);

@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { capture } from "../test/lab/capture.mjs";
 import { CHECKOUT } from "../test/lab/servers.mjs";
 
-export const CLI = join(CHECKOUT, "dist/cli.js");
+export const CLI = process.env.SALTERN_BENCH_CLI ?? join(CHECKOUT, "dist/cli.js");
 
 export function median(values) {
   const sorted = values.toSorted((a, b) => a - b);
@@ -29,19 +29,21 @@ export async function timed(program, args, options) {
   const { code, signal, stdout, stderr } = await capture(program, args, options);
   const seconds = (performance.now() - start) / 1000;
   if (code === 0) return { seconds, stdout };
-  throw new Error(`${program} ${args.join(" ")} ended with ${signal ?? code}:\n${stdout.slice(-2000)}${stderr.slice(-2000)}`);
+  throw new Error(
+    `${program} ${args.join(" ")} ended with ${signal ?? code}:\n${stdout.slice(-2000)}${stderr.slice(-2000)}`,
+  );
 }
 
 /** Runs the built command with `dir` as its configuration. Also gives its JSON `result`. */
-export async function saltern(dir, args, nodeFlags = []) {
-  const env = { ...process.env, SALTERN_STATE_DIR: join(dir, "state") };
+export async function saltern(dir, args, { nodeFlags = [], env: more } = {}) {
+  const env = { ...process.env, ...more, SALTERN_STATE_DIR: join(dir, "state") };
   const run = await timed(process.execPath, [...nodeFlags, CLI, "-c", dir, "--out=json", ...args], { cwd: dir, env });
   return { ...run, result: JSON.parse(run.stdout) };
 }
 
 /** Like `saltern`, and gives the peak resident memory in `megabytes`. */
 export async function salternWithMemory(dir, args) {
-  const run = await saltern(dir, args, ["--require", join(import.meta.dirname, "peak-memory.cjs")]);
+  const run = await saltern(dir, args, { nodeFlags: ["--require", join(import.meta.dirname, "peak-memory.cjs")] });
   return { ...run, megabytes: Number(readFileSync(join(dir, "peak-bytes"), "utf8")) / 1e6 };
 }
 
@@ -61,3 +63,10 @@ export async function interleave(contenders, runs, { slow = [], slowRuns = runs 
   }
   return samples;
 }
+
+/** A value to three figures, or to the millisecond, with its unit. */
+export function amount(value, unit = "s") {
+  return `${Number(Number(value.toFixed(3)).toPrecision(3))} ${unit}`;
+}
+
+export const secondsOf = (samples) => samples.map(({ seconds }) => seconds);

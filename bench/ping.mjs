@@ -1,20 +1,13 @@
-// The time from a real minion's start event to its verification, against one run of `salt ID test.ping`.
-// As root, after a build, with Salt on PATH: node bench/ping.mjs [MINIONS] [RUNS]
-import { mkdtempSync, writeFileSync } from "node:fs";
+// From a real minion's start event on the master's bus to the end of its verify step, through the library.
 import { connect } from "node:net";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { decodeMultiStream } from "@msgpack/msgpack";
-import { succeed } from "../test/lab/capture.mjs";
-import { inLab } from "../test/lab/lab.mjs";
+import { folderOf, timed } from "./measure.mjs";
 
-const [many = 20, runs = 5] = process.argv.slice(2).map(Number);
-const LIMITS = new Map([
-  [1, 1.5],
-  [many, 3],
-]);
-
-const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
+const GROUPS = [
+  { count: 1, work: "From a minion's start event to `verified: ping`", must: 1.5, aim: 1 },
+  { count: 20, work: "The same, for the slowest of 20 minions that start together", must: 3, aim: 2 },
+];
 
 async function noteStarts(socket, starts) {
   for await (const { body } of decodeMultiStream(socket)) {
@@ -23,12 +16,13 @@ async function noteStarts(socket, starts) {
   }
 }
 
-async function bench() {
+export async function ping({ runs, slowRuns }) {
   const { openSaltern } = await import("../dist/index.js");
-  const dir = mkdtempSync(join(tmpdir(), "p-"));
-  writeFileSync(join(dir, "cloud"), JSON.stringify({ state_dir: dir, parallel: true, verify_timeout: 600 }));
-  writeFileSync(join(dir, "cloud.providers"), "box: {driver: sandbox, salt: real}");
-  writeFileSync(join(dir, "cloud.profiles"), "web: {provider: box}");
+  const dir = folderOf({
+    cloud: { state_dir: folderOf(), parallel: true, verify_timeout: 600, keysize: 2048 },
+    "cloud.providers": "box: {driver: sandbox, salt: real}",
+    "cloud.profiles": "web: {provider: box}",
+  });
   const [starts, verified] = [new Map(), new Map()];
   const reporter = ({ type, step, machine }) => {
     if (type === "step-finished" && step === "verify") verified.set(machine, performance.now());
@@ -43,34 +37,21 @@ async function bench() {
   const master = join((await create(["anchor"])).anchor.directory, "../../master");
   const bus = connect(join(master, "var/run/salt/master/master_event_pub.ipc"));
   const listening = Promise.allSettled([noteStarts(bus, starts)]);
-  const [baseline, times] = [[], new Map([...LIMITS.keys()].map((count) => [count, []]))];
-  for (let run = 0; run < runs; run++) {
-    for (const [count, samples] of times) {
-      const begin = performance.now();
-      await succeed("salt", ["-c", join(master, "etc/salt"), "anchor", "test.ping"]);
-      baseline.push(performance.now() - begin);
+  const comparisons = [];
+  for (const { count, ...about } of GROUPS) {
+    const [ours, theirs] = [[], []];
+    for (let run = 0; run < (count === 1 ? Math.min(runs, 5) : slowRuns); run++) {
+      theirs.push((await timed("salt", ["-c", join(master, "etc/salt"), "anchor", "test.ping"])).seconds);
       const names = Array.from({ length: count }, (_, n) => `m${count}-${run}-${n}`);
       await create(names);
-      samples.push(Math.max(...names.map((name) => verified.get(name) - starts.get(name))));
+      if (!names.every((name) => starts.has(name))) throw new Error("A minion's start event was not heard.");
+      ours.push(Math.max(...names.map((name) => verified.get(name) - starts.get(name))) / 1000);
       await saltern.destroy({ names });
     }
+    comparisons.push({ ...about, ours, against: "`salt ID test.ping`", theirs });
   }
   bus.destroy();
   await Promise.all([listening, saltern.destroy({ names: ["anchor"] })]);
   await saltern.close();
-
-  const row = (samples, limit) => ({
-    "median ms": Math.round(median(samples)),
-    range: `${Math.round(Math.min(...samples))}-${Math.round(Math.max(...samples))}`,
-    ratio: Number((median(samples) / median(baseline)).toFixed(2)),
-    limit,
-  });
-  const rows = [...times].map(([count, samples]) => [`the slowest of ${count}`, row(samples, LIMITS.get(count))]);
-  console.table({ "salt ID test.ping": row(baseline, "-"), ...Object.fromEntries(rows) });
-  return rows.every(([, { ratio, limit }]) => ratio <= limit) ? 0 : 1;
+  return comparisons;
 }
-
-if (process.env.SALTERN_LAB === "") throw new Error("This benchmark needs root, to keep real Salt off the network.");
-process.exitCode = process.env.SALTERN_LAB
-  ? await bench()
-  : await inLab([process.execPath, ...process.argv.slice(1)], { servers: ["sshd"] });

@@ -1,19 +1,13 @@
-// `node bench/store.mjs [SMALL LARGE]`: the time to list 1,000 and 10,000 records and jobs, in files and in etcd.
+// The time to list 10,000 records and jobs against 1,000, in files and in etcd.
 import { setMaxListeners } from "node:events";
-import { mkdtempSync, rmSync, symlinkSync } from "node:fs";
-import { cpus, tmpdir } from "node:os";
+import { rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
 import pLimit from "p-limit";
 import { startEtcd } from "../test/lab/etcd-cluster.mjs";
-import { CHECKOUT, labPath } from "../test/lab/servers.mjs";
+import { CHECKOUT } from "../test/lab/servers.mjs";
+import { folderOf, interleave } from "./measure.mjs";
 
-const sizes = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [1000, 10_000];
-if (sizes.length !== 2 || !sizes.every((size) => Number.isInteger(size) && size > 0)) {
-  console.error("Usage: node bench/store.mjs [SMALL LARGE], where both are whole numbers.");
-  process.exit(64);
-}
-const ROUNDS = 9;
 const { signal } = new AbortController();
 setMaxListeners(0, signal);
 
@@ -48,59 +42,42 @@ async function addOne({ store, jobs }, n) {
   await jobs.finish({ jid, fun: "cloud.profile", request: {}, targets: [name], ...about, machines }, [], signal);
 }
 
-async function medianMs(size, list) {
-  const times = [];
-  for (let round = 0; round < ROUNDS; round++) {
-    const began = performance.now();
-    const { length } = await list();
-    times.push(performance.now() - began);
-    if (length !== size) throw new Error(`Listed ${length} of ${size}.`);
-  }
-  return times.sort((a, b) => a - b)[ROUNDS >> 1];
-}
-
-process.env.PATH = labPath();
-const folder = mkdtempSync(join(tmpdir(), "bench-"));
-const { openJobs, openStore } = await loadStores(folder);
-const etcd = await startEtcd();
-
-async function measure(place, size) {
-  const state_dir = join(folder, `${place}-${size}`);
-  const shared = { ...etcd.profile, "etcd.prefix": `/${size}/state`, "etcd.timeout": 60 };
-  const opts = place === "etcd" ? { shared, "etcd.returner": "shared", "etcd.returner_root": `/${size}/return` } : {};
-  const config = { opts, run: { state_dir, state_store: opts.shared && "shared" } };
+/** A store and its jobs with `size` entries each, in `etcd` if that is given. */
+async function filled({ openStore, openJobs }, etcd, size) {
+  const state_dir = folderOf();
+  const shared = etcd && { ...etcd.profile, "etcd.prefix": `/${size}/state`, "etcd.timeout": 60 };
+  const opts = shared ? { shared, "etcd.returner": "shared", "etcd.returner_root": `/${size}/return` } : {};
+  const config = { opts, run: { state_dir, state_store: shared && "shared" } };
   const [store, jobs] = await Promise.all([openStore(config), openJobs(config)]);
   const pool = pLimit(32);
   await Promise.all(Array.from({ length: size }, (_, n) => pool(() => addOne({ store, jobs }, n))));
   // As on another runner, which has no copies of its own.
-  if (place === "etcd") rmSync(state_dir, { recursive: true });
-  const times = {
-    records: await medianMs(size, async () => (await store.list(signal)).records),
-    jobs: await medianMs(size, () => jobs.list(signal)),
+  if (etcd) rmSync(state_dir, { recursive: true });
+  const timing = (list) => async () => {
+    const began = performance.now();
+    const { length } = await list();
+    if (length !== size) throw new Error(`Listed ${length} of ${size}.`);
+    return (performance.now() - began) / 1000;
   };
-  await Promise.all([store.close(), jobs.close()]);
-  return times;
+  return {
+    records: timing(async () => (await store.list(signal)).records),
+    jobs: timing(() => jobs.list(signal)),
+    close: () => Promise.all([store.close(), jobs.close()]),
+  };
 }
 
-try {
-  console.log(
-    `Median of ${ROUNDS} listings; ${cpus().length} cores of ${cpus()[0]?.model}; Node ${process.version}.\n`,
-  );
-  console.log(
-    `| Listing | ${sizes.map((size) => size.toLocaleString("en")).join(" | ")} | Ratio |\n| --- | --- | --- | --- |`,
-  );
-  for (const place of ["files", "etcd"]) {
-    const [small, large] = [await measure(place, sizes[0]), await measure(place, sizes[1])];
+export async function listings({ runs }) {
+  const stores = await loadStores(folderOf());
+  const server = await startEtcd();
+  const comparisons = [];
+  for (const [place, etcd] of Object.entries({ files: undefined, etcd: server })) {
+    const [few, many] = [await filled(stores, etcd, 1000), await filled(stores, etcd, 10_000)];
     for (const what of ["records", "jobs"]) {
-      const cells = [
-        `${small[what].toFixed(1)} ms`,
-        `${large[what].toFixed(1)} ms`,
-        (large[what] / small[what]).toFixed(1),
-      ];
-      console.log(`| ${what} in ${place} | ${cells.join(" | ")} |`);
+      const samples = await interleave({ ours: many[what], theirs: few[what] }, runs);
+      comparisons.push({ work: `Listing 10,000 ${what} in ${place}`, ...samples, against: "1,000", must: 12 });
     }
+    await Promise.all([few.close(), many.close()]);
   }
-} finally {
-  await etcd.stop();
-  rmSync(folder, { recursive: true, force: true });
+  await server.stop();
+  return comparisons;
 }

@@ -1,27 +1,22 @@
 // What `saltern call` spends on finding that a masterless host's files are unchanged.
-// As root, after a build: node bench/sync.mjs [FILES] [RUNS]
-import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
-import { inLab } from "../test/lab/lab.mjs";
+import { join } from "node:path";
+import { startHost } from "../test/lab/host.mjs";
+import { folderOf } from "./measure.mjs";
 
-const LIMIT_MS = 200;
-const [files = 1000, runs = 9] = process.argv.slice(2).map(Number);
+const FILES = 1000;
 
-function writeProject(host) {
-  const dir = mkdtempSync(join(tmpdir(), "sync-"));
-  const write = (path, text) => {
-    mkdirSync(dirname(join(dir, path)), { recursive: true });
-    writeFileSync(join(dir, path), text);
-  };
-  for (let n = 0; n < files; n++) write(`states/app${n % 50}/file${n}.sls`, `# ${n}\n`.padEnd(2000, "#"));
-  const provider = { driver: "saltify", key_filename: host.keyFile };
-  const profile = { provider: "lab", minion: { file_client: "local" }, file_roots: { base: ["states"] } };
-  write("cloud", JSON.stringify({ state_dir: join(dir, "state") }));
-  write("cloud.providers", JSON.stringify({ lab: provider }));
-  write("cloud.profiles", JSON.stringify({ host: profile }));
-  write("roster", JSON.stringify({ web1: host.address }));
-  return dir;
+function projectFor(host) {
+  const states = Array.from({ length: FILES }, (_, n) => [
+    `states/app${n % 50}/file${n}.sls`,
+    `# ${n}\n`.padEnd(2000, "#"),
+  ]);
+  return folderOf({
+    ...Object.fromEntries(states),
+    cloud: { state_dir: folderOf() },
+    "cloud.providers": { lab: { driver: "saltify", key_filename: host.keyFile } },
+    "cloud.profiles": { host: { provider: "lab", minion: { file_client: "local" }, file_roots: { base: ["states"] } } },
+    roster: { web1: host.address },
+  });
 }
 
 /** The counts and time of the sync, by its own report, and the bytes that the host received in the whole call. */
@@ -46,27 +41,16 @@ async function measure(host, dir) {
   return { sent: Number(sent), unchanged: Number(unchanged), ms: Number(ms), bytes: (await received()) - before };
 }
 
-async function bench() {
-  const { startHost } = await import("../test/lab/host.mjs");
+export async function sync({ runs }) {
   const host = await startHost();
-  try {
-    const standIn = join(import.meta.dirname, "../dist/sandbox.js");
-    await host.write("/usr/local/bin/salt-call", `#!/bin/sh\nexec node '${standIn}' salt-call "$@"\n`, 0o755);
-    const dir = writeProject(host);
-    const first = await measure(host, dir);
-    const later = [];
-    for (let run = 0; run < runs; run++) later.push(await measure(host, dir));
-    const median = later.toSorted((a, b) => a.ms - b.ms)[Math.floor(runs / 2)];
-    console.table({ "first call": first, [`unchanged, median of ${runs}`]: median });
-    const ok = median.ms <= LIMIT_MS && later.every(({ sent, unchanged }) => sent === 0 && unchanged === files);
-    console.log(`${ok ? "Met" : "Missed"}: no file sent, and at most ${LIMIT_MS} ms to find that out.`);
-    return ok ? 0 : 1;
-  } finally {
-    await host.stop();
-  }
+  const standIn = join(import.meta.dirname, "../dist/sandbox.js");
+  await host.write("/usr/local/bin/salt-call", `#!/bin/sh\nexec node '${standIn}' salt-call "$@"\n`, 0o755);
+  const dir = projectFor(host);
+  await measure(host, dir);
+  const later = [];
+  for (let run = 0; run < runs; run++) later.push(await measure(host, dir));
+  await host.stop();
+  if (later.some(({ sent, unchanged }) => sent > 0 || unchanged !== FILES)) throw new Error("Files were sent again.");
+  const note = `the host received ${Math.round(Math.max(...later.map(({ bytes }) => bytes)) / 1000)} kB in the whole call`;
+  return [{ work: "Finding that 1,000 files are unchanged", note, ours: later.map(({ ms }) => ms / 1000), must: 0.2 }];
 }
-
-if (process.env.SALTERN_LAB === "") throw new Error("This benchmark needs root, for its throw-away host.");
-process.exitCode = process.env.SALTERN_LAB
-  ? await bench()
-  : await inLab([process.execPath, ...process.argv.slice(1)], { servers: ["sshd"] });

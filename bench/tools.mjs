@@ -23,7 +23,12 @@ function uploads(hosts, more) {
 /** The files that salt-cloud and saltern both read. `entryOf` gives a host's settings in the map. */
 function cloudFolder(hosts, main, entryOf, script = SCRIPT) {
   const root = folderOf({ "deploy.sh": script, "pki/minions/.keep": "", "pki/minions_pre/.keep": "" });
-  const master = { root_dir: root, pki_dir: join(root, "pki"), sock_dir: join(root, "s"), cachedir: join(root, "cache") };
+  const master = {
+    root_dir: root,
+    pki_dir: join(root, "pki"),
+    sock_dir: join(root, "s"),
+    cachedir: join(root, "cache"),
+  };
   const dir = folderOf({
     master,
     cloud: { ...master, log_file: join(root, "log"), minion: { master: MASTER }, keysize: 2048, ...main },
@@ -35,7 +40,10 @@ function cloudFolder(hosts, main, entryOf, script = SCRIPT) {
   });
   const accepted = ({ id }) => join(root, "pki/minions", id);
   const finish = async () => {
-    await checkAndClear(hosts, (host) => readFileSync(accepted(host), "utf8"));
+    await checkAndClear(
+      hosts,
+      main.master_access === "none" ? undefined : (host) => readFileSync(accepted(host), "utf8"),
+    );
     for (const path of [join(dir, "state"), ...hosts.map(accepted)]) rmSync(path, { recursive: true, force: true });
   };
   return { dir, finish };
@@ -45,7 +53,9 @@ function cloudFolder(hosts, main, entryOf, script = SCRIPT) {
 export function withSaltern(hosts, { makeKeys = false, script, main, run = saltern } = {}) {
   const given = ({ keys }) => (makeKeys ? {} : { priv_key: keys.privateKey, pub_key: keys.publicKey });
   const entryOf = (host) => ({ ...login(host), ...given(host) });
-  const { dir, finish } = cloudFolder(hosts, { verify: "none", ...main }, entryOf, script);
+  // Like the peer that it is compared with: OpenTofu files no key on a master, and salt-cloud does.
+  const settings = { verify: "none", master_access: makeKeys ? "local" : "none", ...main };
+  const { dir, finish } = cloudFolder(hosts, settings, entryOf, script);
   return async () => {
     const outcome = await run(dir, ["-y", "-P", "-m", "map"]);
     await finish();
@@ -105,7 +115,17 @@ export function withAnsible(hosts) {
     ANSIBLE_PYTHON_INTERPRETER: join(PEERS, "bin/python3"),
     ANSIBLE_SSH_ARGS: "-o ControlMaster=auto -o ControlPersist=5s -o UserKnownHostsFile=/dev/null",
   };
-  const args = ["-i", "inventory", "-u", "root", "--private-key", hosts[0].keyFile, "-f", `${hosts.length}`, "play.yml"];
+  const args = [
+    "-i",
+    "inventory",
+    "-u",
+    "root",
+    "--private-key",
+    hosts[0].keyFile,
+    "-f",
+    `${hosts.length}`,
+    "play.yml",
+  ];
   return async () => {
     const outcome = await timed(join(PEERS, "bin/ansible-playbook"), args, { cwd: dir, env });
     await checkAndClear(hosts);
@@ -118,7 +138,9 @@ export function withTarAndSsh(hosts) {
   const dir = uploads(hosts);
   const ssh = `ssh -q -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -i ${hosts[0].keyFile}`;
   const remote = "'mkdir /tmp/job && tar -C /tmp/job -x && sh /tmp/job/deploy.sh'";
-  const lines = hosts.map(({ id, address, port }) => `tar -C ${id} -c . | ${ssh} -p ${port} root@${address} ${remote} &`);
+  const lines = hosts.map(
+    ({ id, address, port }) => `tar -C ${id} -c . | ${ssh} -p ${port} root@${address} ${remote} &`,
+  );
   return async () => {
     const outcome = await timed("sh", ["-c", `${lines.join("\n")}\nwait`], { cwd: dir });
     await checkAndClear(hosts);

@@ -1,8 +1,10 @@
 // Bundles src/ into dist/.
 import { mkdir, rename, writeFile } from "node:fs/promises";
-import { dirname } from "node:path";
+import { dirname, relative, resolve } from "node:path";
 import { build } from "esbuild";
 import manifest from "../package.json" with { type: "json" };
+
+const ROOT = dirname(import.meta.dirname);
 
 // etcd3 reads its .proto files from its own folder; the other two are ssh2's optional native parts.
 const EXTERNAL = ["etcd3", "*.node", "cpu-features"];
@@ -16,9 +18,31 @@ const SPLIT = {
   banner: { js: 'import{createRequire as __cr}from"node:module";const require=__cr(import.meta.url);' },
 };
 
-// One function, for src/commands/code-cache.ts to call. What is imported dynamically is still run only when needed.
+// Large packages that the command loads apart. Each file may import none of our code, which would then exist twice.
+const PARTS = {
+  "parts/ec2": "src/drivers/ec2/commands.ts",
+  "parts/aws-credentials": "src/drivers/ec2/credential-sources.ts",
+  "parts/digitalocean": "src/drivers/digitalocean/library.ts",
+  "parts/yargs": "src/commands/yargs.ts",
+};
+
+const partsApart = {
+  name: "parts",
+  setup(builder) {
+    builder.onResolve({ filter: /^\./ }, ({ kind, path, resolveDir, importer }) => {
+      if (kind === "entry-point") return undefined;
+      if (Object.values(PARTS).includes(relative(ROOT, importer))) throw new Error(`A part may not import ${path}.`);
+      const source = relative(ROOT, resolve(resolveDir, path)).replace(/\.js$/, ".ts");
+      const name = Object.keys(PARTS).find((part) => PARTS[part] === source);
+      return name === undefined ? undefined : { path: `./${name}.js`, external: true };
+    });
+  },
+};
+
+// Each is one function, for src/commands/code-cache.ts to call. What is imported dynamically is still run only when needed.
 const COMMAND = {
-  entryPoints: { command: "src/commands/main.ts" },
+  entryPoints: { command: "src/commands/main.ts", ...PARTS },
+  plugins: [partsApart],
   format: "cjs",
   supported: { "dynamic-import": false },
   external: [...EXTERNAL, "./import-url.js"],
@@ -39,7 +63,7 @@ function asAscii(code) {
 
 async function bundleTarget(target) {
   const { outputFiles, metafile } = await build({
-    absWorkingDir: dirname(import.meta.dirname),
+    absWorkingDir: ROOT,
     outdir: "dist",
     bundle: true,
     minify: true,
@@ -55,8 +79,9 @@ async function bundleTarget(target) {
     logLevel: "warning",
     ...target,
   });
-  // Chunks first and each file by rename: a program started meanwhile sees a whole build.
-  outputFiles.sort((a, b) => Number(b.path.includes("chunks")) - Number(a.path.includes("chunks")));
+  const isPiece = ({ path }) => /^dist.(chunks|parts)/.test(relative(ROOT, path));
+  // Pieces first and each file by rename: a program started meanwhile sees a whole build.
+  outputFiles.sort((a, b) => Number(isPiece(b)) - Number(isPiece(a)));
   for (const { path, text } of outputFiles) {
     await mkdir(dirname(path), { recursive: true });
     await writeFile(`${path}.${process.pid}`, asAscii(text), { mode: text.startsWith("#!") ? 0o755 : 0o644 });

@@ -78,13 +78,20 @@ export function loadScript<Exports>(filename: string): Loaded<Exports> {
   const script = new (builtIn("node:vm").Script)(source.toString("latin1"), { filename, cachedData: cache?.code });
   const commands = cache && !script.cachedDataRejected ? cache.commands : [];
   const module = { exports: {} as Exports };
-  const require = builtIn("node:module").createRequire(filename);
-  // Such a script has no `import()` of its own, so the build leaves this one module to us.
-  const own = { importUrl: (url: string) => import(url) };
-  (script.runInThisContext() as Wrapper)(module, (id) => (id === "./import-url.js" ? own : require(id)), import.meta);
+  const required = builtIn("node:module").createRequire(filename);
+  const parts = new Map<string, Loaded<unknown>>();
+  const require = (id: string): unknown => {
+    // Such a script has no `import()` of its own, so the build leaves this module to us.
+    if (id === "./import-url.js") return { importUrl: (url: string) => import(url) };
+    if (!id.startsWith("./parts/")) return required(id);
+    if (!parts.has(id)) parts.set(id, loadScript(`${import.meta.dirname}/${id}`));
+    return parts.get(id)?.exports;
+  };
+  (script.runInThisContext() as Wrapper)(module, require, import.meta);
   return {
     exports: module.exports,
     keep(command) {
+      for (const part of parts.values()) part.keep(command);
       if (file === undefined || commands.includes(command)) return;
       writeCache(file, { commands: [...commands, command], code: script.createCachedData() });
     },

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { closeSync, existsSync, fdatasync, mkdirSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { readFile } from "node:fs/promises";
+import { closeSync, existsSync, fdatasync, mkdirSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { readFile, rename } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
@@ -26,7 +26,7 @@ export async function writeAtomic(
   content: string | Uint8Array,
   { mode = 0o600, durable = false }: { mode?: number; durable?: boolean } = {},
 ): Promise<void> {
-  // Only the wait for the disk is worth the way through the thread pool.
+  // Only what may wait for the disk is worth the way through the thread pool. A rename frees blocks, so it may.
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   const temporary = join(dirname(path), `.${randomBytes(8).toString("hex")}.tmp`);
   try {
@@ -37,7 +37,7 @@ export async function writeAtomic(
     } finally {
       closeSync(file);
     }
-    renameSync(temporary, path);
+    await rename(temporary, path);
   } catch (error) {
     rmSync(temporary, { force: true });
     throw error;

@@ -1,4 +1,4 @@
-import { createHash, createPublicKey, generateKeyPair } from "node:crypto";
+import { createHash, createPublicKey, generateKeyPair, type KeyObject } from "node:crypto";
 import { availableParallelism } from "node:os";
 import { promisify } from "node:util";
 import pLimit from "p-limit";
@@ -27,7 +27,7 @@ export function makeKeyPair(bits: number, signal: AbortSignal): Promise<KeyPair>
   });
 }
 
-export function publicHalf(privateKey: string): string {
+export function publicHalf(privateKey: string | KeyObject): string {
   return createPublicKey(privateKey).export({ type: "spki", format: "pem" }).toString().trimEnd();
 }
 

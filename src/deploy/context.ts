@@ -24,6 +24,8 @@ export interface Site {
 
 /** A machine's record, under its lock. */
 export interface SavedRecord {
+  /** Changes that can wait for the next `save`. */
+  note(changes: Partial<MachineRecord>): void;
   readonly value: MachineRecord;
   /** Stored before it resolves. */
   save(changes: Partial<MachineRecord>): Promise<void>;

@@ -10,7 +10,8 @@ const halves = new Map<string, string | undefined>();
 
 function rsaHalf(privateKey: string): string | undefined {
   try {
-    return createPrivateKey(privateKey).asymmetricKeyType === "rsa" ? publicHalf(privateKey) : undefined;
+    const key = createPrivateKey(privateKey);
+    return key.asymmetricKeyType === "rsa" ? publicHalf(key) : undefined;
   } catch {
     // OpenSSL's own words ("DECODER routines::unsupported") would tell the user less than ours.
     return undefined;

@@ -69,7 +69,10 @@ async function seed(deployment: Deployment): Promise<void> {
   }
   const publicKey = deployment.keys?.publicKey ?? "";
   const fingerprints = [...new Set([...record.value.fingerprints, fingerprint(publicKey)])];
-  await record.save({ step: "preseed", fingerprints, keyRequested: undefined, replacedKeys, masters: labels });
+  const seeded = { step: "preseed", fingerprints, keyRequested: undefined, replacedKeys, masters: labels } as const;
+  // With no master to change, the upload's own save comes in time.
+  if (masters.length === 0) return record.note(seeded);
+  await record.save(seeded);
   for (const [index, master] of masters.entries()) {
     if (master !== maker && !sameKey(accepted[index], publicKey)) await master.accept(minionId, publicKey, signal);
   }

@@ -72,6 +72,7 @@ export const upload: Step<Deployment> = {
     const { spec, record, keys, before, output, signal } = deployment;
     const { tmp_dir, script_env, script_timeout, force_minion_config, file_map } = spec.settings;
     const dir = `${tmp_dir.replace(/\/+$/, "")}-${randomUUID()}`;
+    const parent = posix.dirname(dir);
     const inDir = (name: string): string => posix.join(dir, name);
     const [files, mapped, host] = await Promise.all([
       saltFiles(deployment),
@@ -97,7 +98,7 @@ export const upload: Step<Deployment> = {
       root: true,
       timeoutMs: script_timeout * 1000,
       signal,
-      before: [sh`mkdir -p ${posix.dirname(dir)} && mkdir -m 700 ${dir} || exit`, ...owner.before].join("\n"),
+      before: [sh`[ -d ${parent} ] || mkdir -p ${parent} && mkdir -m 700 ${dir} || exit`, ...owner.before].join("\n"),
       after: [
         ...owner.after,
         ...(ownKey ? [sh`(umask 077 && cat ${ownKey} >${inDir("minion.pem")}) || exit`] : []),

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { mkdirSync, readdirSync, renameSync, rmdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { rmdir } from "node:fs/promises";
 import { uptime } from "node:os";
 import { dirname, join } from "node:path";
 import { codeOf } from "../common/errors.js";
@@ -71,10 +72,10 @@ export async function takeFileLock(folder: string, holder: Holder): Promise<{ fi
 }
 
 export function releaseFileLock(file: string): Promise<void> {
-  return changeState(file, () => {
+  return changeState(file, async () => {
     rmSync(file, { force: true });
     try {
-      rmdirSync(dirname(file));
+      await rmdir(dirname(file));
     } catch (error) {
       // The next holder may be in already, or even gone again.
       if (![...OCCUPIED, "ENOENT"].includes(codeOf(error) ?? "")) throw error;

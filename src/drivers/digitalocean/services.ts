@@ -1,17 +1,19 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import { instance } from "digitalocean-js/src/lib/axios-instance.js";
-import { ActionService } from "digitalocean-js/src/lib/services/actions/actions.service.js";
-import { DomainService } from "digitalocean-js/src/lib/services/domain/domain.service.js";
-import { DomainRecordService } from "digitalocean-js/src/lib/services/domain/domain-record.service.js";
-import { DropletService } from "digitalocean-js/src/lib/services/droplet/droplet.service.js";
-import { DropletActionService } from "digitalocean-js/src/lib/services/droplet/droplet-actions.service.js";
-import { ImageService } from "digitalocean-js/src/lib/services/image/image.service.js";
-import { RegionService } from "digitalocean-js/src/lib/services/region/region.service.js";
-import { SizeService } from "digitalocean-js/src/lib/services/size/size.service.js";
-import { SshService } from "digitalocean-js/src/lib/services/ssh/ssh.service.js";
 import type { Mapping } from "../../common/data.js";
 import { badArgument } from "../cloud/arguments.js";
 import { strangeReply } from "./failure.js";
+import {
+  ActionService,
+  DomainRecordService,
+  DomainService,
+  DropletActionService,
+  DropletService,
+  ImageService,
+  instance,
+  RegionService,
+  SizeService,
+  SshService,
+} from "./library.js";
 import type { Request } from "./transport.js";
 
 // digitalocean-js sends every account's requests through one axios instance, with the last token that it was given.

@@ -1,5 +1,5 @@
-import { EC2Client } from "@aws-sdk/client-ec2";
 import { ConfigError } from "../../common/errors.js";
+import { EC2Client } from "./commands.js";
 import { credentialsOf, usesInstanceRole } from "./credentials.js";
 import type { Ec2Provider } from "./settings.js";
 import { requestHandler } from "./transport.js";

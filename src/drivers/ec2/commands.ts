@@ -1,6 +1,8 @@
 import * as sdk from "@aws-sdk/client-ec2";
 import type { RateLimit } from "../cloud/pace.js";
 
+export { EC2Client } from "@aws-sdk/client-ec2";
+
 /** Every call that the driver makes. Naming them keeps the other 700 out of the bundle. */
 export const COMMANDS = {
   AllocateAddress: sdk.AllocateAddressCommand,

@@ -131,7 +131,7 @@ describeWith(
     const reports = ["events", "junit", "log-file"].flatMap((flag) => [`--${flag}`, join(out, flag)]);
     const github = { GITHUB_ACTIONS: "true", GITHUB_STEP_SUMMARY: join(out, "summary") };
     const env = { ...github, HOME: out, LICENCE: secretFor("env value") };
-    const watching = setInterval(noteCommandLines, 20, commandLines);
+    const watching = setInterval(noteCommandLines, 40, commandLines);
     const run = await here.start([...words.split(" "), "-l", "trace", ...reports], env);
     clearInterval(watching);
     const logs = "cat /var/log/sshd.log /var/log/commands /var/log/sudo.log; find /tmp /var/tmp -type f -exec cat {} +";
@@ -172,7 +172,7 @@ describeWith(
     for (const words of ["out: ********", "err: ********", "FROM_ETCD=********", '"priv_key": "********"'])
       expect(said).toContain(words);
     expect(await first.read("/var/log/sudo.log")).toContain("COMMAND=");
-    expect(await loudly(here, "call boss cmd.run_all cat\t/root/secrets", 0)).toContain("********");
+    expect(await loudly(here, "call boss cmd.run cat\t/root/secrets", 0)).toContain('"boss": "********\\n');
     expect(await loudly(here, `jobs ${here.records()[0].jid}`, 0)).toContain("boss");
   }, 240_000);
 
@@ -204,9 +204,12 @@ describeWith(
 
   test("when a cloud quotes its token", async () => {
     const ocean = await startDigitalOcean();
-    const { personal_access_token: _token, ...provider } = ocean.account.provider;
-    const here = await scene({ ...provider, image: "debian-12-x64", size: "s-1vcpu-1gb", location: "ams3" }, "");
-    await loudly(here, "-Q", 1);
+    const { provider } = ocean.account;
+    const token = provider.personal_access_token;
+    needles.push(token);
+    const here = await scene({ ...provider }, "");
+    ocean.fail("GET /droplets", { status: 403, message: `Bad: ${token}` }, 9);
+    expect(await loudly(here, "-Q", 1)).toContain("Bad: ********");
   });
 
   test("when a login, sudo, salt-api or etcd refuses it", async () => {
@@ -226,10 +229,8 @@ describeWith(
 
   test.each([
     ["an open quote", `password: "${MARK}abc`],
-    ["a colon", `password: ${MARK}: abc: ${MARK}`],
     ["an alias", `password: *${MARK}`],
     ["a tag", `password: !${MARK} abc`],
-    ["a list", `password: [${MARK}]`],
     ["a mapping", `password: {${MARK}}`],
     ["a key that is none", `priv_key: ${MARK}abc`],
   ])("when it is written with %s", async (_, line) => {

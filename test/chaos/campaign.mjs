@@ -13,6 +13,7 @@ import { scenarioOf } from "./scenario.mjs";
 import { playScenario } from "./seed.mjs";
 
 const PROGRESS_EVERY = 50;
+const SLOW_MS = 75_000;
 const options = JSON.parse(process.argv[2]);
 const began = performance.now();
 
@@ -76,7 +77,9 @@ async function runLane(number) {
   const tell = options.verbose ? console.log : () => {};
   for (let play = queue.shift(); play; play = queue.shift()) {
     tell(`=== ${play.label}: ${JSON.stringify(play.scenario)}`);
+    const slow = setInterval(() => console.log(`Still at ${play.label}: ${lane.doing}.`), SLOW_MS);
     count(play, await playScenario(shared, lane, play.scenario, tell));
+    clearInterval(slow);
   }
   await Promise.all([lane.master.kill(), ...workers.map((worker) => worker.stop())]);
 }

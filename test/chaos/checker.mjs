@@ -1,8 +1,8 @@
 // The six rules. What a run reported is only ever a claim, to be held against what is there.
 import { lookAt, machinesIn, whyNotLive, writings } from "./look.mjs";
 
-/** The start of a private key, after its PEM header or without one. */
-const PRIVATE_KEY = /PRIVATE KEY-----(\s|\\n|",")*[\w+/]{40}|MIIE[a-z][a-zA-Z]IBAAKCAQ|b3BlbnNzaC1rZXktdjE/;
+/** The start of any private key that the product makes, after its PEM header or without one. */
+const PRIVATE_KEY = /(RSA|OPENSSH) PRIVATE KEY-----(\s|\\n|",")*[\w+/]{40}|MIIE[a-z][a-zA-Z]IBAAKCAQ|b3BlbnNzaC1rZXktdjE/;
 
 /** One round's reports, as `[name, entry]`. A destroy's entries are under their provider and driver. */
 function entriesOf(runs, goal) {

@@ -55,7 +55,11 @@ export function runCommand({ product, env }, { configDir, temp, laneTemp, goal, 
     return { ok: code === 0, killed, crash, output, said: stdout + stderr };
   });
   // A second SIGINT is a request to leave at once, which is as good as SIGKILL.
-  const interrupt = () => !interrupted && (interrupted = running.child.kill("SIGINT"));
+  function interrupt() {
+    if (interrupted) return false;
+    interrupted = running.child.kill("SIGINT");
+    return interrupted;
+  }
   return { ended, interrupt, kill: () => running.child.kill("SIGKILL") };
 }
 
@@ -127,7 +131,11 @@ export class Worker {
       state.interrupt = true;
       return true;
     }
-    const kill = () => state.running && (state.killed = child.kill("SIGKILL"));
+    function kill() {
+      if (!state.running || state.killed) return false;
+      state.killed = child.kill("SIGKILL");
+      return state.killed;
+    }
     return { ended: follow().finally(() => Object.assign(state, { running: false })), interrupt, kill };
   }
 

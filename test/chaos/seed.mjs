@@ -55,7 +55,9 @@ async function playAll(world, checker, fired, tell) {
   let things;
   async function play(label, round) {
     if (checker.violations.length > 0) return;
+    world.lane.doing = label;
     const runs = await playRound(world, round, fired);
+    world.lane.doing = `the check after ${label}`;
     for (const { said } of runs) tell(`--- ${label}\n${said}`);
     things = await checker.check({ runs, goal: round.goal, calm: !round.faults, names: round.names ?? all });
     for (const violation of checker.violations) violation.message = `${label}: ${violation.message}`;
@@ -75,11 +77,13 @@ export async function playScenario(shared, lane, scenario, tell) {
   const world = new World(shared, lane, scenario);
   const [checker, fired] = [new Checker(world), new Set()];
   try {
+    lane.doing = "setting up";
     await world.open();
     await playAll(world, checker, fired, tell);
   } catch (error) {
     checker.violations.push({ rule: "harness", message: error.stack });
   } finally {
+    lane.doing = "clearing up";
     await world.close();
   }
   return { violations: checker.violations, fired };

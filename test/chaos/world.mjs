@@ -82,7 +82,7 @@ export class World {
     await host.must(this.install);
   }
 
-  #entryOf({ name, host, requires = [], extras, followUp, givenKey }, index, faults) {
+  #entryOf({ name, host, obstacle, requires = [], extras, followUp, givenKey }, index, faults) {
     const own = faults.filter(({ machine }) => machine === name).map(({ kind }) => kind);
     const FAULT = own.find((kind) => SCRIPT_FAULTS.includes(kind)) ?? "none";
     const failing = own.includes("follow-up-fails") ? `; echo ${STRUCK}follow-up-fails; exit 4` : "";
@@ -90,7 +90,7 @@ export class World {
       requires,
       script_env: { FAULT, API_TOKEN: this.#scriptSecret },
       ...(host ? { ssh_host: this.hosts.get(name).address } : extras && this.cloud.extras),
-      ...(givenKey && { priv_key: this.shared.pairs[index].privateKey }),
+      ...(givenKey && { priv_key: this.shared.pairs[obstacle === "own-minion" ? "old" : index].privateKey }),
       ...(followUp && { post_deploy: [{ cmd: `echo followed up${failing}` }] }),
       ...(FAULT !== "none" && { verify_timeout: 1 }),
       ...(FAULT.includes("hangs") && { script_timeout: 2 }),

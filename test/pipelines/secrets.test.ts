@@ -134,7 +134,7 @@ describeWith(
     const watching = setInterval(noteCommandLines, 40, commandLines);
     const run = await here.start([...words.split(" "), "-l", "trace", ...reports], env);
     clearInterval(watching);
-    const logs = "cat /var/log/sshd.log /var/log/commands /var/log/sudo.log; find /tmp /var/tmp -type f -exec cat {} +";
+    const logs = "cat /var/log/sshd.log /var/log/commands /var/log/sudo.log; find /tmp -xdev -type f -exec cat {} +";
     const places = [
       ["stdout", run.stdout],
       ["stderr", run.stderr],

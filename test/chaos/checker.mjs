@@ -45,6 +45,7 @@ export class Checker {
     const entries = entriesOf(runs, goal);
     const round = {
       ...{ runs, goal, calm, names, now, entries },
+      verifiedEarlier: new Set(this.#onceVerified),
       killed: runs.some((run) => run.killed),
       succeeded: new Set(entries.filter(([, entry]) => !entry.Error).map(([name]) => name)),
       leftBehind: entries.flatMap(([, entry]) => entry.left_behind ?? []),
@@ -129,11 +130,13 @@ export class Checker {
     }
   }
 
-  #isAccountedFor(thing, unchanged, { goal, calm, killed, succeeded, leftBehind, now }) {
+  #isAccountedFor(thing, unchanged, { goal, calm, killed, succeeded, verifiedEarlier, leftBehind, now }) {
     const { owner } = thing;
     if (killed || isListed(thing, leftBehind)) return true;
     const hasMachine = (things) => machinesIn(things, owner).length > 0;
-    if (goal === "create" && (succeeded.has(owner) || (this.#onceVerified.has(owner) && hasMachine(now)))) return true;
+    if (goal === "create" && (succeeded.has(owner) || this.#finished.has(`${thing.kind} ${thing.id}`))) return true;
+    // A machine that was verified in an earlier round is a wanted one, whatever has become of its minion.
+    if (goal === "create" && verifiedEarlier.has(owner) && hasMachine(now) && (unchanged || thing.kind === "minion")) return true;
     // An earlier round has answered for it. Only a run with no faults is sure to get as far as clearing it up.
     return unchanged && !calm && hasMachine(now) === hasMachine(this.#previous);
   }

@@ -53,14 +53,14 @@ export async function ec2() {
 
 export async function digitalocean() {
   const fake = await startDigitalOcean({ rateLimits: { speed: OCEAN_SPEED }, bootMs: (BOOT_S / OCEAN_SPEED) * 1000 });
-  // 250 requests in any minute: one for each droplet, and at least one more to see the outcome.
+  // 250 requests in any minute. A listing must come first, so the last droplet's request falls in the fifth minute.
   const allowed = Math.floor(COUNT / 250) * 60;
   return createAndDestroy("DigitalOcean", {
     provider: { ...fake.account.provider, wait_for_ip_interval: 10 / OCEAN_SPEED },
     profile: { image: "debian-12-x64", size: "s-1vcpu-1gb", location: "nyc3" },
     requests: fake.requests,
     speed: OCEAN_SPEED,
-    allowed: { create: allowed, destroy: allowed },
+    allowed: { create: allowed + BOOT_S, destroy: allowed },
     names: () => fake.account.droplets.map(({ name }) => name),
     isPoll: ({ operation }) => operation === "GET /droplets",
   }).finally(() => fake.stop());

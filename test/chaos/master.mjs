@@ -1,7 +1,7 @@
 // A stand-in Salt master as the checker sees it: by its files, and by its own wire.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, rmSync } from "node:fs";
+import { readFileSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -94,6 +94,9 @@ export async function labMaster(shared, root, number) {
   const master = new MasterAt(root, () => ({ host: BRIDGE_ADDRESS, port: ports.ret_port }));
   writeFiles(root, { "etc/salt/master": { root_dir: root, interface: BRIDGE_ADDRESS, ...ports } });
   await shared.parts.installCommands("stand-in", join(root, "bin"));
+  renameSync(join(root, "bin/salt"), join(root, "bin/stand-in-salt"));
+  symlinkSync(join(import.meta.dirname, "salt.bash"), join(root, "bin/salt"));
+  writeFiles(root, { "bin/address": `${BRIDGE_ADDRESS} ${ports.ret_port}\n` });
   master.settings = {
     minion: { master: BRIDGE_ADDRESS, master_port: ports.ret_port, publish_port: ports.publish_port },
     master_access: { local: { config_dir: join(root, "etc/salt"), bin_dir: join(root, "bin") } },

@@ -17,7 +17,7 @@ function dice(seed) {
 }
 
 function machinesOf({ chance, pick, weighted }, cloud, goal) {
-  const names = Array.from({ length: Number(weighted({ 1: 55, 2: 32, 3: 11, 5: 2 })) }, (_, n) => `m${n + 1}`);
+  const names = Array.from({ length: Number(weighted({ 1: 66, 2: 26, 3: 7, 5: 1 })) }, (_, n) => `m${n + 1}`);
   return names.map((name, index) => {
     const host = cloud !== "sandbox" && chance(0.3);
     const obstacles = host
@@ -43,7 +43,8 @@ function momentOf({ chance, pick, below }, { goal, machines }, steps = HOST_STEP
 
 function cloudFault({ pick, chance, below, weighted }, { goal }, kind) {
   const on = goal === "destroy" ? pick(["removal", "any"]) : weighted({ launch: 4, change: 3, any: 3 });
-  const lasting = kind !== "cloud-late" && chance(0.15);
+  // A throttled call is tried for an hour, so that fault has to pass.
+  const lasting = (kind === "cloud-lost" || kind === "cloud-failed") && chance(0.2);
   const fault = { kind, on, skip: { change: below(4), any: below(16) }[on] ?? 0, times: lasting ? 1000 : 1 + below(2) };
   if (kind === "cloud-failed") return { ...fault, status: pick([500, 500, 403]), after: chance(0.5) };
   return { ...fault, after: chance(0.7), ms: chance(0.04) ? 10_500 : 100 + below(400) };

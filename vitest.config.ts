@@ -1,14 +1,17 @@
 import { defineConfig } from "vitest/config";
+import { SlowestFirst } from "./test/lab/sequencer.js";
 import { labPath } from "./test/lab/servers.mjs";
 import { skipReporter } from "./test/lab/skip-reporter.js";
 
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
-    testTimeout: 90_000,
-    hookTimeout: 90_000,
+    testTimeout: 240_000,
+    hookTimeout: 240_000,
     // Most tests wait on other processes, so more workers than cores still pays.
-    maxWorkers: 4,
+    maxWorkers: 6,
+    sequence: { sequencer: SlowestFirst },
+    globalSetup: "test/lab/global-setup.mjs",
     reporters: ["default", skipReporter],
     env: {
       PATH: labPath(),

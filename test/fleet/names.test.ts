@@ -19,7 +19,7 @@ describeWith("root", "moto")("a name belongs to a provider", () => {
     const [ec2, host, master] = await Promise.all([startEc2({ hosts: true }), startHost(), labMaster()]);
     const { run } = project({
       cloud: reaching(master),
-      "cloud.providers": { aws: ec2.provider, hosts: { driver: "saltify" } },
+      "cloud.providers": { aws: { ...ec2.provider, api_timeout: 3 }, hosts: { driver: "saltify" } },
       "cloud.profiles": {
         idle: { provider: "aws", ...ec2.profile, script: "nothing" },
         bare: { provider: "aws", ...ec2.profile, deploy: false },

@@ -50,7 +50,9 @@ export function works(name) {
 /** An installer's output goes to stderr. Where there is `flock`, runs that start together take turns. */
 function install(...command) {
   mkdirSync(join(TOOLS, "bin"), { recursive: true });
-  const [program, ...args] = succeeds("flock", ["-V"]) ? ["flock", join(TOOLS, "lock"), ...command] : command;
+  const [program, ...args] = succeeds("flock", ["-V"])
+    ? ["flock", join(TOOLS, `${command[0]}.lock`), ...command]
+    : command;
   return succeeds(program, args, ["ignore", 2, 2]);
 }
 

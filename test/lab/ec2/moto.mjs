@@ -30,7 +30,7 @@ function start() {
 }
 
 /** Gives `{status, xml}`. Requests go one at a time, since moto has no locks. */
-export function askMoto({ account, region, service = "ec2" }, params) {
+export function askOwnMoto({ account, region, service = "ec2" }, params) {
   started ??= start();
   const reply = queue.then(async () => {
     const authorization = `AWS4-HMAC-SHA256 Credential=lab/20260101/${region}/${service}/aws4_request, Signature=0`;
@@ -44,4 +44,12 @@ export function askMoto({ account, region, service = "ec2" }, params) {
   // The caller gets the failure; the queue only needs to know that the request is over.
   queue = reply.catch(() => {});
   return reply;
+}
+
+/** The same, of the run's shared moto if there is one. */
+export async function askMoto(...request) {
+  if (!process.env.SALTERN_LAB_MOTO) return askOwnMoto(...request);
+  const response = await fetch(process.env.SALTERN_LAB_MOTO, { method: "POST", body: JSON.stringify(request) });
+  if (!response.ok) throw new Error(await response.text());
+  return response.json();
 }

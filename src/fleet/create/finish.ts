@@ -29,5 +29,12 @@ export async function finish(life: Life): Promise<void> {
   }
   await life.followUp();
   if (status === "finished") return;
-  await record.save({ status: "finished", step: "done", previous: undefined, replacedKeys: undefined });
+  const verified = record.value;
+  try {
+    await record.save({ status: "finished", step: "done", previous: undefined, replacedKeys: undefined });
+  } catch (error) {
+    // It is not finished until the store says so. Until then it is to be listed, or undone.
+    record.note(verified);
+    throw error;
+  }
 }

@@ -33,12 +33,12 @@ const shared = {
 };
 
 function plays() {
-  if (options.case) {
-    const names = options.case === "all" ? Object.keys(CASES) : [options.case];
-    return names.map((name) => ({ label: `case ${name}`, flag: `--case ${name}`, scenario: CASES[name] }));
-  }
+  const names = options.case === "all" ? Object.keys(CASES) : [options.case ?? []].flat();
   const seeds = Array.from({ length: options.runs }, (_, n) => options.seed + n);
-  return seeds.map((seed) => ({ label: `seed ${seed}`, flag: `--seed ${seed}`, scenario: scenarioOf(seed) }));
+  return [
+    ...names.map((name) => ({ label: `case ${name}`, flag: `--case ${name}`, scenario: CASES[name] })),
+    ...seeds.map((seed) => ({ label: `seed ${seed}`, flag: `--seed ${seed}`, scenario: scenarioOf(seed) })),
+  ];
 }
 
 const queue = plays();

@@ -2,7 +2,8 @@
 import { lookAt, machinesIn, whyNotLive, writings } from "./look.mjs";
 
 /** The start of any private key that the product makes, after its PEM header or without one. */
-const PRIVATE_KEY = /(RSA|OPENSSH) PRIVATE KEY-----(\s|\\n|",")*[\w+/]{40}|MIIE[a-z][a-zA-Z]IBAAKCAQ|b3BlbnNzaC1rZXktdjE/;
+const PRIVATE_KEY =
+  /(RSA|OPENSSH) PRIVATE KEY-----(\s|\\n|",")*[\w+/]{40}|MIIE[a-z][a-zA-Z]IBAAKCAQ|b3BlbnNzaC1rZXktdjE/;
 
 /** One round's reports, as `[name, entry]`. A destroy's entries are under their provider and driver. */
 function entriesOf(runs, goal) {
@@ -136,7 +137,8 @@ export class Checker {
     const hasMachine = (things) => machinesIn(things, owner).length > 0;
     if (goal === "create" && (succeeded.has(owner) || this.#finished.has(`${thing.kind} ${thing.id}`))) return true;
     // A machine that was verified in an earlier round is a wanted one, whatever has become of its minion.
-    if (goal === "create" && verifiedEarlier.has(owner) && hasMachine(now) && (unchanged || thing.kind === "minion")) return true;
+    if (goal === "create" && verifiedEarlier.has(owner) && hasMachine(now) && (unchanged || thing.kind === "minion"))
+      return true;
     // An earlier round has answered for it. Only a run with no faults is sure to get as far as clearing it up.
     return unchanged && !calm && hasMachine(now) === hasMachine(this.#previous);
   }

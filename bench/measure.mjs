@@ -30,7 +30,7 @@ export async function timed(program, args, options) {
   const seconds = (performance.now() - start) / 1000;
   if (code === 0) return { seconds, stdout };
   throw new Error(
-    `${program} ${args.join(" ")} ended with ${signal ?? code}:\n${stdout.slice(-2000)}${stderr.slice(-2000)}`,
+    `${program} ${args.join(" ")} ended with ${signal ?? code}:\n${stdout.match(/"Error":.*/)?.[0] ?? stdout.slice(-2000)}\n${stderr.slice(-2000)}`,
   );
 }
 

@@ -8,12 +8,12 @@ function bucketOf({ action, params }) {
   return narrowed ? [action, 100, 20] : [`${action}, unfiltered`, 50, 10];
 }
 
-/** Gives a function that says whether a request may pass, and counts it if so. */
-export function publishedLimits() {
+/** Gives a function that says whether a request may pass, and counts it if so. `speed` hastens its clock. */
+export function publishedLimits(speed = 1) {
   const buckets = new Map();
   return (request) => {
     const [name, size, perSecond] = bucketOf(request);
-    const [key, now] = [`${request.region} ${name}`, performance.now()];
+    const [key, now] = [`${request.region} ${name}`, performance.now() * speed];
     const { tokens, at } = buckets.get(key) ?? { tokens: size, at: now };
     const left = Math.min(size, tokens + ((now - at) / 1000) * perSecond);
     buckets.set(key, { tokens: left >= 1 ? left - 1 : left, at: now });

@@ -83,6 +83,8 @@ export async function deploy(
       outcome = { proof: await step("verify", () => verifyStarted(deployment, level)), changed: true };
     }
     if (deployment.keys) output.fingerprint = fingerprint(deployment.keys.publicKey);
+    // An earlier run may have made it, and not lived to say so.
+    if (record.value.previous?.backup) output.backup = record.value.previous.backup;
     return outcome;
   } finally {
     for (const watch of deployment.watches ?? []) watch.close();

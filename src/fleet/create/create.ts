@@ -32,14 +32,12 @@ async function takeTurn(
 ): Promise<Ending> {
   const { workspace } = creation;
   const decision = await examiner.underLock(subject, turn);
-  if (decision.change === "refuse") return { outcome: "refused", error: decision.error };
+  const refuse = (error: unknown): Ending => ({ outcome: "refused", error, leftBehind: turn.track.resources() });
+  if (decision.change === "refuse") return refuse(decision.error);
   const exists = decision.change === "keep" || (leftOut && subject.cloud.existingHosts);
   if (leftOut && !exists) {
     const fix = "Name it too, or apply the whole map.";
-    return {
-      outcome: "refused",
-      error: new SalternError("required-missing", `${subject.name} is required, but is not there yet.`, { fix }),
-    };
+    return refuse(new SalternError("required-missing", `${subject.name} is required, but is not there yet.`, { fix }));
   }
   subject.machine = decision.machine;
   if (exists && (leftOut || !subject.cloud.existingHosts)) {
@@ -51,7 +49,7 @@ async function takeTurn(
   try {
     if (subject.head && !isOwnHead(subject)) {
       const error = await examiner.checkWith(subject, site.masters, decision).catch((refused) => refused);
-      if (error) return { outcome: "refused", error };
+      if (error) return refuse(error);
     }
     const provision = subject.cloud.existingHosts ? provisionHost : provisionMachine;
     return await provision(creation, subject, turn, site, decision);

@@ -4,6 +4,7 @@ import { needsKey } from "../../deploy/intent.js";
 import type { Machine } from "../../drivers/driver.js";
 import type { Master } from "../../master/master.js";
 import type { PlanEntry } from "../api.js";
+import { looseEnds } from "../machines/holdings.js";
 import { withSite } from "../machines/site.js";
 import { keyOf, keyText, type Subject } from "../machines/subject.js";
 import { listCloud, type Survey } from "../machines/survey.js";
@@ -86,10 +87,11 @@ export class Examiner {
   }
 
   /** The plan's decision if it still holds, and otherwise a new one. */
-  async underLock(subject: Subject, { waited, signal }: LockedTurn): Promise<Decision> {
+  async underLock(subject: Subject, { track, waited, signal }: LockedTurn): Promise<Decision> {
     const { workspace } = this.#creation;
     const planned = this.#decisionOf(subject);
     const record = await (await workspace.store()).get(keyOf(subject), signal);
+    track.resources = () => looseEnds(record, subject.cloud);
     const unchanged = !waited && isDeepStrictEqual(record, this.#survey.records.get(keyText(keyOf(subject))));
     // That a recorded machine is gone is worth a second look before it is acted on.
     if (unchanged && !(planned.change === "create" && planned.record)) return planned;

@@ -1,6 +1,7 @@
 import { SalternError } from "../../common/errors.js";
 import { standingOf } from "../../deploy/standing.js";
 import type { MachineRecord } from "../../store/record.js";
+import { onMasters } from "../machines/holdings.js";
 import { labelsFor } from "../machines/labels.js";
 import { forgetLogin, loginKeyFile, provideLoginKey } from "../machines/login.js";
 import { newRecord } from "../machines/new-record.js";
@@ -123,6 +124,7 @@ export async function provisionMachine(
   const { track, lock } = turn;
   const resumed = change === "resume" ? old : undefined;
   const inherited = old && !resumed ? await track.step("clear", () => clearAway(creation, subject, turn, old)) : {};
+  if (old && !resumed) track.resources = () => onMasters(old);
   const fresh = newRecord(subject, track.jid, creation.origin);
   const value = resumed ? { ...resumed, jid: track.jid, minionId: fresh.minionId } : { ...fresh, ...inherited };
   const life = new Life(creation, subject, turn, site, new LockedRecord(value, lock));

@@ -5,6 +5,7 @@ import { withdrawKey } from "../../deploy/preseed.js";
 import { removeUploads } from "../../deploy/upload.js";
 import { isNoVerdict } from "../../deploy/verify.js";
 import type { MachineRecord } from "../../store/record.js";
+import { inCloud } from "../machines/holdings.js";
 import { forgetLogin } from "../machines/login.js";
 import type { Ending } from "../run/track.js";
 import type { Life } from "./life.js";
@@ -21,15 +22,7 @@ function removeMachine({ subject, record, creation }: Life): Undo<Recorded> {
   const { cloud } = subject;
   return {
     name: "create",
-    leaves() {
-      const { machineId, token, resources } = record.value;
-      if (cloud.existingHosts) return [];
-      const machine = machineId ? `machine ${machineId}` : `any machine that has the token ${token}`;
-      const others = resources
-        .filter(({ id }) => id !== machineId && id !== token)
-        .map(({ kind, id }) => `${kind} ${id}`);
-      return [machine, ...others].map((thing) => `${thing} under ${cloud.label}`);
-    },
+    leaves: () => inCloud(record.value, cloud),
     async run({ signal }) {
       const { token, location, adopted } = record.value;
       const keepMachine = adopted && creation.options.onError !== "destroy";

@@ -6,6 +6,7 @@ import { probe } from "../../deploy/probe.js";
 import { powerLater, removeMinion, removeMinionThrough } from "../../deploy/remove.js";
 import { removeUploads } from "../../deploy/upload.js";
 import type { SaltifySettings } from "../../drivers/saltify/index.js";
+import { inCloud, onMasters } from "../machines/holdings.js";
 import { forgetLogin } from "../machines/login.js";
 import { newRecord } from "../machines/new-record.js";
 import { announcer } from "../machines/salt-events.js";
@@ -95,7 +96,8 @@ async function takeDown(
   const thing = cloud.existingHosts
     ? `the minion on ${name}`
     : `machine ${facts.instance_id ?? name} under ${cloud.label}`;
-  track.resources = () => [thing];
+  // A destroy that fails may have removed the machine all the same, and then these are all that is left of it.
+  track.resources = () => [thing, ...inCloud(record.value, cloud).slice(1), ...onMasters(record.value)];
   await record.confirm();
   announce("destroying", "destroying instance", facts);
   const removed = await track.step("destroy", () =>

@@ -51,7 +51,8 @@ async function remove(
   );
   const rival = isProven || !accepted ? undefined : await otherClaim(subject, minionId, everything);
   if (rival) return { said: `kept, since ${rival}` };
-  if (record.status === "unfinished" && subject.record) {
+  const halfUndone = record.status === "destroying" && Object.keys(record.replacedKeys ?? {}).length > 0;
+  if ((record.status === "unfinished" || halfUndone) && subject.record) {
     // A key that its deploy replaced goes back.
     for (const master of masters)
       await withdrawKey(master).run({ ...site, record: new LockedRecord(record, undefined) });

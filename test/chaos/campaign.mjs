@@ -64,6 +64,8 @@ function count({ label, flag, scenario }, { violations, fired }) {
   for (const name of new Set(setUps)) tally.setUps[name] = (tally.setUps[name] ?? 0) + 1;
   for (const name of fired) tally.fired[name] = (tally.fired[name] ?? 0) + 1;
   tally.failed += Math.sign(violations.length);
+  // One broken rule is enough to show that a missing safeguard is noticed.
+  if (options.without && violations.some(({ rule }) => typeof rule === "number")) queue.length = 0;
   if (++tally.played % PROGRESS_EVERY === 0 && tally.played < total) console.log(status());
 }
 

@@ -7,7 +7,27 @@ const scenario = (traits, faults, more) => ({
   rounds: [{ faults }],
   ...more,
 });
+const keyStays = [
+  { kind: "script-fails", machine: "m1" },
+  { kind: "keys-locked", at: at("failed") },
+];
 
 export const CASES = {
   "disk-full-at-the-last-save": scenario({}, [{ kind: "disk-full", at: at("finished", "verify") }]),
+  "destroy-fails-after-the-machine-went": scenario({ extras: true }, [], {
+    goal: "destroy",
+    earlier: ["m1"],
+    rounds: [{ faults: [{ kind: "cloud-lost", on: "removal", skip: 0, times: 1000, after: true }] }],
+  }),
+  "clearing-up-fails-after-the-machine-went": scenario({}, [], {
+    rounds: [
+      { faults: [...keyStays, { kind: "cloud-failed", on: "removal", skip: 0, times: 1000, status: 403, at: at("failed") }] },
+      { faults: [{ kind: "disk-full", at: at("finished", "clear") }] },
+    ],
+  }),
+  "destroy-after-a-replaced-key-was-not-put-back": scenario({ obstacle: "key" }, [], {
+    goal: "destroy",
+    replaceKey: true,
+    rounds: [{ goal: "create", faults: keyStays }],
+  }),
 };

@@ -12,6 +12,8 @@ function entriesOf(runs, goal) {
   return (goal === "destroy" ? below(below(outputs)) : outputs).flatMap((output) => Object.entries(output));
 }
 
+const differs = (one, other) => Boolean(one) !== Boolean(other) || one?.state !== other?.state;
+
 function isListed({ marks = [] }, leftBehind) {
   const words = (text) => ` ${String(text).replace(/[^\w-]+/g, " ")} `;
   return marks.some((mark) => mark && leftBehind.some((line) => words(line).includes(words(mark))));
@@ -110,19 +112,12 @@ export class Checker {
   /** Rules 3 and 4, for each thing that is not as it was before any run. */
   async #changesAreAccountedFor(round) {
     const { now, goal } = round;
-    const differs = (one, other) => !one || !other || one.state !== other.state;
     for (const key of new Set([...this.#original.keys(), ...now.keys()])) {
       const [was, is] = [this.#original.get(key), now.get(key)];
       if (!differs(was, is)) continue;
+      const unchanged = !differs(this.#previous.get(key), is);
       if (was && !this.#mayChange(was)) this.#fail(4, `${key} was ${is ? "changed" : "removed"}`);
-      else if (
-        this.#isAccountedFor(
-          is ?? was,
-          !differs(this.#previous.get(key) ?? {}, is ?? {}) && this.#previous.has(key) === now.has(key),
-          round,
-        )
-      )
-        continue;
+      else if (this.#isAccountedFor(is ?? was, unchanged, round)) continue;
       else if (was) this.#fail(4, `${key} was not put back, and is not in left_behind`);
       else this.#fail(3, `${key} belongs to no working machine, and is not in left_behind`);
     }

@@ -16,20 +16,26 @@ function fill(file) {
   }
 }
 
-/** A host may be destroyed at any moment, so a command for it may fail. Gives whether it ran on any. */
+const DROP_SESSIONS = `pids=$(ps -eo pid=,args= | awk '$2 ~ /^sshd/ && !/listener/ {print $1}')
+[ -n "$pids" ] && { kill -KILL $pids; true; }`;
+
+/** A host may be destroyed at any moment, so a command for it may fail. Gives whether it worked on any. */
 async function onHosts(hosts, work) {
   return (await Promise.allSettled(hosts.map(work))).some(({ status }) => status === "fulfilled");
 }
+
+const dropSessions = (hosts) => onHosts(hosts, (host) => host.must(DROP_SESSIONS));
 
 /** Each gives whether it struck, or a function that ends the fault. */
 const STRIKES = {
   sigint: ({ run }) => run.interrupt(),
   sigkill: ({ run }) => run.kill(),
   "second-run": ({ startSecond }, { via }) => startSecond(via),
-  "ssh-dropped": ({ world }, { at }) => onHosts(world.hostsOf(at.machine), (host) => host.dropConnections()),
+  "ssh-dropped": ({ world }, { at }) => dropSessions(world.hostsOf(at.machine)),
   async "ssh-down"({ world }, { at }) {
     const hosts = world.hostsOf(at.machine);
-    const struck = await onHosts(hosts, (host) => host.stopSshd().then(host.dropConnections));
+    const struck = await onHosts(hosts, (host) => host.stopSshd());
+    await dropSessions(hosts);
     return struck && (() => onHosts(hosts, (host) => host.restartSshd()));
   },
   "master-away": async ({ world }) => (await world.master.kill()) && (() => world.master.start(world.shared)),

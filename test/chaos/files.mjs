@@ -14,13 +14,13 @@ export const textOf = (path) => unlessGone(() => readFileSync(path, "latin1"), "
 
 export const entriesOf = (folder) => unlessGone(() => readdirSync(folder, { withFileTypes: true }), []);
 
-/** `{"relative/path": text}` for every plain file, but those under the top names in `except`. */
-export function filesUnder(folder, except = []) {
+/** `{"relative/path": text}` for every plain file, but those that `isWanted` turns down by their path. */
+export function filesUnder(folder, isWanted = () => true) {
   const pairs = entriesOf(folder).flatMap((entry) => {
     const path = join(folder, entry.name);
-    if (except.includes(entry.name)) return [];
+    if (!isWanted(path)) return [];
     if (!entry.isDirectory()) return entry.isFile() ? [[entry.name, textOf(path)]] : [];
-    return Object.entries(filesUnder(path)).map(([below, text]) => [join(entry.name, below), text]);
+    return Object.entries(filesUnder(path, isWanted)).map(([below, text]) => [join(entry.name, below), text]);
   });
   return Object.fromEntries(pairs.sort());
 }

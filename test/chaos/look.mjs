@@ -1,5 +1,6 @@
 // What is really there, read from the cloud, the hosts and the master. Nothing here asks the product.
 import { createPublicKey } from "node:crypto";
+import { statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 import { entriesOf, filesUnder, textOf } from "./files.mjs";
@@ -68,13 +69,20 @@ async function etcdValues({ etcd, id }) {
 
 /** `[place, text, owner]` for all that was written down. Login keys and the sandbox's hosts are where they belong. */
 export async function writings(world, things) {
-  const under = (folder, except, owner) =>
-    Object.entries(filesUnder(folder, except)).map(([path, text]) => [join(folder, path), text, owner]);
+  const under = (folder, isWanted, owner) =>
+    Object.entries(filesUnder(folder, isWanted)).map(([path, text]) => [join(folder, path), text, owner]);
+  const exempt = ["keys", "providers"].map((name) => join(world.stateDir, name));
+  // The lane's temp folder outlives a seed, and holds the command's large cache of compiled code.
+  function isNew(path) {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    return stats?.isDirectory() || stats?.ctimeMs >= world.began;
+  }
   const machines = [...things.values()].filter(({ root }) => root);
   return [
-    ...under(world.stateDir, ["keys", "providers"]),
-    ...[world.temp, world.lane.temp].flatMap((folder) => under(folder)),
+    ...under(world.stateDir, (path) => !exempt.includes(path)),
+    ...under(world.temp),
+    ...under(world.lane.temp, isNew),
     ...(world.etcd ? await etcdValues(world) : []),
-    ...machines.flatMap((machine) => under(join(machine.root, "tmp"), [], machine)),
+    ...machines.flatMap((machine) => under(join(machine.root, "tmp"), undefined, machine)),
   ];
 }

@@ -103,7 +103,7 @@ export function scenarioOf(seed) {
   const roll = dice(seed);
   const { chance, weighted, pick } = roll;
   const cloud = weighted({ digitalocean: 82, ec2: 8, sandbox: 10 });
-  const goal = chance(0.1) ? "destroy" : "create";
+  const goal = chance(0.14) ? "destroy" : "create";
   const machines = machinesOf(roll, cloud, goal);
   const base = {
     cloud,
@@ -114,10 +114,16 @@ export function scenarioOf(seed) {
     replaceKey: chance(0.5),
   };
   const early = machines.length > 1 && chance(0.25) ? [machines[0].name] : [];
+  // What is to be destroyed is either whole, or whatever a create under faults has left.
+  const halfMade = goal === "destroy" && chance(0.45);
+  const rounds = Array.from({ length: chance(0.15) ? 2 : 1 }, (_, index) => {
+    const own = halfMade && index === 0 ? "create" : goal;
+    return { goal: own, ...roundOf(roll, { ...base, goal: own }) };
+  });
   return {
     ...base,
-    earlier: goal === "destroy" ? machines.map(({ name }) => name) : early,
-    rounds: Array.from({ length: chance(0.15) ? 2 : 1 }, () => roundOf(roll, base)),
+    earlier: goal === "destroy" && !halfMade ? machines.map(({ name }) => name) : early,
+    rounds,
     diesLater: goal === "create" && chance(0.12) ? pick(machines).name : undefined,
     rerunVia: chance(0.08) ? "cli" : "library",
   };

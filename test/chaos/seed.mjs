@@ -65,7 +65,7 @@ async function playAll(world, checker, fired, tell) {
   }
   await checker.begin();
   if (earlier.length > 0) await play("the earlier run", { goal: "create", names: earlier });
-  for (const [index, round] of rounds.entries()) await play(`round ${index + 1}`, { ...round, goal });
+  for (const [index, round] of rounds.entries()) await play(`round ${index + 1}`, { goal, ...round });
   const isVerified = () => checker.wasVerified(diesLater);
   if (diesLater && (await signalMinion(world, things, diesLater, "SIGKILL", isVerified)))
     fired.add("minion-dies-later");

@@ -25,6 +25,7 @@ export class World {
   hosts = new Map();
   /** Decides the fate of each request to the cloud. */
   judge = () => ({});
+  began = Date.now();
   #scriptSecret = `script-secret-${randomUUID()}`;
 
   constructor(shared, lane, scenario) {

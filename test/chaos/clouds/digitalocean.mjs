@@ -52,9 +52,10 @@ export async function digitalOcean({ publicKey }, namesakes, judge) {
         };
       }),
       ...account.keys.map(({ name, fingerprint }) => ({ kind: "login key", id: name, marks: [fingerprint] })),
-      ...account.domains
-        .get(DOMAIN)
-        .map(({ id, name, data }) => ({ kind: "DNS record", id, owner: name, marks: [data], state: data })),
+      ...account.domains.get(DOMAIN).map(({ id, data }) => {
+        const owner = account.droplets.find((droplet) => hostOf(droplet)?.address === data)?.name;
+        return { kind: "DNS record", id, owner, marks: [data], state: data };
+      }),
     ],
     stop: () => fake.stop(),
   };

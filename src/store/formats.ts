@@ -16,6 +16,10 @@ export interface Format<T> {
   fix: string;
 }
 
+/** zod can compile a quicker parser, which pays only in a long listing. */
+const CHECKS_BEFORE_COMPILING = 500;
+let checks = 0;
+
 function damaged(format: Format<unknown>, where: string, fault: string): SalternError {
   const message = `The ${format.noun} at ${where} is damaged: ${fault}.`;
   return new SalternError(`${format.code}-damaged`, message, { fix: format.fix });
@@ -29,7 +33,7 @@ export function checkStored<T>(format: Format<T>, data: unknown, where: string):
       { fix: "A newer saltern wrote it: upgrade." },
     );
   }
-  const checked = format.schema.safeParse(data);
+  const checked = format.schema.safeParse(data, { jitless: ++checks < CHECKS_BEFORE_COMPILING });
   if (checked.success) return checked.data;
   const [issue] = checked.error.issues;
   throw damaged(format, where, [issue?.path.join("."), issue?.message].filter(Boolean).join(": "));

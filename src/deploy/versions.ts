@@ -11,7 +11,8 @@ export async function warnIfNewer(site: Site): Promise<void> {
   const { spec, masters, report, signal } = site;
   try {
     const [{ stdout }, ...versions] = await Promise.all([
-      ask(site, "asking Salt's version", "salt-minion --version"),
+      // With its keep-alive process, Salt 3006 takes five seconds to end.
+      ask(site, "asking Salt's version", "salt-minion --version --disable-keepalive"),
       ...masters.map(async (master) => (await master.check({ running: false }, signal)).version(signal)),
     ]);
     const own = /^salt-minion (\d+(\.\d+)*)/m.exec(stdout)?.[1];

@@ -45,7 +45,7 @@ export function launchers(kind: SaltKind): [name: string, script: string][] {
 /** Every verification asks for the version, which is not worth a start of Node. */
 function standInLauncher(name: string): string {
   return sh`#!/bin/sh
-[ "$*" != --version ] || exec echo ${versionLine(name)}
+[ "$1" != --version ] || exec echo ${versionLine(name)}
 exec ${[process.execPath, ...sandboxProgram(name)]} "$@"
 `;
 }

@@ -21,7 +21,12 @@ export const CASES = {
   }),
   "clearing-up-fails-after-the-machine-went": scenario({}, [], {
     rounds: [
-      { faults: [...keyStays, { kind: "cloud-failed", on: "removal", skip: 0, times: 1000, status: 403, at: at("failed") }] },
+      {
+        faults: [
+          ...keyStays,
+          { kind: "cloud-failed", on: "removal", skip: 0, times: 1000, status: 403, at: at("failed") },
+        ],
+      },
       { faults: [{ kind: "disk-full", at: at("finished", "clear") }] },
     ],
   }),

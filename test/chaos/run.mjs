@@ -25,7 +25,8 @@ function readOptions() {
   if (values.without && !Object.hasOwn(MUTATIONS, values.without)) throw new Error(`There is no "${values.without}".`);
   if (values.case && values.case !== "all" && !Object.hasOwn(CASES, values.case))
     throw new Error(`The cases are ${Object.keys(CASES).join(", ")}.`);
-  const runs = values.case && !values.seed && !values.runs ? 0 : count("runs", values.without && !values.seed ? "200" : "1");
+  const runs =
+    values.case && !values.seed && !values.runs ? 0 : count("runs", values.without && !values.seed ? "200" : "1");
   return { ...values, seed: count("seed", "1"), runs, jobs: count("jobs", "8") };
 }
 

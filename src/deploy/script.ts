@@ -83,7 +83,8 @@ export async function renderScript(
   const raw = content.toString("latin1");
   const bytes = /^[^\n]*\r\n/.test(raw) ? raw.replaceAll("\r\n", "\n") : raw;
   const clean = Buffer.from(bytes.replace(/^\xef\xbb\xbf/, ""), "latin1");
-  if (!/\{[{%#]/.test(bytes)) return clean;
+  // salt-bootstrap is no template, whatever shell syntax a release of it uses.
+  if (!/\{[{%#]/.test(bytes) || /^__ScriptName="bootstrap-salt/m.test(bytes)) return clean;
   const { renderTemplate } = await import("../config/jinja/render.js");
   const { text, warnings } = renderTemplate(clean.toString(), { file: path, context: await context(), plain: true });
   for (const problem of warnings) report?.({ type: "warning", problem });

@@ -5,6 +5,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
+import { renderScript } from "../../src/deploy/script.js";
 import {
   acceptedKey,
   privateKeysInTemp,
@@ -202,6 +203,11 @@ describeWith("root")("the level of proof", () => {
     const elsewhere = await saltifyProject(await startHost(), { minion: { master: "192.0.2.1" } });
     expect((await elsewhere.run("-p", "host", "elsewhere", "--dry-run")).stderr).toContain("no address of the master");
   });
+});
+
+test("salt-bootstrap itself is never rendered as Jinja", async () => {
+  const content = Buffer.from('#!/bin/sh\n__ScriptName="bootstrap-salt.sh"\necho ${#PATH}\n');
+  expect(await renderScript({ path: "bootstrap-salt.sh", content }, async () => ({}))).toEqual(content);
 });
 
 test.each([

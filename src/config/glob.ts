@@ -1,5 +1,6 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join, sep } from "node:path";
+import { globMatcher, isGlob } from "../common/glob.js";
 import { isAbsent, unreadable } from "./text-file.js";
 
 /** The paths under `folder` that match, sorted. As in Python, `*` stays within a name and passes over a leading dot. */
@@ -13,9 +14,9 @@ export function glob(pattern: string, folder: string): string[] {
 
 function namesLike(part: string, folder: string): string[] {
   if (part === "." || part === "..") return [part];
-  if (!/[*?[]/.test(part) && existsSync(join(folder, part))) return [part];
-  const pieces = part.match(/\[!?.[^\]]*\]|./gs) ?? [];
-  return namesIn(folder).filter((name) => (part.startsWith(".") || !name.startsWith(".")) && matches(pieces, name));
+  if (!isGlob(part) && existsSync(join(folder, part))) return [part];
+  const matches = globMatcher(part);
+  return namesIn(folder).filter((name) => (part.startsWith(".") || !name.startsWith(".")) && matches(name));
 }
 
 function namesIn(folder: string): string[] {
@@ -25,23 +26,4 @@ function namesIn(folder: string): string[] {
     if (isAbsent(error)) return [];
     throw unreadable(folder, error);
   }
-}
-
-/** Follows every way to match at once, where a regular expression could backtrack without end. */
-function matches(pieces: string[], name: string): boolean {
-  let ends = [0];
-  for (const piece of pieces) {
-    const [first] = ends;
-    if (first === undefined) return false;
-    if (piece === "*") ends = Array.from({ length: name.length - first + 1 }, (_, more) => first + more);
-    else ends = ends.filter((end) => end < name.length && fits(piece, name.charAt(end))).map((end) => end + 1);
-  }
-  return ends.includes(name.length);
-}
-
-function fits(piece: string, character: string): boolean {
-  if (piece.length === 1) return piece === "?" || piece === character;
-  const negated = piece[1] === "!";
-  const ranges = [...piece.slice(negated ? 2 : 1, -1).matchAll(/(.)(?:-(.))?/gs)];
-  return ranges.some(([, low = "", high = low]) => low <= character && character <= high) !== negated;
 }

@@ -1,4 +1,5 @@
 import { isMapping, type Mapping } from "../common/data.js";
+import { globMatcher } from "../common/glob.js";
 
 export type TargetType = "glob" | "list" | "grain" | "pcre";
 
@@ -26,15 +27,6 @@ export function newJobId(): string {
   return time + String(lastMicroseconds % 1000).padStart(3, "0");
 }
 
-/** Python's `fnmatch`. */
-export function matchesGlob(text: string, glob: string): boolean {
-  const source = glob.replace(/\[(!?)([^\]]+)\]|[\\^$.*+?()[\]{}|]/g, (found, not?: string, set?: string) => {
-    if (set) return `[${not ? "^" : ""}${set.replace(/[\\^]/g, "\\$&")}]`;
-    return { "*": ".*", "?": "." }[found] ?? `\\${found}`;
-  });
-  return new RegExp(`^${source}$`, "s").test(text);
-}
-
 /** The value at a colon-separated path, as in `grains.get`. */
 export function lookUp(data: unknown, path: string): unknown {
   return path.split(":").reduce((value, key) => {
@@ -49,12 +41,12 @@ function matchesGrain(grains: Mapping, expression: string): boolean {
     const value = lookUp(grains, expression.slice(0, index)) ?? [];
     const candidates = isMapping(value) ? Object.keys(value) : [value].flat();
     const pattern = expression.slice(index + 1).toLowerCase();
-    return candidates.some((candidate) => matchesGlob(String(candidate).toLowerCase(), pattern));
+    return candidates.some((candidate) => globMatcher(pattern)(String(candidate).toLowerCase()));
   });
 }
 
 export function isTargeted({ tgt, tgt_type }: Pick<Job, "tgt" | "tgt_type">, id: string, grains: Mapping): boolean {
   if (tgt_type === "list") return (typeof tgt === "string" ? tgt.split(",") : tgt).includes(id);
   if (tgt_type === "pcre") return new RegExp(`^(?:${tgt})`).test(id);
-  return tgt_type === "grain" ? matchesGrain(grains, String(tgt)) : matchesGlob(id, String(tgt));
+  return tgt_type === "grain" ? matchesGrain(grains, String(tgt)) : globMatcher(String(tgt))(id);
 }

@@ -23,7 +23,7 @@ test.each([
   [{ names: ["db"] }, /short for more than one/],
   [{ names: ["web"] }, /target "web" matches no machine/],
   [{ exclude: ["web2"] }, /exclusion "web2" matches no machine/],
-  [{ names: ["web[9-1]"] }, /backwards/],
+  [{ names: ["web[9-1]"] }, /matches no machine/],
 ])("%j is refused", (selection, message) => {
   expect(() => chosen(selection)).toThrow(message);
 });

@@ -1,4 +1,5 @@
 import { ConfigError, describeError, SalternError } from "../../common/errors.js";
+import { isGlob } from "../../common/glob.js";
 import type { MachineSpec } from "../../config/config.js";
 import type { Selection } from "../api.js";
 import type { Workspace } from "../workspace.js";
@@ -134,7 +135,7 @@ export async function findByTarget(workspace: Workspace, selection: Selection): 
   const surveyed = await surveyAll(workspace, await providerOf(workspace, selection));
   let known = knownIn(surveyed).filter(isCurrent);
   const all = known.map(({ name }) => name);
-  const isSettled = (target: string): boolean => !/[*?[]/.test(target) && namesFor(target, all).length > 0;
+  const isSettled = (target: string): boolean => !isGlob(target) && namesFor(target, all).length > 0;
   if (names.length === 0 || !names.every(isSettled)) {
     known = await withMasterHosts(workspace, known, surveyed.listings.keys(), warnUnasked(workspace));
   }

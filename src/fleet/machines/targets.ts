@@ -1,29 +1,11 @@
 import { ConfigError } from "../../common/errors.js";
+import { globMatcher, isGlob } from "../../common/glob.js";
 import type { Problem } from "../../common/problem.js";
-
-function globPattern(glob: string): RegExp {
-  const source = glob.replace(/\[(!?)(\]?[^\]]*)\]|\*+|[\s\S]/g, (part, not?: string, set?: string) => {
-    if (set) return `[${not ? "^" : ""}${set.replace(/[\\\]^]/g, "\\$&")}]`;
-    return part.startsWith("*") ? ".*" : part === "?" ? "." : part.replace(/[\\^$.+()[\]{}|]/g, "\\$&");
-  });
-  try {
-    return new RegExp(`^${source}$`, "s");
-  } catch {
-    throw new ConfigError({
-      code: "bad-target",
-      message: `"${glob}" has a range that runs backwards.`,
-      fix: "Correct it.",
-    });
-  }
-}
 
 /** The names that one target means: itself, else what it matches as a glob, else the one full name that it is short for. */
 export function namesFor(target: string, names: readonly string[]): string[] {
   if (names.includes(target)) return [target];
-  if (/[*?[]/.test(target)) {
-    const pattern = globPattern(target);
-    return names.filter((name) => pattern.test(name));
-  }
+  if (isGlob(target)) return names.filter(globMatcher(target));
   const longer = [...new Set(names.filter((name) => name.startsWith(`${target}.`)))];
   if (longer.length <= 1) return longer;
   throw new ConfigError({

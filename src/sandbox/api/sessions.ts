@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { isMapping, type Mapping } from "../../common/data.js";
+import { globMatcher } from "../../common/glob.js";
 import { cannot } from "../exit.js";
-import { matchesGlob } from "../job.js";
 import type { Options } from "../options.js";
 import { HttpError } from "./http-error.js";
 
@@ -30,7 +30,7 @@ export class Sessions {
     if (users && eauth !== "auto" && eauth !== "sharedsecret") throw new HttpError(401, cannot(`use eauth ${eauth}`));
     const known = eauth === "auto" || (password !== undefined && password === this.#options.sharedsecret);
     const entries = Object.entries(isMapping(users) ? users : {});
-    const perms = entries.filter(([glob]) => matchesGlob(String(username), glob)).flatMap(([, granted]) => granted);
+    const perms = entries.filter(([glob]) => globMatcher(glob)(String(username))).flatMap(([, granted]) => granted);
     if (!known || perms.length === 0) throw new HttpError(401, "Could not authenticate using provided credentials");
     const start = Date.now() / 1000;
     const expire = start + Number(this.#options.token_expire ?? 43_200);

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, w
 import { join } from "node:path";
 import type { Mapping } from "../../common/data.js";
 import { codeOf } from "../../common/errors.js";
-import { matchesGlob } from "../job.js";
+import { globMatcher } from "../../common/glob.js";
 
 export const KEY_LISTS = ["minions", "minions_pre", "minions_rejected", "minions_denied"] as const;
 export type KeyList = (typeof KEY_LISTS)[number];
@@ -27,7 +27,7 @@ export class KeyDirectory {
 
   /** `globs` is one glob, or several with commas between. */
   matching(lists: readonly KeyList[], globs: string): [KeyList, string][] {
-    const matches = (id: string): boolean => globs.split(",").some((glob) => matchesGlob(id, glob));
+    const matches = (id: string): boolean => globs.split(",").some((glob) => globMatcher(glob)(id));
     return lists.flatMap((list) =>
       this.ids(list)
         .filter(matches)

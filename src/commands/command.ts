@@ -1,6 +1,7 @@
 import type { Mapping } from "../common/data.js";
 import { ConfigError } from "../common/errors.js";
 import type { Reporter } from "../common/events.js";
+import { splitGlobs } from "../common/glob.js";
 import type { OpenOptions, Planned, Result, Saltern, Selection } from "../fleet/api.js";
 import type { Flags } from "./flags.js";
 
@@ -39,9 +40,9 @@ export function refuseWords(words: string[], command: string): void {
   if (words.length > 0) throw usageError(`${command} takes no further argument, and was given "${words.join(" ")}".`);
 }
 
-/** The items of comma-separated lists. A comma inside a glob's brackets is part of the glob. */
+/** The items of comma-separated lists. */
 export function splitLists(lists: string[]): string[] {
-  return lists.flatMap((list) => list.split(/,(?![^[]*\])/).map((item) => item.trim())).filter((item) => item !== "");
+  return lists.flatMap(splitGlobs).filter((item) => item !== "");
 }
 
 /** Sorts words into names and `KEY=VALUE` arguments. Values stay text. */

@@ -24,3 +24,8 @@ function fits(piece: string, character: string): boolean {
 export function isGlob(text: string): boolean {
   return /[*?[]/.test(text);
 }
+
+/** The items of a comma-separated list. A comma inside a glob's brackets is part of the glob. */
+export function splitGlobs(list: string): string[] {
+  return list.split(/,(?![^[]*\])/).map((item) => item.trim());
+}

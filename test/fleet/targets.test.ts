@@ -14,6 +14,7 @@ test.each([
   [["web*"], ["web1.example.com", "web1"], ["web10.example.com"]],
   [["web1,db.eu"], [], ["web1.example.com", "db.eu.example.com"]],
   [["db.[!u]?.*"], ["web10"], ["db.eu.example.com"]],
+  [["web[1,2].*,db.eu"], [], ["web1.example.com", "db.eu.example.com"]],
   [["odd[1]", "a,b"], [], ["odd[1]", "a,b"]],
 ])("%j less %j", (names, exclude, expected) => {
   expect(chosen({ names, exclude })).toEqual(expected);

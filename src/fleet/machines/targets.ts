@@ -1,5 +1,5 @@
 import { ConfigError } from "../../common/errors.js";
-import { globMatcher, isGlob } from "../../common/glob.js";
+import { globMatcher, isGlob, splitGlobs } from "../../common/glob.js";
 import type { Problem } from "../../common/problem.js";
 
 /** The names that one target means: itself, else what it matches as a glob, else the one full name that it is short for. */
@@ -33,7 +33,7 @@ export function pick<T extends { name: string }>(
   const problems: Problem[] = [];
   const resolve = (targets: string[], kind: string): Set<string> => {
     const found = targets.flatMap((target) => {
-      const parts = all.includes(target) ? [target] : target.split(",").map((part) => part.trim());
+      const parts = all.includes(target) ? [target] : splitGlobs(target);
       return parts.flatMap((part) => {
         const matches = namesFor(part, all);
         if (matches.length > 0) return matches;

@@ -18,15 +18,6 @@ export interface JobReturn {
   retcode: number;
 }
 
-let lastMicroseconds = 0;
-
-/** A job id as Salt writes it: the time, to the microsecond. */
-export function newJobId(): string {
-  lastMicroseconds = Math.max(Date.now() * 1000, lastMicroseconds + 1);
-  const time = new Date(Math.floor(lastMicroseconds / 1000)).toISOString().replace(/\D/g, "");
-  return time + String(lastMicroseconds % 1000).padStart(3, "0");
-}
-
 /** The value at a colon-separated path, as in `grains.get`. */
 export function lookUp(data: unknown, path: string): unknown {
   return path.split(":").reduce((value, key) => {

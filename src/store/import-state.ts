@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { codeOf, SalternError } from "../common/errors.js";
+import { newJid } from "../common/jid.js";
 import { FileJobs } from "./file-jobs.js";
 import { FileStore } from "./file-store.js";
 import { faultOf } from "./formats.js";
-import { newJid } from "./jid.js";
 import type { MachineRecord } from "./record.js";
 import type { Returner } from "./returner.js";
 import type { Lock, Store } from "./store.js";

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Outcome, StampedEvent } from "../common/events.js";
+import { timeOfJid } from "../common/jid.js";
 import { type Format, faultOf } from "./formats.js";
-import { timeOfJid } from "./jid.js";
 import type { Job, JobSummary } from "./store.js";
 
 export const jobSummary = z.object({

@@ -1,8 +1,8 @@
 import * as z from "zod";
 import { isMapping, type Mapping } from "../common/data.js";
 import type { StampedEvent } from "../common/events.js";
+import { timeOfJid } from "../common/jid.js";
 import { checkStored, type Format } from "./formats.js";
-import { timeOfJid } from "./jid.js";
 import { JOB, jobMachine, jobSummary, summaryOf } from "./job-format.js";
 import type { Job, JobMachine, JobSummary } from "./store.js";
 

@@ -1,8 +1,8 @@
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { newJid, timeOfJid } from "../../src/common/jid.js";
 import { newHolder } from "../../src/store/holder.js";
-import { newJid, timeOfJid } from "../../src/store/jid.js";
 import { tempDir, writeTree } from "../lab/index.js";
 import { storeContract } from "./contract.js";
 import { aJob, aRecord, inFiles, JID, jobsOf, lockOf, put, signal, storeOf } from "./support.js";

@@ -1,5 +1,5 @@
-import { randomInt } from "node:crypto";
 import { isMapping } from "../../common/data.js";
+import { newJid } from "../../common/jid.js";
 import type { EventFeed } from "../event-feed.js";
 import { type Job, saltReturn } from "../job.js";
 import type { ApiClient, Command } from "./client.js";
@@ -50,13 +50,4 @@ async function takeReply(client: ApiClient, job: Job, jid: string): Promise<void
     if (isMapping(answer) && "ret" in answer) job.answer(id, saltReturn(answer.ret, answer.retcode));
     else if (answer !== false) throw client.unexpected(call.fun);
   }
-}
-
-let lastJid = "";
-
-/** Salt's form: the time in UTC to the microsecond. The last three digits are random, as the clock lacks them. */
-function newJid(): string {
-  const jid = new Date().toISOString().replace(/\D/g, "") + String(randomInt(1000)).padStart(3, "0");
-  lastJid = jid > lastJid ? jid : String(BigInt(lastJid) + 1n);
-  return lastJid;
 }

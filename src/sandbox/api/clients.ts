@@ -1,7 +1,8 @@
 import { isMapping, type Mapping } from "../../common/data.js";
 import { messageOf } from "../../common/errors.js";
+import { newJid } from "../../common/jid.js";
 import { cannot, SALT_VERSION } from "../exit.js";
-import { type Job, newJobId } from "../job.js";
+import type { Job } from "../job.js";
 import { publish } from "../master/client.js";
 import type { Options } from "../options.js";
 import { fireEvent } from "./bus.js";
@@ -25,7 +26,7 @@ export async function runCommand(options: Options, session: Session, command: Ma
     (error) => ({ success: false, return: `Exception occurred in ${client} ${fun}: ${messageOf(error)}` }),
   );
   if (client === "runner" && !command.full_return) return outcome.return;
-  const jid = newJobId();
+  const jid = newJid();
   const data = { fun: `${client}.${fun}`, jid, user: session.user, ...outcome };
   return { tag: client === "wheel" ? `salt/wheel/${jid}` : `salt/run/${jid}/ret`, data };
 }

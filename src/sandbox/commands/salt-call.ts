@@ -1,10 +1,10 @@
 import { resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { messageOf } from "../../common/errors.js";
+import { newJid } from "../../common/jid.js";
 import { Channel } from "../channel.js";
 import { Exit } from "../exit.js";
 import { ownKeys } from "../identity.js";
-import { newJobId } from "../job.js";
 import { withExternalPillar } from "../minion/external-pillar.js";
 import { callFunction } from "../minion/functions.js";
 import { localMinion, type Minion } from "../minion/minion.js";
@@ -64,7 +64,7 @@ export async function saltCallCommand(args: string[]): Promise<void> {
   const { value, retcode, fault } = outcome;
   if (fault) throw new Exit(fault === "missing" ? 255 : 1, String(value));
   const out = fun.startsWith("state.") ? "highstate" : undefined;
-  const metadata = { jid: newJobId(), return: value, retcode, out, id: minion.id, fun, fun_args: words };
+  const metadata = { jid: newJid(), return: value, retcode, out, id: minion.id, fun, fun_args: words };
   print({ local: values.metadata ? metadata : value }, values);
   process.exitCode = values["retcode-passthrough"] ? retcode & 255 : Number(retcode !== 0);
 }

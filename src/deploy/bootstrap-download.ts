@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { stat } from "node:fs/promises";
 import { join } from "node:path";
+import { sha256 } from "../common/digest.js";
 import { messageOf, SalternError } from "../common/errors.js";
 import type { Reporter } from "../common/events.js";
 import { readIfPresent, writeAtomic } from "../common/files.js";
@@ -12,10 +12,6 @@ const FRESH_MS = 24 * 60 * 60 * 1000;
 const FIX = "Put a copy of bootstrap-salt.sh in cloud.deploy.d, or set bootstrap_script_url.";
 
 export type BootstrapSource = Pick<MachineSettings, "bootstrap_script_url" | "bootstrap_version" | "bootstrap_sha256">;
-
-export function sha256(content: string | Buffer): string {
-  return createHash("sha256").update(content).digest("hex");
-}
 
 export function bootstrapUrl({ bootstrap_script_url, bootstrap_version: version }: BootstrapSource): string {
   const release = version ? `download/v${encodeURIComponent(version.replace(/^v/, ""))}` : "latest/download";

@@ -2,6 +2,7 @@ import { posix } from "node:path";
 import type { MachineSpec } from "../config/config.js";
 import { quote, sh } from "../ssh/quote.js";
 import { isSyndic } from "./intent.js";
+import { interpreterOf } from "./interpreter.js";
 
 interface Uploaded {
   dir: string;
@@ -9,12 +10,6 @@ interface Uploaded {
   force: boolean;
   /** The folder of minion keys for a new master, if there are any. */
   seeds: string | undefined;
-}
-
-/** The words of the script's `#!` line, as the kernel would split them. */
-function interpreterOf(script: Buffer): string[] {
-  const [, program = "/bin/sh", argument] = /^#!\s*(\S+)[ \t]*(.*\S)?/.exec(script.toString("utf8", 0, 256)) ?? [];
-  return argument ? [program, argument] : [program];
 }
 
 /** salt-cloud's command line. `script_args` and `deploy_command` are the user's own shell text. */

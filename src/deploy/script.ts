@@ -1,11 +1,12 @@
 import { readFileSync, statSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import type { Mapping } from "../common/data.js";
+import { sha256 } from "../common/digest.js";
 import { ConfigError, messageOf } from "../common/errors.js";
 import type { Reporter } from "../common/events.js";
 import { expandHome } from "../common/files.js";
 import type { Config, MachineSpec } from "../config/config.js";
-import { bootstrapUrl, cachedBootstrap, sha256 } from "./bootstrap-download.js";
+import { bootstrapUrl, cachedBootstrap } from "./bootstrap-download.js";
 
 export interface DeployScript {
   path: string;

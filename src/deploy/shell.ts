@@ -1,4 +1,4 @@
-import { SalternError } from "../common/errors.js";
+import { SalternError, sentence } from "../common/errors.js";
 import { OutputLines, tailOf } from "../common/lines.js";
 import type { RunResult } from "../ssh/host.js";
 import type { Site } from "./context.js";
@@ -38,7 +38,7 @@ export async function runShown(
     });
   const streams = { stdout: stream(), stderr: stream() };
   const failure = (code: string, what: string, advice: string, cause?: unknown): SalternError => {
-    const message = `${subject.charAt(0).toUpperCase()}${subject.slice(1)} ${what}.`;
+    const message = `${sentence(subject)} ${what}.`;
     return new SalternError(code, message, { output: last.tail, fix: advice, cause });
   };
   const onOutput = (chunk: Buffer, name: keyof typeof streams): void => streams[name].write(chunk);

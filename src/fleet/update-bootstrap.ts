@@ -1,7 +1,8 @@
 import { join } from "node:path";
+import { sha256 } from "../common/digest.js";
 import { messageOf, SalternError } from "../common/errors.js";
 import { writeAtomic } from "../common/files.js";
-import { downloadBootstrap, sha256 } from "../deploy/bootstrap-download.js";
+import { downloadBootstrap } from "../deploy/bootstrap-download.js";
 import type { Result } from "./api.js";
 import { plainResult } from "./results.js";
 import type { Workspace } from "./workspace.js";

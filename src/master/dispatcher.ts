@@ -1,7 +1,7 @@
 import pLimit, { type LimitFunction } from "p-limit";
-import { SalternError } from "../common/errors.js";
+import { SalternError, sentence } from "../common/errors.js";
 import { type Deadline, seconds, sleep } from "../common/wait.js";
-import { sentence, unreachable, WITHOUT_PING } from "./errors.js";
+import { unreachable, WITHOUT_PING } from "./errors.js";
 import { Job, type JobTarget } from "./job.js";
 import { assertMinionId } from "./key-lists.js";
 import type { SaltCall, SaltReturn } from "./master.js";

@@ -17,8 +17,3 @@ export function unreachable(message: string, details?: FailureDetails): SalternE
 export function denied(message: string, details?: FailureDetails): SalternError {
   return new SalternError("master-denied", message, details);
 }
-
-/** Messages start with a master's label, which is written to stand inside a sentence. */
-export function sentence(text: string): string {
-  return text.charAt(0).toUpperCase() + text.slice(1);
-}

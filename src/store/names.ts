@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { sha256 } from "../common/digest.js";
 import type { RecordKey } from "./record.js";
 
 /** Well within the 255 bytes of a file name, and the 143 of an eCryptfs one. */
@@ -13,7 +13,7 @@ function escaped(text: string): string {
 export function segmentOf(name: string): string {
   const segment = name.replace(/^\.|[^a-z0-9._-]+/g, escaped) || "%";
   if (segment.length <= LONGEST_SEGMENT) return segment;
-  const digest = createHash("sha256").update(name).digest("hex").slice(0, DIGEST_LENGTH);
+  const digest = sha256(name).slice(0, DIGEST_LENGTH);
   return `${segment.slice(0, LONGEST_SEGMENT - DIGEST_LENGTH - 1)}~${digest}`;
 }
 

@@ -1,6 +1,7 @@
-import { createHash, hash as hashAtOnce } from "node:crypto";
+import { createHash } from "node:crypto";
 import { createReadStream, readdirSync, readFileSync, statSync } from "node:fs";
 import { setImmediate } from "node:timers/promises";
+import { sha256 } from "../../common/digest.js";
 import { messageOf, SalternError } from "../../common/errors.js";
 import type { Root } from "./roots.js";
 
@@ -16,10 +17,6 @@ const NOT_SENT = new Set([".git", "__pycache__"]);
 /** Reading at once is several times faster for the small files that most trees consist of. */
 const LARGEST_READ_AT_ONCE = 1 << 20;
 const FILES_PER_TURN = 50;
-
-export function sha256(content: string | Uint8Array): string {
-  return hashAtOnce("sha256", content);
-}
 
 export function privateFile(content: string): TreeFile {
   return { content, hash: sha256(content), mode: 0o600 };

@@ -1,5 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { basename } from "node:path";
+import { sha256 } from "../../common/digest.js";
 import { mask } from "../../common/secrets.js";
 import type { MachineSpec } from "../../config/config.js";
 import type { PostDeployStep } from "../../config/settings.js";
@@ -7,7 +8,6 @@ import { dumpSaltYaml } from "../../config/yaml-writer.js";
 import { isMasterless } from "../intent.js";
 import type { Progress } from "./context.js";
 import { localPathOf } from "./local-path.js";
-import { sha256 } from "./local-tree.js";
 import { rootsOf } from "./roots.js";
 
 /** A step of `post_deploy`, with its script's path resolved. */

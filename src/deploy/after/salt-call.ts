@@ -1,5 +1,5 @@
 import { isMapping } from "../../common/data.js";
-import { SalternError } from "../../common/errors.js";
+import { SalternError, sentence } from "../../common/errors.js";
 import { tailOf } from "../../common/lines.js";
 import { mask } from "../../common/secrets.js";
 import type { SaltReturn } from "../../master/master.js";
@@ -9,7 +9,7 @@ import { isMasterless } from "../intent.js";
 import { FIND_SALT } from "../shell.js";
 import type { SaltHost } from "./context.js";
 import { faultIn } from "./salt-answer.js";
-import { asRoot, type CommandOptions, sentence, withEnvironment } from "./shell.js";
+import { asRoot, type CommandOptions, withEnvironment } from "./shell.js";
 
 export interface SaltRequest extends CommandOptions {
   fun: string;

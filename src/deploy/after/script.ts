@@ -3,18 +3,11 @@ import { readFile } from "node:fs/promises";
 import { basename, posix } from "node:path";
 import { messageOf } from "../../common/errors.js";
 import { sh } from "../../ssh/quote.js";
+import { interpreterOf } from "../interpreter.js";
 import type { SaltHost } from "./context.js";
 import { asRoot, type CommandOptions, commandFailed, type Ran, runShell } from "./shell.js";
 
 const CLEAN_UP_SECONDS = 10;
-
-/** What the kernel would run the file with. Naming it ourselves works where the temp folder is mounted noexec. */
-function interpreterOf(content: Buffer): string[] {
-  const head = content.subarray(0, 512);
-  if (head.includes(0) && !head.toString().startsWith("#!")) return [];
-  const [, program = "sh", argument] = /^#![ \t]*(\S+)[ \t]*(.*?)[ \t]*\n/.exec(head.toString()) ?? [];
-  return argument ? [program, argument] : [program];
-}
 
 /** Runs after an interrupt too, so it has a signal of its own. */
 async function remove(target: SaltHost, dir: string): Promise<void> {

@@ -1,4 +1,4 @@
-import { SalternError } from "../../common/errors.js";
+import { SalternError, sentence } from "../../common/errors.js";
 import { OutputLines, tailOf } from "../../common/lines.js";
 import type { RunOptions, RunResult } from "../../ssh/host.js";
 import { sh } from "../../ssh/quote.js";
@@ -63,10 +63,6 @@ export async function runShell(target: SaltHost, script: string, options: Comman
     lines.stdout.end();
     lines.stderr.end();
   }
-}
-
-export function sentence(text: string): string {
-  return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
 export function commandFailed(subject: string, { code, stdout, stderr }: RunResult): SalternError {

@@ -1,6 +1,7 @@
 // One step of `post_deploy`. Every attempt is a new process, so it sees all that earlier steps installed.
+
 import { isMapping, type Mapping } from "../../common/data.js";
-import { messageOf, SalternError } from "../../common/errors.js";
+import { messageOf, SalternError, sentence } from "../../common/errors.js";
 import { MASK, mask, registerSecret } from "../../common/secrets.js";
 import { seconds, sleep } from "../../common/wait.js";
 import { typedKeys } from "../../config/scalars.js";
@@ -11,7 +12,7 @@ import { asText, describeAnswer, maskAnswer } from "./salt-answer.js";
 import { demandSuccess, saltFailed } from "./salt-call.js";
 import { wordsOfValues } from "./salt-words.js";
 import { runScript } from "./script.js";
-import { type CommandOptions, commandFailed, runShell, sentence, show, userCommand } from "./shell.js";
+import { type CommandOptions, commandFailed, runShell, show, userCommand } from "./shell.js";
 
 export type Values = Record<string, string>;
 

@@ -1,12 +1,14 @@
 // Keeps a masterless host's files, pillar and custom modules current.
+
 import { posix } from "node:path";
 import type { Mapping } from "../../common/data.js";
+import { sha256 } from "../../common/digest.js";
 import type { MachineSpec } from "../../config/config.js";
 import { dumpSaltYaml } from "../../config/yaml-writer.js";
 import { sh } from "../../ssh/quote.js";
 import type { SaltHost } from "./context.js";
 import { listTree, sendTree, TREE_CONFIG, type TreeChanges } from "./host-tree.js";
-import { privateFile, readTree, sha256 } from "./local-tree.js";
+import { privateFile, readTree } from "./local-tree.js";
 import { syncOnHost } from "./modules.js";
 import { ETCD_PILLAR, etcdPillarConfig, rootsConfig, rootsOf } from "./roots.js";
 import { commandFailed, runShell } from "./shell.js";

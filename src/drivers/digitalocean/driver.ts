@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { sha256 } from "../../common/digest.js";
 import { registerSecret } from "../../common/secrets.js";
 import type { Driver, DriverContext } from "../driver.js";
 import { Account } from "./account.js";
@@ -31,7 +31,7 @@ export function digitalOceanDriver(
   const account = new Account(provider.settings, context.report);
   const identity = JSON.stringify([api_root.replace(/\/+$/, ""), personal_access_token.trim()]);
   return {
-    account: `digitalocean:${createHash("sha256").update(identity).digest("hex").slice(0, 16)}`,
+    account: `digitalocean:${sha256(identity).slice(0, 16)}`,
     check: (spec, signal) => check(account, spec, signal),
     list: async (_locations, signal) => (await account.droplets(signal)).map((droplet) => toMachine(droplet)),
     create: (request) => create(account, request),

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { sha256 } from "../../common/digest.js";
 import { commaList } from "../cloud/arguments.js";
 import type { Action, Driver, DriverContext, DriverFunction } from "../driver.js";
 import { accessTo, wantsLoginKey } from "./access.js";
@@ -16,7 +16,7 @@ import type { Ec2Provider, Ec2Settings } from "./settings.js";
 
 function accountOf({ id, role_arn, location, endpoint, service_url }: Ec2Settings): string {
   const identity = JSON.stringify([role_arn ?? id, endpoint ?? service_url]);
-  return `ec2:${location.toLowerCase()}:${createHash("sha256").update(identity).digest("hex").slice(0, 16)}`;
+  return `ec2:${location.toLowerCase()}:${sha256(identity).slice(0, 16)}`;
 }
 
 export function ec2Driver(provider: Ec2Provider, { report }: DriverContext): Driver<Ec2Settings> {

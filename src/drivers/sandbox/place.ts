@@ -1,9 +1,10 @@
-import { createHash, randomInt } from "node:crypto";
+import { randomInt } from "node:crypto";
 import { lstatSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { createServer } from "node:net";
 import { userInfo } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import type { Mapping } from "../../common/data.js";
+import { sha256 } from "../../common/digest.js";
 import { codeOf, SalternError } from "../../common/errors.js";
 import { listen } from "../../sandbox/channel.js";
 import { killAllOf, OWNER_VARIABLE } from "../../sandbox/processes.js";
@@ -16,7 +17,7 @@ export const LOOPBACK = "127.0.0.1";
 const LONGEST_ROOT = 103 - "/var/run/salt/minion/minion_event_0123456789_pull.ipc".length;
 
 export function shortHash(text: string): string {
-  return createHash("sha256").update(text).digest("hex").slice(0, 12);
+  return sha256(text).slice(0, 12);
 }
 
 export function configDirOf(root: string): string {

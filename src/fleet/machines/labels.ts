@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { sha256 } from "../../common/digest.js";
 import type { Labels } from "../../drivers/driver.js";
 import type { MachineRecord } from "../../store/record.js";
 
@@ -6,7 +6,7 @@ const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400, 
 
 /** A fleet's name may be any text, and a tag may not. */
 export function fleetTag(fleet: string): string {
-  return createHash("sha256").update(fleet).digest("hex").slice(0, 32);
+  return sha256(fleet).slice(0, 32);
 }
 
 /** When a `ttl` such as `1d12h` runs out, in seconds since the epoch. */

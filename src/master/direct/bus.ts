@@ -1,8 +1,9 @@
 import type { Duplex } from "node:stream";
 import type { Mapping } from "../../common/data.js";
+import { sentence } from "../../common/errors.js";
 import type { Reporter } from "../../common/events.js";
 import { abortable } from "../../common/wait.js";
-import { sentence, unreachable } from "../errors.js";
+import { unreachable } from "../errors.js";
 import { EventFeed, type EventSource, type SaltEvent } from "../event-feed.js";
 
 /** After a failure to connect, events fail at once for this long, rather than each trying again. */

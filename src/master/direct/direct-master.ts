@@ -1,12 +1,12 @@
 import type { Duplex } from "node:stream";
 import type { Mapping } from "../../common/data.js";
-import { codeOf, messageOf, SalternError } from "../../common/errors.js";
+import { codeOf, messageOf, SalternError, sentence } from "../../common/errors.js";
 import type { Reporter } from "../../common/events.js";
 import { type KeyPair, makeKeyPair } from "../../common/salt-keys.js";
 import type { Deadline } from "../../common/wait.js";
 import { sh } from "../../ssh/quote.js";
 import { Dispatcher } from "../dispatcher.js";
-import { denied, sentence, unreachable, WITHOUT_KEYS, WITHOUT_PING } from "../errors.js";
+import { denied, unreachable, WITHOUT_KEYS, WITHOUT_PING } from "../errors.js";
 import type { Job, JobTarget } from "../job.js";
 import { assertMinionId, KEY_FOLDERS, KEY_LISTS, keyState } from "../key-lists.js";
 import { Lifetime } from "../lifetime.js";

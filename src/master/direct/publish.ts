@@ -1,7 +1,8 @@
 import type { Duplex } from "node:stream";
 import type { SalternError } from "../../common/errors.js";
+import { sentence } from "../../common/errors.js";
 import { OutputLines } from "../../common/lines.js";
-import { denied, sentence, unreachable, WITHOUT_PING } from "../errors.js";
+import { denied, unreachable, WITHOUT_PING } from "../errors.js";
 import type { EventFeed, SaltEvent } from "../event-feed.js";
 import type { Job } from "../job.js";
 import type { MasterMachine } from "./machine.js";

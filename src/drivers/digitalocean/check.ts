@@ -1,10 +1,11 @@
 import { access, constants, readFile } from "node:fs/promises";
 import { ConfigError, messageOf } from "../../common/errors.js";
 import type { Problem } from "../../common/problem.js";
+import { needsLogin } from "../cloud/login.js";
 import type { Account } from "./account.js";
 import { dnsNameFor, hasDomain } from "./dns.js";
 import { orAbsent } from "./failure.js";
-import { keyNames, needsLogin, wantsLoginKey } from "./login.js";
+import { keyNames, wantsLoginKey } from "./login.js";
 import { type Resolved, resolve } from "./resolve.js";
 import { segment } from "./services.js";
 import type { DigitalOceanProvider, DropletSpec } from "./settings.js";

@@ -1,12 +1,13 @@
 import type { Droplet, DropletRequest } from "digitalocean-js";
 import { ConfigError, SalternError } from "../../common/errors.js";
 import { seconds } from "../../common/wait.js";
+import { entryFor, lagLeft, strike } from "../cloud/journal.js";
 import type { CloudError } from "../cloud/retry.js";
 import type { CreateRequest, Machine } from "../driver.js";
 import type { Account } from "./account.js";
 import { deleteDroplets } from "./destroy.js";
 import { dnsNameFor, dnsTags, pointAt, recordEntries } from "./dns.js";
-import { type Entry, entries, entryFor, lagLeft, note, noted, strike } from "./journal.js";
+import { type Entry, entries, note, noted } from "./journal.js";
 import { lendKey, loginAddress, takeBackKey } from "./login.js";
 import { toMachine } from "./machine.js";
 import { resolve } from "./resolve.js";

@@ -1,11 +1,12 @@
 import type { Droplet } from "digitalocean-js";
 import { messageOf, SalternError } from "../../common/errors.js";
+import { entryFor, lagLeft, strike } from "../cloud/journal.js";
 import { CloudError } from "../cloud/retry.js";
 import type { Destroyed, DestroyRequest } from "../driver.js";
 import type { Account } from "./account.js";
 import { dnsNameFor, hasDomain, recordEntries, removeRecords, taggedDnsName } from "./dns.js";
 import { isBusy, isNotFound, orAbsent } from "./failure.js";
-import { type Entry, entries, entryFor, lagLeft, strike } from "./journal.js";
+import { type Entry, entries } from "./journal.js";
 import { takeBackKey } from "./login.js";
 
 /** Waits until each is no longer listed, or a create right afterwards would find its name taken. */

@@ -1,9 +1,10 @@
 import { isIPv6, SocketAddress } from "node:net";
 import type { DomainRecord, DomainRecordRequest, Droplet } from "digitalocean-js";
+import { entryFor, lagLeft } from "../cloud/journal.js";
 import type { Journal } from "../driver.js";
 import type { Account } from "./account.js";
 import { orAbsent } from "./failure.js";
-import { type Entry, entryFor, lagLeft, noted } from "./journal.js";
+import { type Entry, noted } from "./journal.js";
 import { addressesOf } from "./machine.js";
 import { segment } from "./services.js";
 import type { DigitalOceanSettings } from "./settings.js";

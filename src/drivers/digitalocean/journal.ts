@@ -1,3 +1,4 @@
+import { entryFor, strike } from "../cloud/journal.js";
 import type { Journal, Resource } from "../driver.js";
 import type { Witness } from "./transport.js";
 
@@ -12,18 +13,9 @@ export function entries(journal: Journal, kind: Kind): Entry[] {
   return journal.resources.filter((entry): entry is Entry => entry.kind === kind);
 }
 
-export function entryFor(journal: Journal, { kind, id }: Entry): Entry | undefined {
-  return entries(journal, kind).find((entry) => entry.id === id);
-}
-
 /** Stores the entry with the time, unless it is there. */
 export async function note(journal: Journal, entry: Entry): Promise<void> {
   if (!entryFor(journal, entry)) await journal.add({ ...entry, data: { ...entry.data, at: new Date().toISOString() } });
-}
-
-export async function strike(journal: Journal, entry: Entry): Promise<void> {
-  const stored = entryFor(journal, entry);
-  if (stored) await journal.remove(stored);
 }
 
 /** Runs `make` with the entry already stored, and takes a new one out again if nothing can have been made. */
@@ -37,10 +29,4 @@ export async function noted<T>(journal: Journal, entry: Entry, make: (witness: W
     if (!known && witness.sent === 0) await strike(journal, entry);
     throw error;
   }
-}
-
-/** How much longer DigitalOcean may deny knowing what `entry` names. */
-export function lagLeft(entry: Entry | undefined, consistencyMs: number): number {
-  const age = Date.now() - Date.parse(entry?.data?.at ?? "");
-  return Number.isNaN(age) ? 0 : Math.min(Math.max(consistencyMs - age, 0), consistencyMs);
 }

@@ -1,16 +1,14 @@
 import { createHash } from "node:crypto";
 import type { SshKey } from "digitalocean-js";
 import { SalternError } from "../../common/errors.js";
+import { entryFor, strike } from "../cloud/journal.js";
+import { needsLogin } from "../cloud/login.js";
 import type { Access, Journal, Machine } from "../driver.js";
 import type { Account } from "./account.js";
 import { orAbsent } from "./failure.js";
-import { type Entry, entryFor, noted, strike } from "./journal.js";
+import { type Entry, noted } from "./journal.js";
 import type { DropletSpec } from "./settings.js";
 import type { CallOptions } from "./transport.js";
-
-export function needsLogin({ settings }: DropletSpec): boolean {
-  return settings.deploy || settings.inline_script.length > 0 || settings.post_deploy.length > 0;
-}
 
 export function keyNames({ settings: { ssh_key_name, ssh_key_names } }: DropletSpec): string[] {
   return [...new Set(ssh_key_name ? [ssh_key_name, ...ssh_key_names] : ssh_key_names)];

@@ -1,4 +1,5 @@
 import { SalternError } from "../../common/errors.js";
+import { needsLogin } from "../cloud/login.js";
 import type { Access, Machine } from "../driver.js";
 import type { Region } from "./region.js";
 import type { Ec2Spec } from "./settings.js";
@@ -9,10 +10,6 @@ const HOST_KEY = /(?:ssh-(?:ed25519|rsa)|ecdsa-sha2-nistp\d+) AAAA[A-Za-z0-9+/]+
 
 export const NO_PUBLIC_ADDRESS_FIX =
   "Set ssh_interface: private_ips, or give it a public address through its subnet or network_interfaces.";
-
-export function needsLogin({ settings }: Ec2Spec): boolean {
-  return settings.deploy || settings.inline_script.length > 0 || settings.post_deploy.length > 0;
-}
 
 export function wantsLoginKey(spec: Ec2Spec): boolean {
   const { keyname, instance_id, private_key, key_filename } = spec.settings;

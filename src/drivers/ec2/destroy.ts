@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
 import type { Mapping } from "../../common/data.js";
 import { messageOf, SalternError } from "../../common/errors.js";
+import { lagLeft, strike } from "../cloud/journal.js";
 import type { Destroyed, DestroyRequest } from "../driver.js";
 import { allow, NOT_FOUND } from "./failure.js";
-import { entries, lagLeft, strike } from "./journal.js";
+import { entries } from "./journal.js";
 import { isGone, type Seen } from "./machine.js";
 import { type Region, whenVisible } from "./region.js";
 import { Sweep } from "./sweep.js";

@@ -1,3 +1,4 @@
+import { entryFor, strike } from "../cloud/journal.js";
 import type { Journal, Resource } from "../driver.js";
 import type { Witness } from "./api.js";
 
@@ -23,19 +24,8 @@ export function entries(journal: Journal, ...kinds: Kind[]): Entry[] {
   return journal.resources.filter((entry): entry is Entry => kinds.includes(entry.kind as Kind));
 }
 
-export function entryFor(journal: Journal, { kind, id }: Entry): Entry | undefined {
-  return entries(journal, kind).find((entry) => entry.id === id);
-}
-
 export async function note(journal: Journal, entry: Entry): Promise<void> {
   if (!entryFor(journal, entry)) await journal.add(entry);
-}
-
-export async function strike(journal: Journal, ...settled: Entry[]): Promise<void> {
-  for (const entry of settled) {
-    const stored = entryFor(journal, entry);
-    if (stored) await journal.remove(stored);
-  }
 }
 
 /** Keeps `entry` in the journal for as long as any attempt, by any process, may have made something. */
@@ -56,10 +46,4 @@ export function intent(journal: Journal, entry: Entry): Witness {
 export async function fulfil(journal: Journal, request: Entry, kind: Kind, id: string): Promise<void> {
   await note(journal, { kind, id, data: { ...request.data, slot: request.id, at: new Date().toISOString() } });
   await strike(journal, request);
-}
-
-/** How much longer EC2 may deny knowing what `entry` names. */
-export function lagLeft(entry: Entry | undefined, consistencyMs: number): number {
-  const age = Date.now() - Date.parse(entry?.data?.at ?? "");
-  return Number.isNaN(age) ? 0 : Math.min(Math.max(consistencyMs - age, 0), consistencyMs);
 }

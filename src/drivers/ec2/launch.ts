@@ -1,7 +1,8 @@
 import { ConfigError, SalternError } from "../../common/errors.js";
+import { strike } from "../cloud/journal.js";
 import type { Journal } from "../driver.js";
 import { allow, NOT_FOUND, refusedWith } from "./failure.js";
-import { type Entry, entries, fulfil, intent, note, strike } from "./journal.js";
+import { type Entry, entries, fulfil, intent, note } from "./journal.js";
 import { type Region, whenVisible } from "./region.js";
 import { type Ec2Request, eventParameters, instanceTags, launchRequest, temporaryKeyName } from "./request.js";
 import { Inquiry, resolve } from "./resolve.js";

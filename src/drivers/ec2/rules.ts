@@ -2,7 +2,7 @@ import { constants } from "node:fs";
 import { access, stat } from "node:fs/promises";
 import { messageOf } from "../../common/errors.js";
 import type { Problem } from "../../common/problem.js";
-import { needsLogin } from "./access.js";
+import { needsLogin } from "../cloud/login.js";
 import { ebsOf } from "./request.js";
 import { BLOCK_DEVICE_KEYS, EBS_KEYS, type Ec2Spec, type VolumeSettings } from "./settings.js";
 import type { Tags } from "./tags.js";

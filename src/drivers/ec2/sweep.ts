@@ -1,11 +1,12 @@
 import type { Address } from "@aws-sdk/client-ec2";
 import type { Mapping } from "../../common/data.js";
 import { messageOf } from "../../common/errors.js";
+import { entryFor, lagLeft, strike } from "../cloud/journal.js";
 import type { DestroyRequest, Journal } from "../driver.js";
 import { addressFilter, findAddresses, firstShown } from "./addresses.js";
 import { filters } from "./api.js";
 import { allow, NOT_FOUND } from "./failure.js";
-import { type Entry, entries, entryFor, fulfil, type Kind, lagLeft, strike } from "./journal.js";
+import { type Entry, entries, fulfil, type Kind } from "./journal.js";
 import { removeLoginKey } from "./launch.js";
 import type { Seen } from "./machine.js";
 import { CHANGE_TIMEOUT_MS, type Region, whenVisible } from "./region.js";

@@ -104,7 +104,7 @@ class Invocation {
   }
 
   async #open(options: OpenOptions | undefined): Promise<Saltern> {
-    const { openSaltern } = await import("../fleet/open.js").catch((error) => Promise.reject(error));
+    const { openSaltern } = await import("../fleet/open.js");
     this.#saltern = await openSaltern({
       configDir: this.#flags["config-dir"],
       overrides: overridesOf(this.#flags),

@@ -21,7 +21,7 @@ const LARGEST_REPLY = 256 * 1024 * 1024;
 const proxyAgents = new Map<string, Agent>();
 
 /** The agent that `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` ask for, or `undefined` to connect directly. */
-export async function proxyAgentFor(url: string): Promise<Agent | undefined> {
+async function proxyAgentFor(url: string): Promise<Agent | undefined> {
   const proxy = (await import("proxy-from-env")).getProxyForUrl(url);
   if (!proxy) return undefined;
   // In the bundle, a CommonJS package that is imported late has only a default export.

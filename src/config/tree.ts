@@ -136,7 +136,7 @@ export function mapScalars(node: Node, change: (scalar: Scalar) => Node): Node {
   return mapValues(node, (value) => mapScalars(value, change));
 }
 
-export function mapValues(source: Table, change: (value: Node) => Node): Table {
+function mapValues(source: Table, change: (value: Node) => Node): Table {
   let entries: Map<string, Entry> | undefined;
   for (const [name, entry] of source.entries) {
     const value = change(entry.value);

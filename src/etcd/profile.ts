@@ -82,7 +82,7 @@ function isProfile(value: unknown): value is Mapping {
   return isMapping(value) && (value.driver === "etcd" || Object.keys(value).some((key) => key.startsWith("etcd.")));
 }
 
-export function profileNames(opts: Mapping): string[] {
+function profileNames(opts: Mapping): string[] {
   return Object.keys(opts).filter((name) => isProfile(opts[name]));
 }
 

@@ -14,8 +14,3 @@ export function apiIdFault(id: string): string | undefined {
     return "salt-api would hand out and then delete the master's own key, which has that name";
   return undefined;
 }
-
-/** Whether salt-api can make a key for exactly this id. */
-export function apiKeepsId(id: string): boolean {
-  return apiIdFault(id) === undefined;
-}

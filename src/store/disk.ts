@@ -4,7 +4,7 @@ import { writeAtomic } from "../common/files.js";
 
 // Reads are synchronous: the files are small, and Node's thread pool, which is busy making keys, costs ten times more.
 
-export function diskError(verb: "read" | "write", path: string, cause: unknown): SalternError {
+function diskError(verb: "read" | "write", path: string, cause: unknown): SalternError {
   if (codeOf(cause) === "ENOSPC" || codeOf(cause) === "EDQUOT") {
     const fix = "Free some space there, then run the command again.";
     return new SalternError("disk-full", `Could not write ${path}: the disk is full.`, { fix, cause });

@@ -16,7 +16,7 @@ export function asRoot({ spec, signal }: SaltHost, subject: string, timeout?: nu
   return { subject, root: true, timeoutMs: (timeout ?? spec.settings.script_timeout) * 1000, signal };
 }
 
-export function outputOf({ spec, report }: SaltHost): OutputLines {
+function outputOf({ spec, report }: SaltHost): OutputLines {
   const display = spec.settings.display_ssh_output;
   return new OutputLines((lines) => report({ type: "output", machine: spec.name, lines, display }));
 }

@@ -25,7 +25,7 @@ export function decodedConsole(output: string | undefined): string {
 }
 
 /** The keys that cloud-init printed last. Lines may carry a prefix, such as the kernel's time. */
-export function consoleHostKeys(console: string): string[] {
+function consoleHostKeys(console: string): string[] {
   return [...console.matchAll(HOST_KEY_BLOCK)].at(-1)?.[1]?.match(HOST_KEY) ?? [];
 }
 

@@ -26,7 +26,7 @@ export function volumeRequest(volume: Omit<VolumeSettings, "device">, zone: stri
   };
 }
 
-export function volumeUntil(
+function volumeUntil(
   region: Region,
   id: string,
   goal: string,

@@ -18,7 +18,7 @@ export interface Progress {
   onReturn?(id: string, answer: JobReturn): void;
 }
 
-export class MasterDown extends Error {
+class MasterDown extends Error {
   override name = "MasterDown";
 }
 

@@ -94,7 +94,7 @@ const output = {
     about: "Write the result here in place of stdout",
   },
   "out-file-append": { aliases: ["output-file-append"], saltfile: "output_file_append", about: "Append to that file" },
-  "no-color": { aliases: ["no-colour"], about: "Use no colour" },
+  "no-color": { aliases: ["no-colour"], saltfile: "color", about: "Use no colour" },
   "force-color": { aliases: ["force-colour"], about: "Use colour even when piped" },
   events: { added: true, takes: ["FILE"], about: "Write events as JSON Lines, as they happen" },
   junit: { added: true, takes: ["FILE"], about: "Write a JUnit report" },

@@ -4,13 +4,13 @@ import type { OnError, OpenOptions, PlanEntry, Result, Saltern } from "../fleet/
 import { shows } from "../output/levels.js";
 import { Outputs } from "../output/outputs.js";
 import { inFlightText, planText } from "../output/summary.js";
-import { chooseCommand } from "./choose.js";
+import { type Choice, chooseCommand } from "./choose.js";
 import { type Command, type Context, overridesOf, usageError } from "./command.js";
 import type { Flags } from "./flags.js";
 import { Interrupts } from "./interrupts.js";
 import { type CommandLine, parseCommandLine } from "./parse.js";
 import { type Answer, askToProceed } from "./prompt.js";
-import { savedFlags } from "./saltfile.js";
+import { configuredFlags, savedFlags } from "./saved-flags.js";
 
 const EXIT = { ok: 0, failed: 1, changesPending: 2, usage: 64 } as const;
 
@@ -65,16 +65,20 @@ class Invocation {
 
   async #dispatch(line: CommandLine): Promise<Result | undefined> {
     const outputs = this.#outputs;
-    let saved: Flags = {};
+    let [configured, saved]: [Flags, Flags] = [{}, {}];
+    let choice: Choice;
     try {
       if (line.problems.length > 0) throw new ConfigError(line.problems);
       saved = await savedFlags(line.flags.saltfile, outputs.report);
+      choice = chooseCommand(line, saved);
+      if (!choice.entry.apart) configured = await configuredFlags(choice.flags["config-dir"], outputs.report);
+      if (choice.flags["force-color"]) delete configured["no-color"];
     } finally {
       // Bad usage, too, belongs in the reports.
-      outputs.openReports({ ...saved, ...line.flags });
+      outputs.openReports({ ...configured, ...saved, ...line.flags });
     }
-    const { entry, label, flags, words, warnings } = chooseCommand(line, saved);
-    this.#flags = flags;
+    const { entry, label, flags, words, warnings } = choice;
+    this.#flags = { ...configured, ...flags };
     this.#label = label;
     if (entry.apart) outputs.skipDefaultLog();
     outputs.openResult(label);

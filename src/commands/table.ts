@@ -4,7 +4,7 @@ import type { FlagName } from "./flags.js";
 export interface Entry {
   /** Which of the strict flags, `map`, `profile` and `hard` it acts on. */
   takes: FlagName[];
-  /** It has nothing to do with the user's machines, so it stays out of their default log file. */
+  /** It has nothing to do with the user's machines, so it stays out of their configuration and default log file. */
   apart?: true;
   load(): Promise<Command>;
 }
@@ -69,6 +69,7 @@ export const VERBS: Record<string, Verb> = {
   completion: {
     usage: "",
     about: "Print a completion script for bash, zsh or fish",
+    apart: true,
     takes: [],
     load: async () => (await import("./completion.js")).completion,
   },

@@ -20,11 +20,15 @@ export interface ConfigFiles {
   profiles: Table;
 }
 
-export function readConfigFiles(configDir: string | undefined, problems: Problems): ConfigFiles {
+export function readMainFile(configDir: string | undefined, problems: Problems): Pick<ConfigFiles, "dir" | "main"> {
   const dir = resolve(expandHome(configDir || process.env.SALT_CONFIG_DIR || USUAL_DIR));
   if (dir !== USUAL_DIR) demandFolder(dir);
   const mainFile = fileNamedBy("SALT_CLOUD_CONFIG", problems) ?? join(dir, "cloud");
-  const main = new IncludeReader("main", problems).read(mainFile, "cloud.conf.d/*.conf", dir);
+  return { dir, main: new IncludeReader("main", problems).read(mainFile, "cloud.conf.d/*.conf", dir) };
+}
+
+export function readConfigFiles(configDir: string | undefined, problems: Problems): ConfigFiles {
+  const { dir, main } = readMainFile(configDir, problems);
 
   function read(layer: Layer, name: string, setting: string, variable: string): [Table, string] {
     const moved = textAt(main, setting);

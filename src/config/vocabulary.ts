@@ -46,17 +46,30 @@ export function respell(layer: Table, warn: Warn): Table {
 /** Texts that salt-cloud lets `False` turn off. */
 export const OFF_WHEN_FALSE = ["sync_after_install", "start_action", "userdata_template"];
 
-/** Options of Salt and of salt-cloud's command line, which the main file may hold and no machine takes. */
+/** The main file's keys that give a flag its default. */
+export const FLAG_OPTIONS = [
+  "output",
+  "output_indent",
+  "color",
+  "log_level",
+  "log_file",
+  "log_level_logfile",
+  "assume_yes",
+  "show_deploy_args",
+];
+
+/** Salt's other options, which the main file may hold and no machine takes. */
 const PROGRAM_OPTIONS = new Set(
   `user root_dir pki_dir sock_dir cachedir hash_type timeout transport ipc_mode verify_env extension_modules module_dirs
    master_config providers_config profiles_config renderer jinja_env jinja_trim_blocks jinja_lstrip_blocks jinja_sls_env
-   allow_undefined roster_file roster_defaults ext_pillar output output_indent color state_output state_verbose assume_yes
-   show_deploy_args update_cachedir diff_cache_events cache_event_strip_fields cache`.split(/\s+/),
+   allow_undefined roster_file roster_defaults ext_pillar state_output state_verbose
+   update_cachedir diff_cache_events cache_event_strip_fields cache`.split(/\s+/),
 );
 
 /** True for what belongs to the run as a whole: its settings, Salt's own options, and sdb and etcd profiles. */
 export function isRunOption(name: string, value: Node): boolean {
-  if (Object.hasOwn(runSettings.shape, name) || PROGRAM_OPTIONS.has(name) || /^(?:log_|etcd\.)/.test(name)) return true;
+  if (Object.hasOwn(runSettings.shape, name) || FLAG_OPTIONS.includes(name)) return true;
+  if (PROGRAM_OPTIONS.has(name) || /^(?:log_|etcd\.)/.test(name)) return true;
   if (value.kind !== "table" || name === "minion" || name === "master" || name === "grains") return false;
   return [...value.entries.keys()].some((key) => key === "driver" || key.startsWith("etcd."));
 }

@@ -12,7 +12,7 @@ import { indented, inertJson, printable } from "./text.js";
 import { type Words, wordsFor } from "./wording.js";
 
 const EVENTS_VERSION = 1;
-const DEFAULT_LOG_FILE = "/var/log/salt/cloud";
+export const DEFAULT_LOG_FILE = "/var/log/salt/cloud";
 
 export interface ReportFlags {
   events?: string;

@@ -117,6 +117,20 @@ test("a Saltfile in the working directory gives defaults, and the command line b
   expect([code, Object.keys(JSON.parse(stdout))]).toEqual([0, ["a"]]);
 });
 
+test("the main file gives defaults for flags too, and a bad one is an error at its line", async () => {
+  const user = toyUser({
+    "cloud.conf.d/a.conf": "output: json\nassume_yes: true\nlog_level_logfile: info\n",
+    map: "bare: [a]\n",
+  });
+  expect(Object.keys(JSON.parse((await user.run("-m map")).stdout))).toEqual(["a"]);
+  expect(user.read("log")).toContain("[INFO");
+  appendFileSync(join(user.dir, "cloud.conf.d/a.conf"), "log_level: loud\n");
+  expect(await user.run("-Q")).toMatchObject({
+    code: 64,
+    stderr: expect.stringMatching(/a.conf:4:12: "log_level" takes one of/),
+  });
+});
+
 test("--fleet, --exclude, --hard and --provider choose the machines", async () => {
   const user = toyUser({ one: "bare: [a, b, c1, c2]\n", two: "bare: [a]\n" });
   appendFileSync(join(user.dir, "cloud"), "enable_hard_maps: true\n");

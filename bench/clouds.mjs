@@ -9,7 +9,8 @@ import { quickInstances } from "./quick-instances.mjs";
 const COUNT = 1000;
 const BOOT_S = 30;
 /** The clouds' clocks run this much faster than ours, which magnifies saltern's own time as much. */
-const SPEED = 5;
+const SPEED = Number(process.env.BENCH_SPEED ?? 5);
+if (!(SPEED > 0)) throw new Error("BENCH_SPEED must be a number above 0.");
 
 /** `cloud.allowed` has the least seconds for each verb, and `cloud.names` lists the machines that are alive. */
 async function createAndDestroy(label, cloud) {

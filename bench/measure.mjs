@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { capture } from "../test/lab/capture.mjs";
 import { CHECKOUT } from "../test/lab/servers.mjs";
 
-export const CLI = process.env.SALTERN_BENCH_CLI ?? join(CHECKOUT, "dist/cli.js");
+export const CLI = join(CHECKOUT, "dist/cli.js");
 
 export function median(values) {
   const sorted = values.toSorted((a, b) => a - b);

@@ -3,8 +3,8 @@ import { sh } from "../ssh/quote.js";
 import type { MachineRecord } from "../store/record.js";
 import type { Deployment, Recorded, Undo } from "./context.js";
 import { type Control, controlScript } from "./daemons.js";
-import { isSyndic } from "./intent.js";
-import { keyFiles, layoutOf, minionFiles, rootsFiles } from "./layout.js";
+import { isSyndic, needsKey, startsNoMinion } from "./intent.js";
+import { type Daemon, keyFiles, layoutOf, minionFiles, rootsFiles } from "./layout.js";
 import { grainsText } from "./salt-files.js";
 import { chore } from "./shell.js";
 
@@ -13,8 +13,15 @@ type Previous = NonNullable<MachineRecord["previous"]>;
 /** Settings in `minion.d` that would beat the ones we send. */
 const IDENTITY = ["id", "append_domain", "master", "master_port", "master_finger", "file_client"];
 
+/** The daemons that the script is to start. */
+function daemonsOf({ spec }: Deployment): Daemon[] {
+  const wanted = { minion: needsKey(spec), master: spec.settings.make_master, syndic: isSyndic(spec) };
+  return startsNoMinion(spec) ? [] : (["minion", "master", "syndic"] as const).filter((daemon) => wanted[daemon]);
+}
+
 /** What the host had before us. A resumed deploy keeps the first answer, since the host now shows our own work. */
-export function previousOf({ spec, record, before }: Deployment): Previous {
+export function previousOf(deployment: Deployment): Previous {
+  const { spec, record, before } = deployment;
   const backup = `${layoutOf(spec).configDir}.before-saltern-${record.value.jid}`;
   return (
     record.value.previous ?? {
@@ -22,12 +29,13 @@ export function previousOf({ spec, record, before }: Deployment): Previous {
       running: before.pids.minion !== undefined,
       configured: before.files.length > 0 || before.hasPrivateKey,
       master: before.has.has("master-key") || before.pids.master !== undefined,
+      disabled: daemonsOf(deployment).filter((daemon) => before.disabled.includes(daemon)),
     }
   );
 }
 
 /** Shell text that backs the minion's files up, once, and then clears the way, so that any script can place ours. */
-export function makeWay({ spec, before }: Deployment, { backup, master }: Previous): string[] {
+export function makeWay({ spec, before }: Deployment, { backup, master, disabled = [] }: Previous): string[] {
   const layout = layoutOf(spec);
   const inConfig = (name: string): string => posix.join(layout.configDir, name);
   const overriding = before.files.filter(({ settings, fault }) => fault || IDENTITY.some((key) => key in settings));
@@ -48,6 +56,8 @@ fi`;
     ...(backup ? [copy] : []),
     ...(before.has.has("files") && spec.settings.make_minion ? [sh`rm -f ${stale}`] : []),
     ...(sample ? [sh`mv -f ${inConfig("master")} ${inConfig("master.before-saltern")}`] : []),
+    // A destroy or a rollback disables them, and a package enables its unit only when it is first installed.
+    ...disabled.map((daemon) => `systemctl -q enable salt-${daemon} || exit`),
   ];
 }
 
@@ -61,7 +71,7 @@ export const restoreHost: Undo<Recorded> = {
   },
   async run(context) {
     const { spec, record } = context;
-    const { backup = "", running, configured, master } = record.value.previous ?? {};
+    const { backup = "", running, configured, master, disabled = [] } = record.value.previous ?? {};
     const layout = layoutOf(spec);
     const newMaster = spec.settings.make_master && !master;
     const daemons = [
@@ -71,6 +81,7 @@ export const restoreHost: Undo<Recorded> = {
     const masterFiles = ["master", "pki/master"].map((name) => posix.join(layout.configDir, name));
     const script = controlScript(
       layout,
+      ...disabled.map((daemon): Control => ["disable", daemon]),
       // The backup is made before anything is changed, so without it there is nothing to put back.
       backup ? sh`rm -rf ${`${backup}.part`}; [ -d ${backup} ] || exit 0` : "",
       ["stop", "minion"],

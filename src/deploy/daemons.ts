@@ -35,7 +35,12 @@ stop_daemon() {
     sleep 0.1 2>/dev/null || sleep 1
   done
 }
-start_daemon() { if managed "$1"; then manage start "$1" >&2; else "$1" -c "$config" -d </dev/null >&2; fi; }
+start_daemon() {
+  if ! managed "$1"; then "$1" -c "$config" -d </dev/null >&2; return; fi
+  # systemd refuses a unit that has just been restarting in a loop.
+  if [ -d /run/systemd/system ]; then systemctl reset-failed "$1" 2>/dev/null || :; fi
+  manage start "$1" >&2
+}
 disable_daemon() {
   managed "$1" || return 0
   if [ -d /run/systemd/system ]; then systemctl disable "$1" >&2

@@ -9,6 +9,8 @@ export interface Expected {
   publicKey: string | undefined;
   level: "ping" | "connected" | "pending";
   configDir: string;
+  /** Present if this run started it. Otherwise no script is to blame. */
+  started?: object;
 }
 
 const REJECTED = /rejected this minion's public key|has rejected/i;
@@ -16,9 +18,12 @@ const PENDING = /has cached the public key/i;
 const READY = /ready to receive requests/i;
 const WRONG_MASTER = /fingerprint .*does not match|master key has changed|public key did not authenticate/i;
 
+const TAKE_BACK = "The host has become another minion. To take it back, saltify it with --replace-key.";
+
 export function fault(state: HostState, code: string, message: string, fix: string): SalternError {
   const unreadable = state.files.find((file) => file.fault)?.fault;
-  return new SalternError(code, message, { fix, output: tailOf([state.log, unreadable].filter(Boolean).join("\n")) });
+  const said = [state.log?.trim() || state.journal, unreadable];
+  return new SalternError(code, message, { fix, output: tailOf(said.filter(Boolean).join("\n")) });
 }
 
 export function notInstalled(state: HostState, program: string): SalternError | undefined {
@@ -28,21 +33,26 @@ export function notInstalled(state: HostState, program: string): SalternError | 
 }
 
 /** What is wrong with the host's files. Waiting would not mend it. */
-export function judgeFiles(state: HostState, { minionId, publicKey, configDir }: Expected): SalternError | undefined {
+export function judgeFiles(state: HostState, expected: Expected): SalternError | undefined {
+  const { minionId, publicKey, configDir, started } = expected;
   const missing = state.pids.minion ? undefined : notInstalled(state, "salt-minion");
   if (missing) return missing;
   if (state.id !== undefined && state.id !== minionId) {
-    const fix = `Have the script keep the uploaded minion file, and look for \`id\` in ${configDir}/minion.d.`;
+    const fix = started
+      ? `Have the script keep the uploaded minion file, and look for \`id\` in ${configDir}/minion.d.`
+      : TAKE_BACK;
     return fault(state, "wrong-minion-id", `The minion has the id "${state.id}", and not "${minionId}".`, fix);
   }
   if (!state.hasPrivateKey || !publicKey || sameKey(state.publicKey, publicKey)) return undefined;
   const found = state.publicKey ? `its own is ${fingerprint(state.publicKey)}` : "its two key files do not match";
-  const fix = `Have the script put the uploaded minion.pem and minion.pub in ${configDir}/pki/minion.`;
+  const fix = started
+    ? `Have the script put the uploaded minion.pem and minion.pub in ${configDir}/pki/minion.`
+    : TAKE_BACK;
   return fault(state, "wrong-minion-key", `The minion has another key than the one for "${minionId}": ${found}.`, fix);
 }
 
 export function notRunning(state: HostState, wasSeen: boolean): SalternError {
-  if (wasSeen || state.has.has("stale-pid") || state.log?.trim()) {
+  if (wasSeen || state.has.has("stale-pid") || state.log?.trim() || state.journal !== undefined) {
     const fix = "Its log may say why. Running salt-minion -l debug on the host says more.";
     return fault(state, "minion-died", "The minion was started, but it has died: no salt-minion is running.", fix);
   }

@@ -42,6 +42,18 @@ elif [ -e "$pidfile" ]; then
   say has stale-pid
 fi`;
 
+// A minion that fails before it has opened its log leaves its last words only in the journal.
+const SERVICES = `
+if [ -d /run/systemd/system ]; then
+  for name in minion master syndic; do
+    if [ "$(systemctl is-enabled salt-$name 2>/dev/null)" = disabled ]; then say disabled $name; fi
+  done
+  case $(systemctl show -p Result salt-minion 2>/dev/null) in
+    '' | Result=success) ;;
+    *) say journal; journalctl -q -u salt-minion -n 15 -o cat 2>/dev/null ;;
+  esac
+fi`;
+
 const BUSY = `
 if [ ! -e /run/cloud-init/result.json ] && command -v cloud-init >/dev/null; then
   case $(cloud-init status 2>/dev/null) in *running*) say busy cloud-init ;; esac
@@ -76,6 +88,7 @@ export function probeScript(layout: Layout, { busy, logFrom }: ProbeOptions): st
     sh`for file in ${minionFiles(layout)}; do if [ -e "$file" ]; then say has files; break; fi; done`,
     CONNECTIONS,
     ...others,
+    systemWide ? SERVICES : "",
     busy && systemWide ? BUSY : "",
     logFrom === undefined ? "" : sh`if [ -f "$log" ]; then say log; tail -c +${logFrom + 1} "$log" | tail -n 40; fi`,
     "say end",

@@ -33,6 +33,10 @@ export interface HostState {
   ports: number[];
   logSize: number;
   log?: string;
+  /** The daemons that systemd has a unit for, and does not start at boot. */
+  disabled: string[];
+  /** What systemd last heard of the minion, if its unit has failed. */
+  journal?: string;
   /** What must end before packages can be installed. */
   busy?: string;
 }
@@ -78,6 +82,8 @@ function parseState(output: string): HostState {
     ports: [...numbers("hex-ports", 16), ...numbers("ports", 10)],
     logSize: Number(text("log-size") ?? 0),
     log: text("log"),
+    disabled: all("disabled").map(({ about }) => about),
+    journal: text("journal"),
     busy: all("busy")[0]?.about,
   };
 }

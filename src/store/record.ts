@@ -55,7 +55,14 @@ export const machineRecord = z.looseObject({
   uploads: z.string().optional(),
   /** What the host had before the script ran, until the new minion is verified. */
   previous: z
-    .object({ backup: z.string(), running: z.boolean(), configured: z.boolean(), master: z.boolean().optional() })
+    .object({
+      backup: z.string(),
+      running: z.boolean(),
+      configured: z.boolean(),
+      master: z.boolean().optional(),
+      /** The services that were disabled, and are enabled for the script. */
+      disabled: z.array(z.enum(["minion", "master", "syndic"])).optional(),
+    })
     .optional(),
   verified: z.string().optional(),
   /** The follow-ups that are done, each by a digest of its settings. */

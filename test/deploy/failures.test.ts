@@ -116,6 +116,30 @@ describeWith("root")("on an existing host, a deploy fails and is undone if the s
   }
 });
 
+// A unit that an earlier destroy disabled, and whose daemon fails before it has a log.
+const SYSTEMCTL = `#!/bin/sh
+case "$*" in
+  'is-enabled salt-minion') cat /run/unit ;;
+  *'enable salt-minion') echo enabled >/run/unit ;;
+  'disable salt-minion') echo disabled >/run/unit ;;
+  show*) echo Result=exit-code ;;
+esac`;
+
+describeWith("root")("under systemd", () => {
+  test("a disabled unit is enabled for the script and disabled by the undo, and its journal is quoted", async (context) => {
+    const host = await startHost({
+      setup:
+        "mkdir -p /run/systemd/system /etc/salt/minion.d; : >/etc/salt/minion.d/_schedule.conf; echo disabled >/run/unit",
+    });
+    await host.write("/usr/local/bin/systemctl", SYSTEMCTL, 0o755);
+    await host.write("/usr/local/bin/journalctl", "#!/bin/sh\necho No module named salt", 0o755);
+    const script = scriptAround('grep -q enabled /run/unit || exit; set -- "$@" -X');
+    const row = ["", { script, verify_timeout: 1 }, "verify", /^minion-died$/, /\| No module named salt/];
+    await fails(context, await saltifyProject(host, ...settingsOf(row)), "host", "unit", row);
+    context.expect(await host.read("/run/unit")).toBe("disabled\n");
+  });
+});
+
 describeWith("root", "moto")("on EC2, a create fails and leaves no machine if the script", () => {
   let ec2;
   beforeAll(async () => {

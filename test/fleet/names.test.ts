@@ -197,9 +197,13 @@ describeWith("root")("saltify", () => {
       "cloud.deploy.d/deploy.sh":
         '#!/bin/sh\ncd "$(dirname "$0")"; cp -n minion /etc/salt; cp -n minion.p* /etc/salt/pki/minion',
     });
-    const { code, json } = await run("-p", "host", "new", "--replace-key");
+    const { code, json, stderr } = await run("-p", "host", "new", "--replace-key");
+    expect(stderr).toContain('"old", whose key may still be accepted');
     expect([code, json.new.verified]).toEqual([0, "ping"]);
     expect(await host.read(`${json.new.backup}/minion.d/id.conf`)).toBe("id: old\n");
+
+    await host.write("/etc/salt/minion.d/id.conf", "id: other\n");
+    expect((await run("verify", "new")).json.new.Error).toMatch(/"other"[\s\S]*take it back/);
   });
 
   test("refuses an id that another host holds, and says that it answers", async () => {

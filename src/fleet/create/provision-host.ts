@@ -91,6 +91,14 @@ async function saltify(life: Life, claim: Claim, done: MachineRecord | undefined
   record.note({ fingerprints, masters: site.masters.map(({ label }) => label) });
   if (done && !life.touched && fingerprints.every((one) => done.fingerprints.includes(one))) record.value = done;
   await finish(life);
+  if (changed && state.hasPrivateKey && state.id !== undefined && state.id !== site.minionId) {
+    const problem = {
+      code: "old-key-stays",
+      message: `The host was the minion "${state.id}", whose key may still be accepted on its master.`,
+      fix: "Remove it there with salt-key -d, or with saltern -d if saltern saltified it.",
+    };
+    site.report({ type: "warning", machine: site.spec.name, problem });
+  }
   if (!changed) output.Message = "It was a working minion already.";
   return { outcome: changed ? "created" : "unchanged", summary: summaryOf(output), output };
 }

@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { ConfigError, messageOf } from "../../common/errors.js";
 import { expandHome } from "../../common/files.js";
+import { nearest } from "../../common/nearest.js";
 import type { Arguments } from "../driver.js";
 
 export function badArgument(message: string, fix?: string): ConfigError {
@@ -16,6 +17,17 @@ export function required<Key extends string>(args: Arguments, ...keys: Key[]): R
     message: `This needs ${missing.join(" and ")}.`,
     fix: `Add ${missing.map((key) => `${key}=VALUE`).join(" ")} to the command.`,
   });
+}
+
+/** Where arguments are optional, a misspelt one would silently mean its default. */
+export function refuseOthers(args: Arguments, known: string[]): void {
+  const stray = Object.keys(args).find((key) => !known.includes(key));
+  if (stray === undefined) return;
+  const near = nearest(stray, known);
+  throw badArgument(
+    `This takes no argument "${stray}".`,
+    near ? `Did you mean "${near}"?` : `It takes ${known.join(", ")}.`,
+  );
 }
 
 export function wholeNumber(args: Arguments, key: string): number | undefined {

@@ -10,6 +10,7 @@ import { create } from "./create.js";
 import { destroy } from "./destroy.js";
 import { FUNCTIONS } from "./functions.js";
 import { toMachine } from "./machine.js";
+import { argumentsFor } from "./operation.js";
 import { Region } from "./region.js";
 import { DEFAULT_OWNERS } from "./resolve.js";
 import type { Ec2Provider, Ec2Settings } from "./settings.js";
@@ -43,11 +44,12 @@ export function ec2Driver(provider: Ec2Provider, { report }: DriverContext): Dri
 
   const actions = Object.entries(ACTIONS).map(([name, act]): [string, Action] => [
     name,
-    (machine, args, signal) => changing(machine.location, (region) => act({ region, args, signal }, machine)),
+    (machine, args, signal) =>
+      changing(machine.location, (region) => act({ region, args: argumentsFor(name, args), signal }, machine)),
   ]);
   const functions = Object.entries(FUNCTIONS).map(([name, run]): [string, DriverFunction] => [
     name,
-    (args, signal) => changing(undefined, (region) => run({ region, args, signal })),
+    (args, signal) => changing(undefined, (region) => run({ region, args: argumentsFor(name, args), signal })),
   ]);
   const owners = settings.owner ?? DEFAULT_OWNERS;
 
@@ -75,7 +77,8 @@ export function ec2Driver(provider: Ec2Provider, { report }: DriverContext): Dri
     actions: Object.fromEntries(actions),
     functions: {
       ...Object.fromEntries(functions),
-      avail_images: (args, signal) => images(regionAt(), commaList(args, "owner") ?? owners, signal),
+      avail_images: async (args, signal) =>
+        images(regionAt(), commaList(argumentsFor("avail_images", args), "owner") ?? owners, signal),
     },
     wantsLoginKey,
     adopts: (spec) => spec.settings.instance_id,

@@ -31,6 +31,7 @@ describeWith("moto")("listings", () => {
     expect(Object.values(await run("list_nodes_min")).map(({ id }) => id)).toEqual(ids);
     expect(await run("show_instance", { name: "007 <&>" })).toEqual(machines[2].details);
     expect(await failureOf(run("show_instance", { name: "web" }))).toMatchObject({ code: "ambiguous-name" });
+    await expect(run("create_volume", { zone: "us-east-1a", sise: "20" })).rejects.toThrow('Did you mean "size"?');
   });
 
   test("a page that fails, is cut short or is not EC2's is never an empty listing", async () => {

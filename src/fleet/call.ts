@@ -1,4 +1,5 @@
-import { callOnHost } from "../deploy/after/index.js";
+import { ConfigError } from "../common/errors.js";
+import { callOnHost, FUNCTION_NAME } from "../deploy/after/index.js";
 import type { CallOptions, Result } from "./api.js";
 import { saltHostOf } from "./create/life.js";
 import { findByTarget } from "./machines/find.js";
@@ -13,6 +14,10 @@ import type { Workspace } from "./workspace.js";
 
 export async function call(workspace: Workspace, options: CallOptions): Promise<Result> {
   const { fun, args = [], batch, map, roster } = options;
+  if (!FUNCTION_NAME.test(fun)) {
+    const fix = "Write it as module.function, such as test.ping.";
+    throw new ConfigError({ code: "bad-function", message: `"${fun}" is not the name of a Salt function.`, fix });
+  }
   const { found, errors } = await findByTarget(workspace, options);
   if (found.length === 0) return plainResult({}, errors.length > 0 ? errors : ["There is no machine to call."]);
 

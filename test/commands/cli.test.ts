@@ -63,6 +63,13 @@ describe("with one machine", () => {
     expect(stdout).toContain("\x1b[0;32mtoy-a\x1b[0;0m");
   });
 
+  test.each([
+    ["call a ping", '"ping" is not the name of a Salt function'],
+    ["-dy a*", '"a*" is a glob'],
+  ])("%s is bad usage", async (line, message) => {
+    expect(await user.run(line)).toMatchObject({ code: 64, stderr: expect.stringContaining(message) });
+  });
+
   test("jobs lists the run, and shows its timeline", async () => {
     const [jid] = /^\d{20}(?= +cloud.profile +ok )/m.exec((await user.run("jobs")).stdout);
     expect((await user.run(`jobs ${jid}`)).stdout).toMatch(

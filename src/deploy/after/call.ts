@@ -1,4 +1,3 @@
-import { SalternError } from "../../common/errors.js";
 import { isMasterless } from "../intent.js";
 import type { SaltHost } from "./context.js";
 import type { TreeChanges } from "./host-tree.js";
@@ -7,7 +6,7 @@ import { callAwaitingModule } from "./new-module.js";
 import { rootsOf } from "./roots.js";
 import { maskAnswer } from "./salt-answer.js";
 import { demandSuccess } from "./salt-call.js";
-import { FUNCTION_NAME, wordsAsTyped } from "./salt-words.js";
+import { wordsAsTyped } from "./salt-words.js";
 import { show } from "./shell.js";
 import { sendRoots } from "./sync.js";
 
@@ -36,11 +35,6 @@ export async function callOnHost(
   fun: string,
   args: string[],
 ): Promise<{ value: unknown; sync: SyncSummary }> {
-  if (!FUNCTION_NAME.test(fun)) {
-    throw new SalternError("bad-function", `"${fun}" is not the name of a Salt function.`, {
-      fix: "Write it as module.function, such as test.ping.",
-    });
-  }
   const sync = await bringUpToDate(target);
   const request = { fun, subject: `the call of ${fun}`, words: ["--", fun, ...wordsAsTyped(args)] };
   const answer = await callAwaitingModule(target, request);

@@ -4,3 +4,4 @@ export { exportsOf } from "./exports.js";
 export { hasWorkLeft } from "./plan.js";
 export { rootsConfig } from "./roots.js";
 export { runFollowUps } from "./run.js";
+export { FUNCTION_NAME } from "./salt-words.js";

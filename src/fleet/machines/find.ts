@@ -87,6 +87,19 @@ function withoutProvider({ records }: Survey, name: string): string | undefined 
   return record && `${name} was made under ${record.provider}:${record.driver}, which is not configured. ${advice}`;
 }
 
+/** Taken as the name of a machine that is gone, it would let a destroy succeed and leave them all. */
+function refuseGlob(name: string, known: Known[]): void {
+  const meant = isGlob(name)
+    ? namesFor(
+        name,
+        known.map((one) => one.name),
+      )
+    : [];
+  if (meant.length === 0) return;
+  const message = `"${name}" is a glob, and -d and -a take exact names.`;
+  throw new ConfigError({ code: "bad-target", message, fix: `Give the names, such as ${meant[0]}, or a map.` });
+}
+
 /** Machines by exact name or id. A name is refused while a provider that might also have it cannot be asked. */
 export async function findByName(workspace: Workspace, selection: Selection): Promise<Search> {
   const wanted = [...new Set(selection.names)].map((name) => ({ name }));
@@ -119,6 +132,7 @@ export async function findByName(workspace: Workspace, selection: Selection): Pr
   const missing: string[] = [];
   for (const name of names.filter((one) => !damaged.has(one))) {
     const candidates = matches(name);
+    if (candidates.length === 0) refuseGlob(name, known);
     const orphan = candidates.length === 0 && selector === undefined && withoutProvider(surveyed, name);
     if (candidates.length > 1) errors.push(ambiguous(name, candidates));
     else if (candidates[0]) found.add(candidates[0]);

@@ -4,7 +4,8 @@ import type { MachineSpec } from "../../config/config.js";
 import type { Selection } from "../api.js";
 import type { Workspace } from "../workspace.js";
 import { warnUnasked, withMasterHosts } from "./master-hosts.js";
-import { selectSpecs } from "./select.js";
+import { withRecordedProfiles } from "./recall.js";
+import { chooseSpecs, readSpecs } from "./select.js";
 import { headOfMap, type Known, keyOf, keyText, type Subject, subjectOf } from "./subject.js";
 import { isCurrent, isUnder, knownIn, type Survey, survey, surveyAll } from "./survey.js";
 import { namesFor, pick } from "./targets.js";
@@ -43,8 +44,12 @@ export async function findInFile(
   workspace: Workspace,
   selection: Selection,
 ): Promise<Search & { found: (Found & Subject)[] }> {
-  const { all, chosen } = await selectSpecs(workspace.config, selection);
-  const head = selection.map === undefined ? undefined : headOfMap(all);
+  const { map, roster, profile } = selection;
+  const read = await readSpecs(workspace.config, selection);
+  const isBareRoster = map === undefined && roster !== undefined && profile === undefined;
+  const all = isBareRoster ? await withRecordedProfiles(workspace, roster, read) : read;
+  const chosen = chooseSpecs(all, selection);
+  const head = map === undefined ? undefined : headOfMap(all);
   const subjects = await Promise.all(chosen.map((spec: MachineSpec) => subjectOf(workspace, spec, head)));
   const locations = (cloud: Known["cloud"]): unknown[] =>
     subjects.flatMap((one) => (one.cloud === cloud ? [one.spec.settings.location] : []));

@@ -1,5 +1,6 @@
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { ConfigError } from "../../common/errors.js";
+import { expandHome } from "../../common/files.js";
 import type { MachineSpec } from "../../config/config.js";
 import type { MachineRecord } from "../../store/record.js";
 import type { Workspace } from "../workspace.js";
@@ -31,6 +32,23 @@ function entriesOf(workspace: Workspace, { map, roster, profile }: MachineRecord
     );
   files.set(workspace, cache);
   return cache.get(key);
+}
+
+/** A roster's hosts that are named with no profile, each with the profile that it was saltified with. */
+export async function withRecordedProfiles(
+  workspace: Workspace,
+  roster: string,
+  specs: MachineSpec[],
+): Promise<MachineSpec[]> {
+  const file = realpathSync(expandHome(roster));
+  const { records } = await (await workspace.store()).list(workspace.signal);
+  const made = new Map(records.filter((record) => record.roster === file).map((record) => [record.name, record]));
+  return Promise.all(
+    specs.map(async (spec) => {
+      const record = made.get(spec.name);
+      return (record?.profile && (await entriesOf(workspace, record)).get(spec.name)) || spec;
+    }),
+  );
 }
 
 async function findSpec(workspace: Workspace, { name, cloud, record, machine }: Known): Promise<MachineSpec> {

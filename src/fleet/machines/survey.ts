@@ -79,7 +79,9 @@ export async function openClouds(
 ): Promise<{ clouds: Cloud[]; unopened: Map<string, SalternError> }> {
   const { config, signal } = workspace;
   const { records } = await (await workspace.store()).list(signal);
-  const bare = records.some(({ driver }) => driver === "saltify") ? await bareSaltify(workspace, selector) : [];
+  const bare = records.some(({ provider, driver }) => provider === "saltify" && driver === "saltify")
+    ? await bareSaltify(workspace, selector)
+    : [];
   const onlyBare = bare.length > 0 && selector && !config.providerNames().some((one) => matchesProvider(one, selector));
   const { usable, broken } = onlyBare ? { usable: [], broken: [] } : await config.providers(selector);
   const unopened = new Map<string, SalternError>();

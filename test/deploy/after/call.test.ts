@@ -58,5 +58,9 @@ describeWith("root")("saltern call", () => {
     const all = await call();
     expect([all.code, all.result["web1.example.com"]]).toEqual([1, "ran"]);
     expect(all.stderr).toContain("web2.example.com has no Salt");
+
+    // With no -p, a host is still the one that its profile made.
+    await must("-dy", "--roster", join(dir, "roster"), "--exclude", "web2");
+    expect((await saltern("verify")).stderr).toContain("There is no machine to verify.");
   });
 });

@@ -58,6 +58,15 @@ test("a master that waits, through another machine, for its own minion is refuse
   expect(await run("-ym", "map")).toMatchObject({ code: 64, stderr: expect.stringContaining("boss requires minion") });
 });
 
+test("a provider's minion.master that passes over the map's own master is warned of", async () => {
+  const { run } = project({
+    "cloud.providers": { hosts: { driver: "saltify", script: "missing", minion: { master: "usual" } } },
+    "cloud.profiles": { host: { provider: "hosts" } },
+    map: "host:\n- boss: {make_master: true}\n- one",
+  });
+  expect((await run("-m", "map", "--dry-run")).stderr).toMatch(/minion.master is usual.*own master, boss/);
+});
+
 test("a provider that cannot be listed stops the plan", async () => {
   const { run, server } = await bareFleet("web: [a]");
   server.fail("GET /droplets", { status: 401, message: "Unable to authenticate you" }, 99);

@@ -10,7 +10,7 @@ import type { MachineRecord } from "../../store/record.js";
 import type { Subject } from "../machines/subject.js";
 import { hasMasterAccess } from "../masters.js";
 import type { Workspace } from "../workspace.js";
-import { warnOfOtherMaster } from "./master-address.js";
+import { warnOfOtherMaster, warnOfPassedHead } from "./master-address.js";
 import { userdataOf } from "./userdata.js";
 
 // Step 1. Nothing here changes anything.
@@ -48,6 +48,7 @@ async function masterLoginProblems({ connector }: Workspace, spec: MachineSpec):
 /** What can be told from the settings and local files alone. */
 export async function checkSettings(workspace: Workspace, subjects: Subject[]): Promise<void> {
   const problems = sharedIds(subjects);
+  warnOfPassedHead(workspace, subjects);
   for (const { spec, head } of subjects) {
     const masters = head ? "made" : hasMasterAccess(spec) ? "access" : "none";
     problems.push(...(await checkDeploy(spec, { scripts: workspace.scripts, masters })));

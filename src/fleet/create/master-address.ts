@@ -1,4 +1,5 @@
 import { isIPv4 } from "node:net";
+import { needsKey } from "../../deploy/intent.js";
 import type { MasterInfo } from "../../master/master.js";
 import type { Subject } from "../machines/subject.js";
 import type { Workspace } from "../workspace.js";
@@ -39,4 +40,22 @@ export async function warnOfOtherMaster(
   const message = `minion.master is ${names.join(", ")}, which is no address of the master that the key is put on.`;
   const fix = "Unless it is forwarded there, correct it or master_access.";
   report({ type: "warning", problem: { code: "other-master", at: spec.positionOf("minion", "master"), message, fix } });
+}
+
+/** A provider or profile that names the usual master sends a map's minions there, past the map's own. */
+export function warnOfPassedHead({ report }: Workspace, subjects: Subject[]): void {
+  const told = new Set<string>();
+  for (const { spec, head } of subjects) {
+    if (!head || !needsKey(spec) || !["provider", "profile"].includes(spec.layerOf("minion", "master") ?? "")) continue;
+    const dialled = [spec.settings.minion.master].flat().join(", ");
+    if (told.has(dialled) || [head.name, head.spec?.settings.ssh_host].includes(dialled)) continue;
+    told.add(dialled);
+    const problem = {
+      code: "other-master",
+      at: spec.positionOf("minion", "master"),
+      message: `minion.master is ${dialled}, but the keys are put on the map's own master, ${head.name}.`,
+      fix: "Unless that leads there, remove it, or set it to null in the map's entries.",
+    };
+    report({ type: "warning", problem });
+  }
 }

@@ -4,6 +4,7 @@ import type { MachineSpec } from "../../config/config.js";
 import { checkDeploy, checkScript, problemsOf } from "../../deploy/check.js";
 import { levelOf, minionIdOf, needsKey } from "../../deploy/intent.js";
 import { keyTaken, mayReplace, refuseRejected } from "../../deploy/preseed.js";
+import { needsLogin } from "../../drivers/cloud/login.js";
 import type { Master } from "../../master/master.js";
 import { masterLogin } from "../../master/open.js";
 import type { MachineRecord } from "../../store/record.js";
@@ -59,9 +60,7 @@ export async function checkSettings(workspace: Workspace, subjects: Subject[]): 
 
 async function loginProblems({ connector }: Workspace, { name, cloud, spec }: Subject): Promise<Problem[]> {
   const { settings } = spec;
-  const wanted =
-    cloud.existingHosts || settings.deploy || settings.inline_script.length + settings.post_deploy.length > 0;
-  if (!wanted) return [];
+  if (!cloud.existingHosts && !needsLogin(spec)) return [];
   // A cloud's driver checks its own key settings, and has a key for the machine one way or another.
   const host = cloud.existingHosts ? (settings.ssh_host ?? name) : undefined;
   const found = await connector.check({ settings, host, keyToCome: !cloud.existingHosts });

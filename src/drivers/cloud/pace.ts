@@ -10,6 +10,7 @@ export interface RateLimit {
 export class Pacer {
   readonly #limit: RateLimit;
   readonly #queue: (() => void)[] = [];
+  readonly #retries = new WeakSet<() => void>();
   #tokens: number;
   #countedAt = performance.now();
   #timer: NodeJS.Timeout | undefined;
@@ -26,7 +27,10 @@ export class Pacer {
     const admitted = new Promise<void>((resolve) => {
       admit = resolve;
     });
-    this.#queue[ahead ? "unshift" : "push"](admit);
+    // Behind earlier retries, or the first of them could wait until its deadline.
+    const first = ahead ? this.#queue.findIndex((other) => !this.#retries.has(other)) : -1;
+    this.#queue.splice(first < 0 ? this.#queue.length : first, 0, admit);
+    if (ahead) this.#retries.add(admit);
     this.#serve();
     try {
       await abortable(admitted, signal);

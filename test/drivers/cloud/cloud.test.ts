@@ -154,3 +154,13 @@ test("arguments are demanded by name and checked by kind", () => {
   expect(() => trueOrFalse({ on: "maybe" }, "on")).toThrow("true or false");
   expect([trueOrFalse({ on: "False" }, "on"), commaList({ ids: "a, b," }, "ids")]).toEqual([false, ["a", "b"]]);
 });
+
+test("retries go ahead of new calls, and in their own order", async () => {
+  const pacer = new Pacer({ burst: 1, perSecond: 200 });
+  pacer.holdOff(50);
+  const order = [];
+  const { signal } = new AbortController();
+  const calls = ["new", "retry 1", "retry 2"];
+  await Promise.all(calls.map((name) => pacer.turn(signal, name !== "new").then(() => order.push(name))));
+  expect(order).toEqual(["retry 1", "retry 2", "new"]);
+});

@@ -1,4 +1,4 @@
-// Scenarios that once broke a rule, cut down to what it took. A seed would drift whenever scenario.mjs changes.
+// Scenarios that once broke a rule, or that seeds seldom hit. A seed would drift whenever scenario.mjs changes.
 const at = (type, step, machine = "m1") => ({ machine, type: `step-${type}`, step });
 const machine = (traits) => ({ name: "m1", requires: [], givenKey: true, ...traits });
 const scenario = (traits, faults, more) => ({
@@ -13,6 +13,7 @@ const keyStays = [
 ];
 
 export const CASES = {
+  "two-runs-meet": scenario({}, [{ kind: "second-run", via: "library", meet: true, at: at("started", "record") }]),
   "disk-full-at-the-last-save": scenario({}, [{ kind: "disk-full", at: at("finished", "verify") }]),
   "destroy-fails-after-the-machine-went": scenario({ extras: true }, [], {
     goal: "destroy",

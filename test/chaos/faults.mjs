@@ -30,7 +30,12 @@ const dropSessions = (hosts) => onHosts(hosts, (host) => host.must(DROP_SESSIONS
 const STRIKES = {
   sigint: ({ run }) => run.interrupt(),
   sigkill: ({ run }) => run.kill(),
-  "second-run": ({ startSecond }, { via }) => startSecond(via),
+  async "second-run"(storm, { via, meet }) {
+    const { ended } = storm.startSecond(via);
+    // With `meet`, the first run stands still until the second has begun work too, or says that it waits.
+    if (meet) await Promise.race([ended, new Promise((onSecondAtWork) => Object.assign(storm, { onSecondAtWork }))]);
+    return true;
+  },
   "ssh-dropped": ({ world }, { at }) => dropSessions(world.hostsOf(at.machine)),
   async "ssh-down"({ world }, { at }) {
     const hosts = world.hostsOf(at.machine);
@@ -82,6 +87,7 @@ export class Storm {
   hear(event, fromFirst) {
     if (event.type === "undo-failed") this.fired.add("undo-failed");
     for (const line of event.lines ?? []) if (line.startsWith(STRUCK)) this.fired.add(line.slice(STRUCK.length).trim());
+    if (!fromFirst && ["step-started", "notice"].includes(event.type)) this.onSecondAtWork?.();
     return fromFirst && this.#strikeAll(({ at }) => at && isMoment(at, event));
   }
 

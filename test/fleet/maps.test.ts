@@ -42,9 +42,10 @@ test("a map is planned, then applied, and a second time changes nothing", async 
   expect(await run("-m", "map")).toMatchObject({ code: 1, json: { a: { error_code: "machine-not-running" } } });
 });
 
-test("a machine whose provider has left the configuration is not taken for gone", async () => {
-  const { run, write, server } = await bareFleet("web: [a]");
+test("a machine that is called by its short name, or whose provider has left the configuration, is not taken for gone", async () => {
+  const { run, write, server } = await bareFleet("web: [a, b.example.com]");
   await run("-ym", "map");
+  expect(await run("-dy", "b")).toMatchObject({ code: 64, stderr: expect.stringContaining("b.example.com") });
   write({ "cloud.providers": { other: server.addAccount().provider }, "cloud.profiles": {} });
   expect(await run("-dy", "a")).toMatchObject({ code: 1, stderr: expect.stringContaining("ocean:digitalocean") });
 });

@@ -90,6 +90,7 @@ async function saltify(life: Life, claim: Claim, done: MachineRecord | undefined
   ];
   record.note({ fingerprints, masters: site.masters.map(({ label }) => label) });
   if (done && !life.touched && fingerprints.every((one) => done.fingerprints.includes(one))) record.value = done;
+  const { followUps } = record.value;
   await finish(life);
   if (changed && state.hasPrivateKey && state.id !== undefined && state.id !== site.minionId) {
     const problem = {
@@ -100,7 +101,8 @@ async function saltify(life: Life, claim: Claim, done: MachineRecord | undefined
     site.report({ type: "warning", machine: site.spec.name, problem });
   }
   if (!changed) output.Message = "It was a working minion already.";
-  return { outcome: changed ? "created" : "unchanged", summary: summaryOf(output), output };
+  const untouched = record.value.followUps === followUps ? "unchanged" : "done";
+  return { outcome: changed ? "created" : untouched, summary: summaryOf(output), output };
 }
 
 /** Saltifies a host that exists. Nothing is recorded until something is about to change. */

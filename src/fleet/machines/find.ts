@@ -93,15 +93,11 @@ function withoutProvider({ records }: Survey, name: string): string | undefined 
 }
 
 /** Taken as the name of a machine that is gone, it would let a destroy succeed and leave them all. */
-function refuseGlob(name: string, known: Known[]): void {
-  const meant = isGlob(name)
-    ? namesFor(
-        name,
-        known.map((one) => one.name),
-      )
-    : [];
+function refuseInexact(name: string, known: Known[]): void {
+  const names = known.map((one) => one.name);
+  const meant = isGlob(name) ? namesFor(name, names) : names.filter((other) => other.startsWith(`${name}.`));
   if (meant.length === 0) return;
-  const message = `"${name}" is a glob, and -d and -a take exact names.`;
+  const message = `"${name}" is a ${isGlob(name) ? "glob" : "short name"}, and -d and -a take exact names.`;
   throw new ConfigError({ code: "bad-target", message, fix: `Give the names, such as ${meant[0]}, or a map.` });
 }
 
@@ -137,7 +133,7 @@ export async function findByName(workspace: Workspace, selection: Selection): Pr
   const missing: string[] = [];
   for (const name of names.filter((one) => !damaged.has(one))) {
     const candidates = matches(name);
-    if (candidates.length === 0) refuseGlob(name, known);
+    if (candidates.length === 0) refuseInexact(name, known);
     const orphan = candidates.length === 0 && selector === undefined && withoutProvider(surveyed, name);
     if (candidates.length > 1) errors.push(ambiguous(name, candidates));
     else if (candidates[0]) found.add(candidates[0]);

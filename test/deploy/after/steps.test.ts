@@ -31,6 +31,7 @@ describeWith("root")("commands and scripts", () => {
     const resumed = await must("-p", "host", "web1");
     expect(outcomes(resumed.result.web1)).toEqual([...Array(4).fill("done-earlier"), "done", "done"]);
     expect(resumed.stderr).toContain("| found");
+    expect(resumed.stderr).not.toContain("unchanged");
     await must("-p", "host", "web1");
     expect((await host.read("/ran")).split("\n").join(" ")).toBe("inline same same tried tried last ");
   });

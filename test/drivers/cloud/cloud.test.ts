@@ -161,6 +161,7 @@ test("retries go ahead of new calls, and in their own order", async () => {
   const order = [];
   const { signal } = new AbortController();
   const calls = ["new", "retry 1", "retry 2"];
-  await Promise.all(calls.map((name) => pacer.turn(signal, name !== "new").then(() => order.push(name))));
+  for (const name of calls) void pacer.turn(signal, name !== "new").then(() => order.push(name));
+  await vi.runAllTimersAsync();
   expect(order).toEqual(["retry 1", "retry 2", "new"]);
 });

@@ -99,6 +99,7 @@ export class Checker {
     for (const name of this.#machines.keys()) {
       const ids = machinesIn(now, name).map(({ id }) => id);
       if (ids.length > 1) this.#fail(2, `${name} has several machines: ${ids.join(", ")}`);
+      else if (this.#world.cloud.doubled?.has(name)) this.#fail(2, `${name} had two requests' machines at once`);
     }
   }
 

@@ -3,6 +3,7 @@
 // A cloud offers its settings (`provider`, `profile`, `extras`), `secrets`, `lag(ms)`, `hosts(name)`, `settle()`,
 // `stop()` and `look()`, which lists things: `{kind, id, owner, marks, state, root}`. `owner` is a machine's name, and
 // any of `marks` names the thing in `left_behind`. A machine's `root` is where its files can be read.
+// A cloud that is cheap to watch also has `doubled`: the names that ever had machines of two tokens at once.
 import { randomUUID } from "node:crypto";
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";

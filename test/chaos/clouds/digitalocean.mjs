@@ -22,7 +22,11 @@ export async function digitalOcean({ publicKey }, namesakes, judge) {
   for (const name of ["bystander", ...namesakes]) account.addDroplet(name);
   account.addKey("bystander", publicKey);
   account.addRecord(DOMAIN, { type: "A", name: "bystander", data: "198.18.0.1" });
+  const doubled = new Set();
   fake.onRequest((request) => {
+    for (const one of account.droplets)
+      if (account.droplets.some((other) => other.name === one.name && tokenOf(other) !== tokenOf(one)))
+        doubled.add(one.name);
     const { fault, beforeReply } = judge(classesOf(request));
     return fault ? inflict(fault) : beforeReply && { holdReply: pause(0).then(beforeReply) };
   });
@@ -33,6 +37,7 @@ export async function digitalOcean({ publicKey }, namesakes, judge) {
     profile: { image: "debian-12-x64", size: "s-1vcpu-1gb", location: "nyc3" },
     extras: { create_dns_record: true, dns_domain: DOMAIN },
     secrets: [account.token],
+    doubled,
     lag: (ms) => Object.assign(fake.options, { lagMs: ms }),
     hosts: (name) => account.droplets.filter((droplet) => droplet.name === name).flatMap((one) => hostOf(one) ?? []),
     async settle() {

@@ -2,7 +2,7 @@ import pLimit, { type LimitFunction } from "p-limit";
 import { SalternError, sentence } from "../common/errors.js";
 import { type Deadline, seconds, sleep } from "../common/wait.js";
 import { unreachable, WITHOUT_PING } from "./errors.js";
-import { Job, type JobTarget } from "./job.js";
+import { Job, type JobTarget, NO_MINION } from "./job.js";
 import { assertMinionId } from "./key-lists.js";
 import type { SaltCall, SaltReturn } from "./master.js";
 
@@ -59,9 +59,9 @@ export class Dispatcher {
     return new Map(job.answers);
   }
 
-  /** Has the master take a job that reaches no minion: no id starts with a dot. */
+  /** Has the master take a job that reaches no minion. */
   async probe(signal: AbortSignal): Promise<void> {
-    const job = new Job({ ids: [".saltern-probe"] }, { fun: "test.ping" });
+    const job = new Job({ ids: [NO_MINION] }, { fun: "test.ping" });
     this.#send(job, 0);
     await this.#wait(job, { timeoutMs: PROBE_MS, signal });
   }

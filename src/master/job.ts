@@ -4,6 +4,9 @@ import { abortable } from "../common/wait.js";
 import type { SaltEvent } from "./event-feed.js";
 import type { SaltCall, SaltReturn } from "./master.js";
 
+/** No id starts with a dot. */
+export const NO_MINION = ".saltern-probe";
+
 export type JobTarget = { ids: string[] } | { grain: string };
 
 /** Salt gives the highest code when a job has several. */

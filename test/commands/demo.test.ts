@@ -16,7 +16,7 @@ function startDemo() {
   };
   const leftovers = async () => [
     ...readdirSync(home),
-    ...readdirSync(temp).filter((name) => name !== "node-compile-cache"),
+    ...readdirSync(temp).filter((name) => !/^(node-compile-cache|saltern-code-\d+)$/.test(name)),
     ...(await succeed("ps", ["axeww"])).split("\n").filter((line) => line.includes(temp)),
   ];
   return { run: runCli(["demo"], { env }), leftovers };

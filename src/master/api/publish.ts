@@ -1,7 +1,7 @@
 import { isMapping } from "../../common/data.js";
 import { newJid } from "../../common/jid.js";
 import type { EventFeed } from "../event-feed.js";
-import { type Job, saltReturn } from "../job.js";
+import { type Job, NO_MINION, saltReturn } from "../job.js";
 import type { ApiClient, Command } from "./client.js";
 
 /** How long past a job's own timeout salt-api may take to reply. */
@@ -50,4 +50,8 @@ async function takeReply(client: ApiClient, job: Job, jid: string): Promise<void
     if (isMapping(answer) && "ret" in answer) job.answer(id, saltReturn(answer.ret, answer.retcode));
     else if (answer !== false) throw client.unexpected(call.fun);
   }
+  // So is every minion of a master that went away meanwhile. A job for no minion fails if that is how it is.
+  if (!Object.values(answers).includes(false)) return;
+  const probe: Command = { client: "local", tgt: [NO_MINION], tgt_type: "list", fun: "test.ping", timeout: 3 };
+  await client.run([probe], { timeoutMs: REPLY_MS, signal });
 }

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { loginKey, runCli, tempDir, writeTree } from "../../lab/index.js";
+import { has, loginKey, runCli, tempDir, writeTree } from "../../lab/index.js";
 import { deployScript } from "../../lab/salt.js";
 
 export const MASTERLESS = { minion: { file_client: "local" } };
@@ -11,7 +11,8 @@ export const SLOW = 600_000;
 
 /** A configuration folder with the saltify provider `lab` and the profile `host`. JSON is YAML. */
 export async function project(profile, files = {}) {
-  const { keyFile } = await loginKey();
+  // A sandbox test has no lab hosts, and needs no key to them.
+  const keyFile = has("root") ? (await loginKey()).keyFile : undefined;
   const dir = tempDir({ "deploy.sh": deployScript(), ...files });
   const write = (tree) => writeTree(dir, tree);
   const provider = { driver: "saltify", key_filename: keyFile, script: join(dir, "deploy.sh"), keysize: 2048 };

@@ -26,7 +26,8 @@ sandbox-bootstrap "$@"
     "cloud.deploy.d/gated.sh": script,
     "fleet.map": JSON.stringify({ web: names }),
   });
-  const cli = cliIn(configDir);
+  // Each in a session of its own: job control hangs up a stopped process whose group loses its shell.
+  const cli = cliIn(configDir, { detached: true });
   const map = ["-y", "-m", join(configDir, "fleet.map")];
   const store = await storeOf({ opts, run: { state_store: "shared" } });
   const openGate = () => rmSync(join(notes, "gate"), { force: true });

@@ -3,6 +3,7 @@ import { createPublicKey } from "node:crypto";
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
+import { CHECKOUT } from "../lab/servers.mjs";
 import { entriesOf, filesUnder, textOf } from "./files.mjs";
 
 const PATIENCE_MS = 30_000;
@@ -83,6 +84,9 @@ export async function writings(world, things) {
     ...under(world.temp),
     ...under(world.lane.temp, isNew),
     ...(world.etcd ? await etcdValues(world) : []),
-    ...machines.flatMap((machine) => under(join(machine.root, "tmp"), undefined, machine)),
+    // The checkout is mounted on every host, and may lie in /tmp.
+    ...machines.flatMap((machine) =>
+      under(join(machine.root, "tmp"), (path) => path !== join(machine.root, CHECKOUT), machine),
+    ),
   ];
 }

@@ -27,8 +27,7 @@ export class MasterAt {
 
   /** Only a minion that has signed a challenge with its accepted key is sent the job. */
   async answersPing(id) {
-    const socket = connect(this.address());
-    const timer = setTimeout(() => socket.destroy(), 5000);
+    const socket = connect({ ...this.address(), signal: AbortSignal.timeout(5000) });
     try {
       await once(socket, "connect");
       const key = readFileSync(join(this.root, "var/cache/salt/master/.root_key"), "utf8");
@@ -43,10 +42,9 @@ export class MasterAt {
       }
       return false;
     } catch (error) {
-      if (!error.code?.startsWith("ECONN")) throw error;
+      if (error.name !== "AbortError" && !error.code?.startsWith("ECONN")) throw error;
       return false;
     } finally {
-      clearTimeout(timer);
       socket.destroy();
     }
   }

@@ -85,7 +85,9 @@ export const minionPid = async (host) =>
     await host.exec("p=$(cat /var/run/salt-minion.pid) && grep -q salt-minion /proc/$p/cmdline && echo $p")
   ).stdout.trim();
 
-export const privateKeysInTemp = async (host) => (await host.exec("grep -rl 'PRIVATE KEY' /tmp /var/tmp")).stdout;
+/** `-xdev` leaves out the checkout, which is mounted on every host and may lie in a temp folder. */
+export const privateKeysInTemp = async (host) =>
+  (await host.exec("find /tmp /var/tmp -xdev -type f -exec grep -l 'PRIVATE KEY' {} +")).stdout;
 
 export const answers = async (master, id) =>
   /true/.test((await master.run("salt", "--out=json", "-t", "10", id, "test.ping")).stdout);

@@ -1,6 +1,6 @@
 // Steps that need no Salt.
 import { expect, test } from "vitest";
-import { describeWith, startHost } from "../../lab/index.js";
+import { CHECKOUT, describeWith, startHost } from "../../lab/index.js";
 import { NO_SALT, outcomes, project } from "./support.js";
 
 describeWith("root")("commands and scripts", () => {
@@ -44,7 +44,8 @@ describeWith("root")("commands and scripts", () => {
     const { must, write } = await project(settings, script("old"));
     const output = async () => (await must("-p", "host", "web1")).result.web1.post_deploy[0].output;
     expect(await output()).toBe("old|0|`a`\n'b'|it's $(two) words|7|");
-    expect(await host.must("ls -A /tmp")).toBe("");
+    const inTemp = (await host.must("find /tmp -xdev")).trim().split("\n");
+    expect(inTemp.filter((path) => !`${CHECKOUT}/`.startsWith(`${path}/`))).toEqual([]);
     write(script("new"));
     expect(await output()).toMatch(/^new\|/);
   });

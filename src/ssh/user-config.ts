@@ -1,10 +1,12 @@
 // The part of `~/.ssh/config` that says where a host is and how to log in. Nothing in the file is ever run.
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
 import { join, resolve, sep } from "node:path";
-import { messageOf, SalternError } from "../common/errors.js";
+import { ConfigError, messageOf, SalternError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
-import { matchesList, matchesWildcard } from "./patterns.js";
+import { isGlob } from "../common/glob.js";
+import { glob } from "../config/glob.js";
+import { matchesList } from "./patterns.js";
 
 const DEEPEST_INCLUDE = 16;
 
@@ -62,7 +64,9 @@ function readDirectives(file: string, depth: number): Directive[] {
     const directive = { keyword: name.toLowerCase(), values: wordsOf(rest), at: `${file}:${index + 1}` };
     if (directive.keyword !== "include") return [directive];
     if (depth >= DEEPEST_INCLUDE) throw invalidConfig(directive.at, "Include goes round in a circle");
-    const files = directive.values.flatMap((path) => filesAt(resolve(homedir(), ".ssh", expandHome(path))));
+    const files = directive.values.flatMap((path) =>
+      filesAt(resolve(homedir(), ".ssh", expandHome(path)), directive.at),
+    );
     return [{ ...directive, included: files.map((path) => readDirectives(path, depth + 1)) }];
   });
 }
@@ -75,16 +79,15 @@ function wordsOf(text: string): string[] {
   );
 }
 
-function filesAt(pattern: string): string[] {
-  const kind = (path: string) => (existsSync(path) ? statSync(path) : undefined);
-  const step = (folder: string, part: string): string[] => {
-    if (!/[*?]/.test(part)) return [join(folder, part)];
-    const names = kind(folder)?.isDirectory() ? readdirSync(folder).sort() : [];
-    const visible = names.filter((name) => part.startsWith(".") || !name.startsWith("."));
-    return visible.filter((name) => matchesWildcard(name, part)).map((name) => join(folder, name));
-  };
-  const paths = pattern.split(sep).reduce<string[]>((found, part) => found.flatMap((path) => step(path, part)), [sep]);
-  return paths.filter((path) => kind(path)?.isFile());
+function filesAt(pattern: string, at: string): string[] {
+  try {
+    return (isGlob(pattern) ? glob(pattern, sep) : [pattern]).filter(
+      (path) => existsSync(path) && statSync(path).isFile(),
+    );
+  } catch (cause) {
+    if (!(cause instanceof ConfigError)) throw cause;
+    throw invalidConfig(at, `the folder ${cause.problems[0]?.at?.file} cannot be read`);
+  }
 }
 
 /** What applies to `alias`. `given` is what our own settings say, which beats the file. */

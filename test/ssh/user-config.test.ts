@@ -15,7 +15,7 @@ testWith("sshd")("~/.ssh/config is read as `ssh -G` reads it", async () => {
   const home = homeWith((dir) => ({
     config: `# a comment
       Host inc*
-        Include ${dir}/more/*.conf ${dir}/absent
+        Include ${dir}/more/[ab].c* ${dir}/absent
         Port 7
       Host web? !web9 "db"\r
         HostName=%h.example.net

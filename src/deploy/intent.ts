@@ -1,17 +1,30 @@
+import type { Mapping } from "../common/data.js";
 import type { MachineSpec } from "../config/config.js";
 import type { VerifyLevel } from "../config/settings.js";
 
 // What a machine's settings ask for, in the terms that the steps need.
 
-export function minionIdOf({ name, settings }: Pick<MachineSpec, "name" | "settings">): string {
-  const { minion, use_fqdn, domain } = settings;
-  const suffix = minion.append_domain ?? (use_fqdn ? domain : undefined);
-  const id = String(minion.id ?? name);
-  return suffix ? `${id}.${suffix}` : id;
+/** `script: None`, which is no file. */
+export const NO_SCRIPT = /^None(\.sh)?$/;
+
+/** Salt's rule for `append_domain`: an id that has the domain already, or ends in a dot, stays as it is. */
+export function withDomain(id: string, domain: unknown): string {
+  return !domain || id.endsWith(String(domain)) || id.endsWith(".") ? id : `${id}.${domain}`;
 }
 
-export function isMasterless({ settings: { minion } }: MachineSpec): boolean {
+export function minionIdOf({ name, settings }: Pick<MachineSpec, "name" | "settings">): string {
+  const { minion, use_fqdn, domain } = settings;
+  const id = String(minion.id ?? name);
+  return minion.append_domain == null && use_fqdn && domain ? `${id}.${domain}` : withDomain(id, minion.append_domain);
+}
+
+/** Of a minion's configuration. */
+export function usesNoMaster(minion: Mapping): boolean {
   return minion.file_client === "local" && !minion.use_master_when_local;
+}
+
+export function isMasterless({ settings }: MachineSpec): boolean {
+  return usesNoMaster(settings.minion);
 }
 
 /** Whether it gets a minion that signs in to a master. */
@@ -30,7 +43,7 @@ export function levelOf(spec: MachineSpec, hasMaster: boolean): VerifyLevel {
 
 /** The setting that keeps the script from starting a minion, if one does. */
 export function startsNoMinion({ settings }: MachineSpec): "script" | "script_args" | undefined {
-  if (/^None(\.sh)?$/.test(settings.script)) return "script";
+  if (NO_SCRIPT.test(settings.script)) return "script";
   // Only bootstrap's flags that take no value can stand before X in a cluster.
   const noDaemons = /(^|\s)-[vnDGyCPUILdbflFKMSNraqQ]*X/.test(settings.script_args ?? "");
   return noDaemons ? "script_args" : undefined;

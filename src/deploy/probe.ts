@@ -3,6 +3,7 @@ import { messageOf, SalternError } from "../common/errors.js";
 import { sameKey } from "../common/salt-keys.js";
 import { parseSaltYaml } from "../config/salt-yaml.js";
 import type { Site } from "./context.js";
+import { withDomain } from "./intent.js";
 import { layoutOf } from "./layout.js";
 import { MARK, type ProbeOptions, probeScript } from "./probe-script.js";
 import { chore } from "./shell.js";
@@ -75,7 +76,7 @@ function parseState(output: string): HostState {
     files,
     config,
     grains: text("grains"),
-    id: id === undefined ? undefined : [id, config.append_domain].filter((part) => part || part === 0).join("."),
+    id: id === undefined ? undefined : withDomain(String(id), config.append_domain),
     hasPrivateKey: derived !== undefined,
     publicKey: paired ? stored : undefined,
     pids: Object.fromEntries(all("pid").map(({ about, text }) => [about.replace("salt-", ""), Number(text)])),

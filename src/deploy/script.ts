@@ -7,6 +7,7 @@ import type { Reporter } from "../common/events.js";
 import { expandHome } from "../common/files.js";
 import type { Config, MachineSpec } from "../config/config.js";
 import { bootstrapUrl, cachedBootstrap } from "./bootstrap-download.js";
+import { NO_SCRIPT } from "./intent.js";
 
 export interface DeployScript {
   path: string;
@@ -69,7 +70,7 @@ export class Scripts {
       }
     }
     if (DEFAULT_SCRIPT.test(name)) return undefined;
-    if (/^None(\.sh)?$/.test(name)) return DO_NOTHING;
+    if (NO_SCRIPT.test(name)) return DO_NOTHING;
     const message = `The deploy script "${name}" was not found. Looked for ${paths.join(", ")}.`;
     throw fault("script-not-found", message, "Correct `script`, or remove it to use bootstrap-salt.");
   }

@@ -1,9 +1,10 @@
+import type { Mapping } from "../common/data.js";
 import { SalternError } from "../common/errors.js";
 import { sameKey } from "../common/salt-keys.js";
 import { dumpSaltYaml } from "../config/yaml-writer.js";
 import type { MachineRecord } from "../store/record.js";
 import type { Site } from "./context.js";
-import { isMasterless, needsKey } from "./intent.js";
+import { isMasterless, needsKey, usesNoMaster } from "./intent.js";
 import { suppliedPair } from "./key-pairs.js";
 import { acceptedKeys, keyTaken, mayReplace } from "./preseed.js";
 import type { HostState } from "./probe.js";
@@ -26,8 +27,8 @@ export interface Claim {
   ownMachine: boolean;
 }
 
-function mastersOf(config: Record<string, unknown>): string {
-  return config.file_client === "local" ? "no master" : [config.master ?? "salt"].flat().map(String).sort().join(", ");
+function mastersOf(config: Mapping): string {
+  return usesNoMaster(config) ? "no master" : [config.master ?? "salt"].flat().map(String).sort().join(", ");
 }
 
 async function hasOurFiles(site: Site, { files, grains }: HostState): Promise<boolean> {

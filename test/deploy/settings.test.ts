@@ -5,7 +5,9 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
+import { minionIdOf } from "../../src/deploy/intent.js";
 import { renderScript } from "../../src/deploy/script.js";
+import { standingOf } from "../../src/deploy/standing.js";
 import {
   acceptedKey,
   privateKeysInTemp,
@@ -203,6 +205,18 @@ describeWith("root")("the level of proof", () => {
     const elsewhere = await saltifyProject(await startHost(), { minion: { master: "192.0.2.1" } });
     expect((await elsewhere.run("-p", "host", "elsewhere", "--dry-run")).stderr).toContain("no address of the master");
   });
+});
+
+test("append_domain is added only where Salt adds it", () => {
+  const idOf = (name) => minionIdOf({ name, settings: { minion: { append_domain: "example.com" } } });
+  expect(["web", "web.example.com", "web."].map(idOf)).toEqual(["web.example.com", "web.example.com", "web."]);
+});
+
+test("a minion with local files that still uses another master is not taken over", async () => {
+  const config = (master) => ({ id: "web", file_client: "local", use_master_when_local: true, master });
+  const settings = { deploy: true, make_minion: true, master: {}, minion: config("ours") };
+  const site = { spec: { name: "web", provider: {}, settings }, masters: [], minionId: "web" };
+  await expect(standingOf(site, { id: "web", config: config("theirs") }, {})).rejects.toThrow("under theirs");
 });
 
 test("salt-bootstrap itself is never rendered as Jinja", async () => {

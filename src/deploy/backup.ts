@@ -1,10 +1,10 @@
 import { posix } from "node:path";
 import { sh } from "../ssh/quote.js";
 import type { MachineRecord } from "../store/record.js";
-import type { Deployment, Recorded, Undo } from "./context.js";
+import type { Deployment, Recorded, Site, Undo } from "./context.js";
 import { type Control, controlScript } from "./daemons.js";
 import { isSyndic, needsKey, startsNoMinion } from "./intent.js";
-import { type Daemon, keyFiles, layoutOf, minionFiles, rootsFiles } from "./layout.js";
+import { DAEMONS, type Daemon, keyFiles, layoutOf, minionFiles, rootsFiles } from "./layout.js";
 import { grainsText } from "./salt-files.js";
 import { chore } from "./shell.js";
 
@@ -16,27 +16,35 @@ const IDENTITY = ["id", "append_domain", "master", "master_port", "master_finger
 /** The daemons that the script is to start. */
 function daemonsOf({ spec }: Deployment): Daemon[] {
   const wanted = { minion: needsKey(spec), master: spec.settings.make_master, syndic: isSyndic(spec) };
-  return startsNoMinion(spec) ? [] : (["minion", "master", "syndic"] as const).filter((daemon) => wanted[daemon]);
+  return startsNoMinion(spec) ? [] : DAEMONS.filter((daemon) => wanted[daemon]);
+}
+
+/** The configuration of a master that never ran, such as a package's sample. It would keep ours out. */
+function unusedMasterFile({ spec }: Site, hadMaster: boolean | undefined): string[] {
+  return spec.settings.make_master && !hadMaster ? [posix.join(layoutOf(spec).configDir, "master")] : [];
 }
 
 /** What the host had before us. A resumed deploy keeps the first answer, since the host now shows our own work. */
-export function previousOf(deployment: Deployment): Previous {
-  const { spec, record, before } = deployment;
-  const backup = `${layoutOf(spec).configDir}.before-saltern-${record.value.jid}`;
+export function previousOf({ spec, record, before }: Deployment): Previous {
+  const master = before.has.has("master-key") || before.pids.master !== undefined;
+  const inTheWay = before.has.has("files") || (spec.settings.make_master && !master && before.has.has("master-config"));
   return (
     record.value.previous ?? {
-      backup: before.has.has("files") ? backup : "",
+      backup: inTheWay ? `${layoutOf(spec).configDir}.before-saltern-${record.value.jid}` : "",
       running: before.pids.minion !== undefined,
       configured: before.files.length > 0 || before.hasPrivateKey,
-      master: before.has.has("master-key") || before.pids.master !== undefined,
-      disabled: daemonsOf(deployment).filter((daemon) => before.disabled.includes(daemon)),
+      master,
+      installed: before.has.has("salt-minion"),
+      disabled: DAEMONS.filter((daemon) => before.disabled.includes(daemon)),
     }
   );
 }
 
-/** Shell text that backs the minion's files up, once, and then clears the way, so that any script can place ours. */
-export function makeWay({ spec, before }: Deployment, { backup, master, disabled = [] }: Previous): string[] {
+/** Shell text that backs Salt's files up, once, and then clears the way, so that any script can place ours. */
+export function makeWay(deployment: Deployment, { backup, master }: Previous): string[] {
+  const { spec, before } = deployment;
   const layout = layoutOf(spec);
+  const masterFile = unusedMasterFile(deployment, master);
   const inConfig = (name: string): string => posix.join(layout.configDir, name);
   const overriding = before.files.filter(({ settings, fault }) => fault || IDENTITY.some((key) => key in settings));
   const stale = [
@@ -47,15 +55,14 @@ export function makeWay({ spec, before }: Deployment, { backup, master, disabled
   const part = `${backup}.part`;
   const copy = sh`if [ ! -d ${backup} ]; then
   rm -rf ${part} && mkdir -m 700 ${part} || exit
-  for file in ${minionFiles(layout)}; do [ ! -e "$file" ] || cp -pPR "$file" ${part} || exit; done
+  for file in ${[...minionFiles(layout), ...masterFile]}; do [ ! -e "$file" ] || cp -pPR "$file" ${part} || exit; done
   mv ${part} ${backup} || exit
 fi`;
-  // A package's sample configuration for a master that never ran would keep ours out.
-  const sample = spec.settings.make_master && !master && before.has.has("master-config");
+  const disabled = daemonsOf(deployment).filter((daemon) => before.disabled.includes(daemon));
   return [
     ...(backup ? [copy] : []),
     ...(before.has.has("files") && spec.settings.make_minion ? [sh`rm -f ${stale}`] : []),
-    ...(sample ? [sh`mv -f ${inConfig("master")} ${inConfig("master.before-saltern")}`] : []),
+    ...(before.has.has("master-config") ? masterFile.map((file) => sh`rm -f ${file}`) : []),
     // A destroy or a rollback disables them, and a package enables its unit only when it is first installed.
     ...disabled.map((daemon) => `systemctl -q enable salt-${daemon} || exit`),
   ];
@@ -71,32 +78,34 @@ export const restoreHost: Undo<Recorded> = {
   },
   async run(context) {
     const { spec, record } = context;
-    const { backup = "", running, configured, master, disabled = [] } = record.value.previous ?? {};
+    const { backup = "", running, configured, master, installed, disabled = [] } = record.value.previous ?? {};
     const layout = layoutOf(spec);
     const newMaster = spec.settings.make_master && !master;
     const daemons = [
       ...(newMaster && isSyndic(spec) ? ["syndic" as const] : []),
       ...(newMaster ? ["master" as const] : []),
     ];
-    const masterFiles = ["master", "pki/master"].map((name) => posix.join(layout.configDir, name));
+    const files = [...minionFiles(layout), ...unusedMasterFile(context, master)];
+    const [trees, link] = rootsFiles(layout);
     const script = controlScript(
       layout,
       ...disabled.map((daemon): Control => ["disable", daemon]),
       // The backup is made before anything is changed, so without it there is nothing to put back.
       backup ? sh`rm -rf ${`${backup}.part`}; [ -d ${backup} ] || exit 0` : "",
       ["stop", "minion"],
-      configured ? "" : ["disable", "minion"],
+      // A service that was there before us is disabled only if it was so then.
+      configured || installed ? "" : ["disable", "minion"],
       ...daemons.flatMap((daemon): Control[] => [
         ["stop", daemon],
         ["disable", daemon],
       ]),
-      sh`rm -rf ${[...minionFiles(layout), ...(newMaster ? masterFiles : [])]}`,
-      configured ? "" : sh`rm -rf ${rootsFiles(layout)}`,
+      sh`rm -rf ${files} ${newMaster ? [posix.join(layout.configDir, "pki/master")] : []}`,
       backup &&
-        sh`for file in ${minionFiles(layout)}; do
+        sh`for file in ${files}; do
   saved=${backup}/\${file##*/}
   if [ -e "$saved" ] || [ -h "$saved" ]; then mkdir -p "\${file%/*}"; cp -pPR "$saved" "$file"; fi
 done`,
+      sh`[ -h ${link} ] || rm -rf ${trees}`,
       running ? ["start", "minion"] : "",
       backup && sh`rm -rf ${backup}`,
     );

@@ -1,3 +1,5 @@
+import { codeOf, SalternError, sentence } from "../common/errors.js";
+import { OutputLines } from "../common/lines.js";
 import { sleep } from "../common/wait.js";
 import { sh } from "../ssh/quote.js";
 import type { Deployment, Recorded, Site, Step } from "./context.js";
@@ -44,6 +46,28 @@ async function restartOldMinion(deployment: Deployment): Promise<void> {
     await restartMinion(deployment);
 }
 
+/** Every failure quotes the last lines of output. `kind` starts its code. */
+async function runOrFail(
+  site: Site,
+  script: string,
+  { subject, kind, fix }: { subject: string; kind: "preflight" | "script"; fix: string },
+): Promise<void> {
+  const last = new OutputLines();
+  const failure = (code: string, what: string, advice: string, cause?: unknown): SalternError =>
+    new SalternError(code, `${sentence(subject)} ${what}.`, { output: last.tail, fix: advice, cause });
+  const host = await site.host(site.signal);
+  const { code } = await runShown(site, host, script, { subject, last }).catch((error) => {
+    if (codeOf(error) === "timeout") {
+      const what = `did not end within script_timeout (${site.spec.settings.script_timeout} s)`;
+      throw failure(`${kind}-timeout`, what, "See what it waits for, or raise script_timeout.", error);
+    }
+    if (codeOf(error) !== "ssh-connection-lost") throw error;
+    const advice = "It must not reboot the host, or restart its network. If it does neither, run again.";
+    throw failure(error.code, `lost its connection to ${host.label} before it ended`, advice, error);
+  });
+  if (code !== 0) throw failure(`${kind}-failed`, `exited with code ${code}`, fix);
+}
+
 export const bootstrap: Step<Deployment> = {
   name: "bootstrap",
   async run(deployment) {
@@ -52,7 +76,7 @@ export const bootstrap: Step<Deployment> = {
     const { uploads = "", login } = record.value;
     for (const [index, command] of preflight_cmds.entries()) {
       const subject = `command ${index + 1} of preflight_cmds`;
-      await runShown(deployment, command, { subject, code: "preflight", fix: "Correct it, and run again." });
+      await runOrFail(deployment, command, { subject, kind: "preflight", fix: "Correct it, and run again." });
     }
     const listening = (verify ?? "ping") === "ping" ? masters : [];
     deployment.watches = await Promise.all(listening.map((master) => master.watch(minionId, signal)));
@@ -60,11 +84,12 @@ export const bootstrap: Step<Deployment> = {
     // The uploads go in the same command, which saves a round trip and happens even if we do not live to see it.
     const tidy = keep_tmp ? sh`rm -f ${uploads}/.process` : sh`rm -rf ${uploads}`;
     const command = `${noteScript(uploads)}\n(\n${deployment.command}\n)\ncode=$?\n${tidy} || [ $code != 0 ] || exit\nexit $code`;
-    await runShown(deployment, command, {
+    await runOrFail(deployment, command, {
       subject: `the deploy script (${script.path})`,
-      code: "script",
+      kind: "script",
       fix: "Correct the script or script_args. To look around on the host, run again with --on-error keep --keep-tmp.",
     });
+    deployment.scriptRan = true;
     if (keep_tmp) output.tmp_dir = uploads;
     await restartOldMinion(deployment);
     await record.save({ step: "verify", uploads: undefined });

@@ -5,6 +5,7 @@ import type { Problem } from "../common/problem.js";
 import { minionIdFault } from "../common/salt-keys.js";
 import type { MachineSpec } from "../config/config.js";
 import { apiIdFault } from "../master/api-ids.js";
+import { VARIABLE } from "../ssh/quote.js";
 import { checkFollowUps } from "./after/index.js";
 import type { Deployment } from "./context.js";
 import { isMasterless, isSyndic, minionIdOf, needsKey, startsNoMinion } from "./intent.js";
@@ -92,7 +93,7 @@ function checkFiles({ settings }: MachineSpec, complain: Complain): void {
   for (const local of Object.keys(settings.file_map ?? {})) readable(["file_map", local], local);
   if (settings.master_sign_pub_file) readable(["master_sign_pub_file"], settings.master_sign_pub_file);
   for (const name of Object.keys(settings.script_env ?? {})) {
-    if (/^[A-Za-z_]\w*$/.test(name)) continue;
+    if (VARIABLE.test(name)) continue;
     const message = `${JSON.stringify(name)} cannot be the name of an environment variable.`;
     complain(["script_env", name], "bad-variable", message, "Use letters, digits and underscores.");
   }

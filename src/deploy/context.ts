@@ -16,6 +16,8 @@ export interface Site {
   masters: Master[];
   /** The master that this host itself runs, with `make_master`. */
   ownMaster?: Master;
+  /** Set by `bootstrap`. Without it, no script is to blame for what the host lacks. */
+  scriptRan?: boolean;
   /** Logs in when first called. */
   host(signal: AbortSignal): Promise<Host>;
   report: Reporter;

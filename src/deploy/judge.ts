@@ -9,8 +9,8 @@ export interface Expected {
   publicKey: string | undefined;
   level: "ping" | "connected" | "pending";
   configDir: string;
-  /** Present if this run started it. Otherwise no script is to blame. */
-  started?: object;
+  /** Otherwise no script is to blame. */
+  scriptRan: boolean | undefined;
 }
 
 const REJECTED = /rejected this minion's public key|has rejected/i;
@@ -18,6 +18,7 @@ const PENDING = /has cached the public key/i;
 const READY = /ready to receive requests/i;
 const WRONG_MASTER = /fingerprint .*does not match|master key has changed|public key did not authenticate/i;
 
+const SEE_LOG = "Its log may say why. Running salt-minion -l debug on the host says more.";
 const TAKE_BACK = "The host has become another minion. To take it back, saltify it with --replace-key.";
 
 export function fault(state: HostState, code: string, message: string, fix: string): SalternError {
@@ -26,43 +27,49 @@ export function fault(state: HostState, code: string, message: string, fix: stri
   return new SalternError(code, message, { fix, output: tailOf(said.filter(Boolean).join("\n")) });
 }
 
-export function notInstalled(state: HostState, program: string): SalternError | undefined {
+export function notInstalled(
+  state: HostState,
+  program: string,
+  scriptRan: boolean | undefined,
+): SalternError | undefined {
   if (state.has.has(program)) return undefined;
-  const fix = "Check that `script` names a script that installs Salt, and read its output.";
+  const fix = scriptRan
+    ? "Check that `script` names a script that installs Salt, and read its output."
+    : "If it was removed, saltify the host to install it again.";
   return fault(state, "salt-not-installed", `Salt is not installed: the host has no ${program}.`, fix);
 }
 
 /** What is wrong with the host's files. Waiting would not mend it. */
 export function judgeFiles(state: HostState, expected: Expected): SalternError | undefined {
-  const { minionId, publicKey, configDir, started } = expected;
-  const missing = state.pids.minion ? undefined : notInstalled(state, "salt-minion");
+  const { minionId, publicKey, configDir, scriptRan } = expected;
+  const missing = state.pids.minion ? undefined : notInstalled(state, "salt-minion", scriptRan);
   if (missing) return missing;
   if (state.id !== undefined && state.id !== minionId) {
-    const fix = started
+    const fix = scriptRan
       ? `Have the script keep the uploaded minion file, and look for \`id\` in ${configDir}/minion.d.`
       : TAKE_BACK;
     return fault(state, "wrong-minion-id", `The minion has the id "${state.id}", and not "${minionId}".`, fix);
   }
   if (!state.hasPrivateKey || !publicKey || sameKey(state.publicKey, publicKey)) return undefined;
   const found = state.publicKey ? `its own is ${fingerprint(state.publicKey)}` : "its two key files do not match";
-  const fix = started
+  const fix = scriptRan
     ? `Have the script put the uploaded minion.pem and minion.pub in ${configDir}/pki/minion.`
     : TAKE_BACK;
   return fault(state, "wrong-minion-key", `The minion has another key than the one for "${minionId}": ${found}.`, fix);
 }
 
-export function notRunning(state: HostState, wasSeen: boolean): SalternError {
+export function notRunning(state: HostState, wasSeen: boolean, { scriptRan }: Expected): SalternError {
   if (wasSeen || state.has.has("stale-pid") || state.log?.trim() || state.journal !== undefined) {
-    const fix = "Its log may say why. Running salt-minion -l debug on the host says more.";
-    return fault(state, "minion-died", "The minion was started, but it has died: no salt-minion is running.", fix);
+    return fault(state, "minion-died", "The minion was started, but it has died: no salt-minion is running.", SEE_LOG);
   }
-  const fix = "Have the script start salt-minion, or set `verify: none` if it should not.";
+  const fix = scriptRan
+    ? "Have the script start salt-minion, or set `verify: none` if it should not."
+    : "Start salt-minion on the host, or saltify the host to repair it.";
   return fault(state, "minion-not-running", "Salt is installed, but the minion was never started.", fix);
 }
 
 export function restarting(state: HostState): SalternError {
-  const fix = "Its log may say why. Running salt-minion -l debug on the host says more.";
-  return fault(state, "minion-restarting", "The minion keeps restarting: its pid does not stay the same.", fix);
+  return fault(state, "minion-restarting", "The minion keeps restarting: its pid does not stay the same.", SEE_LOG);
 }
 
 function lastWord(log: string | undefined): RegExp | undefined {
@@ -71,10 +78,13 @@ function lastWord(log: string | undefined): RegExp | undefined {
 }
 
 /** What a running minion still lacks. It may yet come right. */
-export function judgeLink(state: HostState, { minionId, level, configDir }: Expected): SalternError | undefined {
+export function judgeLink(state: HostState, expected: Expected): SalternError | undefined {
+  const { minionId, level, configDir, scriptRan } = expected;
   const { config, ports } = state;
   if (state.id === undefined || !state.hasPrivateKey) {
-    const fix = "Have the script put the uploaded files there, or set minion_config_dir to where it puts them.";
+    const fix = scriptRan
+      ? "Have the script put the uploaded files there, or set minion_config_dir to where it puts them."
+      : "Check minion_config_dir. If the files were removed, saltify the host to repair it.";
     return fault(state, "minion-not-configured", `The minion has no id or no key in ${configDir}.`, fix);
   }
   const [returnPort, publishPort] = [Number(config.master_port ?? 4506), Number(config.publish_port ?? 4505)];

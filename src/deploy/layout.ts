@@ -1,13 +1,16 @@
+import { randomUUID } from "node:crypto";
 import { posix } from "node:path";
 import type { Mapping } from "../common/data.js";
 import type { MachineSpec } from "../config/config.js";
 
-export type Daemon = "minion" | "master" | "syndic";
+export const DAEMONS = ["minion", "master", "syndic"] as const;
+export type Daemon = (typeof DAEMONS)[number];
 
 /** Where a host keeps Salt's files. */
 export interface Layout {
   configDir: string;
   pkiDir: string;
+  cacheDir: string;
   /** Salt is in its usual place, so the host's service manager and package manager are concerned. */
   systemWide: boolean;
   pidFile(daemon: Daemon): string;
@@ -26,10 +29,16 @@ export function layoutOf({ settings: { minion, master, minion_config_dir } }: Ma
   return {
     configDir,
     pkiDir: minion.pki_dir ? rooted(minion, "pki_dir", "") : posix.join(configDir, "pki/minion"),
+    cacheDir: rooted(minion, "cachedir", "/var/cache/salt/minion"),
     systemWide: configDir === "/etc/salt",
     pidFile: (daemon) => place(daemon, "pidfile", `/var/run/salt-${daemon}.pid`),
     logFile: (daemon) => place(daemon, "log_file", `/var/log/salt/${daemon}`),
   };
+}
+
+/** A new name for a folder of uploads. */
+export function newUploadDir({ settings }: MachineSpec): string {
+  return `${settings.tmp_dir.replace(/\/+$/, "")}-${randomUUID()}`;
 }
 
 /** The minion's keys. They are named one by one, since `pki_dir` may hold more than is ours. */

@@ -1,7 +1,9 @@
-import { SalternError, sentence } from "../common/errors.js";
+import { SalternError } from "../common/errors.js";
 import { OutputLines, tailOf } from "../common/lines.js";
-import type { RunResult } from "../ssh/host.js";
+import { type Host, type RunOptions, type RunResult, TAIL_BYTES } from "../ssh/host.js";
 import type { Site } from "./context.js";
+
+type Watched = Pick<Site, "spec" | "report" | "signal">;
 
 /** The limit for our own short commands. */
 const CHORE_MS = 120_000;
@@ -23,39 +25,48 @@ export async function chore(site: Site, subject: string, script: string): Promis
   });
 }
 
-/** Runs the user's own shell text as root, shows its output as it comes, and fails unless it exits 0. */
-export async function runShown(
-  { spec, host, report, signal }: Site,
-  script: string,
-  { subject, code: kind, fix }: { subject: string; code: string; fix: string },
-): Promise<void> {
-  const { script_timeout, display_ssh_output: display } = spec.settings;
-  const last = new OutputLines();
-  const stream = (): OutputLines =>
-    new OutputLines((lines) => {
-      last.write(`${lines.slice(-20).join("\n")}\n`);
-      report({ type: "output", machine: spec.name, lines, display });
-    });
-  const streams = { stdout: stream(), stderr: stream() };
-  const failure = (code: string, what: string, advice: string, cause?: unknown): SalternError => {
-    const message = `${sentence(subject)} ${what}.`;
-    return new SalternError(code, message, { output: last.tail, fix: advice, cause });
+export function asRoot({ spec, signal }: Watched, subject: string, timeout?: number): RunOptions {
+  return { subject, root: true, timeoutMs: (timeout ?? spec.settings.script_timeout) * 1000, signal };
+}
+
+/** Reports what is written to it as the machine's output, and copies the last lines to `last`. */
+export function outputOf({ spec, report }: Watched, last?: OutputLines): OutputLines {
+  return new OutputLines((lines) => {
+    last?.write(`${lines.slice(-20).join("\n")}\n`);
+    report({ type: "output", machine: spec.name, lines, display: spec.settings.display_ssh_output });
+  });
+}
+
+export interface ShownOptions {
+  subject: string;
+  /** In seconds. Default: `script_timeout`. */
+  timeout?: number;
+  /** Show nothing. */
+  quiet?: boolean;
+  /** Gets the last lines of both streams, which tell of a script that never ends too. */
+  last?: OutputLines;
+}
+
+export interface Ran extends RunResult {
+  /** `stdout` is only the end of what was written. */
+  cut: boolean;
+}
+
+/** Runs the user's own shell text as root, and shows its output as it comes. Any exit code is a result. */
+export async function runShown(target: Watched, host: Host, script: string, options: ShownOptions): Promise<Ran> {
+  const { subject, timeout, quiet, last } = options;
+  const lines = { stdout: outputOf(target, last), stderr: outputOf(target, last) };
+  const written = { stdout: 0, stderr: 0 };
+  const onOutput: RunOptions["onOutput"] = (chunk, stream) => {
+    written[stream] += chunk.length;
+    if (!quiet) lines[stream].write(chunk);
   };
-  const onOutput = (chunk: Buffer, name: keyof typeof streams): void => streams[name].write(chunk);
-  const connected = await host(signal);
-  const { code } = await connected
-    .run(script, { subject, root: true, onOutput, timeoutMs: script_timeout * 1000, signal })
-    .finally(() => {
-      for (const each of Object.values(streams)) each.end();
-    })
-    .catch((error) => {
-      if (error?.code === "timeout") {
-        const advice = "See what it waits for, or raise script_timeout.";
-        throw failure(`${kind}-timeout`, `did not end within script_timeout (${script_timeout} s)`, advice, error);
-      }
-      if (error?.code !== "ssh-connection-lost") throw error;
-      const advice = "It must not reboot the host, or restart its network. If it does neither, run again.";
-      throw failure(error.code, `lost its connection to ${connected.label} before it ended`, advice, error);
-    });
-  if (code !== 0) throw failure(`${kind}-failed`, `exited with code ${code}`, fix);
+  const result = await host.run(script, { ...asRoot(target, subject, timeout), onOutput }).finally(() => {
+    lines.stdout.end();
+    lines.stderr.end();
+  });
+  const isCut = (stream: "stdout" | "stderr"): boolean => written[stream] >= TAIL_BYTES;
+  // A line that has lost its start may hold the end of a secret, which masking would not know.
+  const whole = (stream: "stdout" | "stderr"): string => result[stream].replace(isCut(stream) ? /^.*\n?/ : "", "");
+  return { code: result.code, stdout: whole("stdout"), stderr: whole("stderr"), cut: isCut("stdout") };
 }

@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { posix } from "node:path";
 import type { Mapping } from "../common/data.js";
@@ -11,7 +10,7 @@ import { commandLine, environmentWrapper } from "./command-line.js";
 import type { Deployment, Recorded, Site, Step, Undo } from "./context.js";
 import { mappedFiles, ownership } from "./file-map.js";
 import { suppliedPair } from "./key-pairs.js";
-import { layoutOf } from "./layout.js";
+import { layoutOf, newUploadDir } from "./layout.js";
 import { grainsText, masterText, minionConfig, templateContext } from "./salt-files.js";
 import { renderScript } from "./script.js";
 import { endScript } from "./script-process.js";
@@ -70,8 +69,8 @@ export const upload: Step<Deployment> = {
   name: "upload",
   async run(deployment) {
     const { spec, record, keys, before, output, signal } = deployment;
-    const { tmp_dir, script_env, script_timeout, force_minion_config, file_map } = spec.settings;
-    const dir = `${tmp_dir.replace(/\/+$/, "")}-${randomUUID()}`;
+    const { script_env, script_timeout, force_minion_config, file_map } = spec.settings;
+    const dir = newUploadDir(spec);
     const parent = posix.dirname(dir);
     const inDir = (name: string): string => posix.join(dir, name);
     const [files, mapped, host] = await Promise.all([

@@ -77,7 +77,7 @@ class Verification {
     if (wrong) throw wrong;
     const pid = state.pids.minion;
     if (pid === undefined) {
-      const absent = this.#restarts > 0 ? restarting(state) : notRunning(state, this.#pid !== undefined);
+      const absent = this.#restarts > 0 ? restarting(state) : notRunning(state, this.#pid !== undefined, this.#trial);
       if (started && performance.now() - this.#lastAlive < START_MS) return absent;
       throw absent;
     }

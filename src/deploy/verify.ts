@@ -28,7 +28,7 @@ async function verifyLocal(site: Site): Promise<void> {
   if (code === 0 && /"local":\s*true/.test(stdout)) return;
   const state = await probe(site);
   throw (
-    notInstalled(state, "salt-call") ??
+    notInstalled(state, "salt-call", site.scriptRan) ??
     new SalternError("salt-call-failed", `salt-call --local test.ping did not return true (exit code ${code}).`, {
       output: tailOf(`${stdout}\n${stderr}`),
       fix: "Run it on the host with -l debug.",
@@ -42,7 +42,7 @@ async function verifyMaster(site: Site, master: Master, timeoutMs: number): Prom
   let why = "";
   const works = async (): Promise<boolean> => {
     const state = await probe(site);
-    const missing = state.pids.master ? undefined : notInstalled(state, "salt-master");
+    const missing = state.pids.master ? undefined : notInstalled(state, "salt-master", site.scriptRan);
     if (missing) throw missing;
     daemon = state.pids.master && isSyndic(spec) && !state.pids.syndic ? "syndic" : "master";
     why = "is not running";
@@ -71,12 +71,13 @@ async function verifyMaster(site: Site, master: Master, timeoutMs: number): Prom
 
 /** Proves what `level` demands, of the host's master too if it runs one, or throws the cause. */
 export async function verifyHost(site: Site, demand: Demand): Promise<Proof> {
-  const { spec, minionId, ownMaster } = site;
+  const { spec, minionId, ownMaster, scriptRan } = site;
   const { level, timeoutMs = spec.settings.verify_timeout * 1000 } = demand;
   if (level === "none") return level;
   if (ownMaster) await verifyMaster(site, ownMaster, timeoutMs);
   if (!spec.settings.make_minion) return "master";
   if (level === "local") await verifyLocal(site);
-  else await verifyMinion(site, { ...demand, level, timeoutMs, minionId, configDir: layoutOf(spec).configDir });
+  else
+    await verifyMinion(site, { ...demand, level, timeoutMs, minionId, scriptRan, configDir: layoutOf(spec).configDir });
   return level;
 }

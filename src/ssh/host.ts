@@ -2,14 +2,16 @@ import type { Duplex } from "node:stream";
 import type { Problem } from "../common/problem.js";
 import type { LoginSettings } from "../config/settings.js";
 
+export const TAIL_BYTES = 64 * 1024;
+
 export interface RunOptions {
   /** What is being done, for errors: "the deploy script". */
   subject: string;
   /** Through sudo, unless the login is root or `sudo` is false. */
   root?: boolean;
   /**
-   * Receives output as it comes, unmasked. The result then holds only the last 64 KiB of each stream. Without it, more
-   * than 64 MiB throws `output-too-large`.
+   * Receives output as it comes, unmasked. The result then holds only the last `TAIL_BYTES` of each stream. Without it,
+   * more than 64 MiB throws `output-too-large`.
    */
   onOutput?(chunk: Buffer, stream: "stdout" | "stderr"): void;
   /** At the deadline, or on abort, the script and its process group are killed. */

@@ -1,3 +1,6 @@
+/** What a shell takes as the name of a variable. */
+export const VARIABLE = /^[A-Za-z_]\w*$/;
+
 /** `text` as one word of a POSIX shell command. */
 export function quote(text: string): string {
   if (text.includes("\0")) throw new RangeError("A shell command cannot hold a NUL character.");

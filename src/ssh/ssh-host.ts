@@ -6,7 +6,7 @@ import { tailOf } from "../common/lines.js";
 import { abortable, sleep, withDeadline } from "../common/wait.js";
 import type { LoginSettings } from "../config/settings.js";
 import type { Connection } from "./connection.js";
-import type { Host, RunOptions, RunResult, Upload } from "./host.js";
+import { type Host, type RunOptions, type RunResult, TAIL_BYTES, type Upload } from "./host.js";
 import { Tail } from "./marks.js";
 import { addressOf } from "./route.js";
 import { connectionLost, Session, WrongSudoPassword } from "./session.js";
@@ -16,7 +16,6 @@ import { finalScript, type Launch } from "./wire.js";
 /** A default sshd allows ten, and frees a closed one a moment late. */
 const CHANNELS = 9;
 const MOST_IDLE_REFUSALS = 6;
-const TAIL_BYTES = 64 * 1024;
 const LARGEST_RESULT = 64 * 1024 * 1024;
 
 type StartOptions = Pick<RunOptions, "subject" | "root" | "signal">;

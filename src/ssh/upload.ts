@@ -43,11 +43,9 @@ async function* commandsFor(files: readonly Upload[]): AsyncGenerator<string> {
     // A file that is there already keeps its owner and links, and is closed to others before it is filled.
     yield `umask 077; [ ! -f ${path} ] || chmod ${octal(mode | PRIVATE)} ${path}; : >${path}`;
     for await (const piece of piecesOf(file)) yield `${printing(piece)} >>${path}`;
-    if (mode !== PRIVATE)
-      byMode
-        .set(mode, byMode.get(mode) ?? [])
-        .get(mode)
-        ?.push(path);
+    if (mode === PRIVATE) continue;
+    if (!byMode.has(mode)) byMode.set(mode, []);
+    byMode.get(mode)?.push(path);
   }
   for (const [mode, paths] of byMode) {
     while (paths.length > 0) yield `chmod ${octal(mode)} ${paths.splice(0, PATHS_PER_CHMOD).join(" ")}`;

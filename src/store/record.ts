@@ -60,7 +60,8 @@ export const machineRecord = z.looseObject({
       running: z.boolean(),
       configured: z.boolean(),
       master: z.boolean().optional(),
-      /** The services that were disabled, and are enabled for the script. */
+      installed: z.boolean().optional(),
+      /** The services that were disabled. */
       disabled: z.array(z.enum(["minion", "master", "syndic"])).optional(),
     })
     .optional(),

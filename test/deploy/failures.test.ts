@@ -138,6 +138,34 @@ describeWith("root")("under systemd", () => {
     await fails(context, await saltifyProject(host, ...settingsOf(row)), "host", "unit", row);
     context.expect(await host.read("/run/unit")).toBe("disabled\n");
   });
+
+  test("units and files come out of an undo as they went in, and the user's files out of -d", async ({ expect }) => {
+    const host = await startHost({ setup: "mkdir -p /run/systemd/system /etc/salt; echo enabled >/run/unit" });
+    await host.write("/usr/local/bin/systemctl", SYSTEMCTL, 0o755);
+    await host.write("/usr/local/bin/salt-minion", "#!/bin/sh", 0o755);
+    await host.write("/etc/salt/master", "# sample\n");
+    const { run, write } = await saltifyProject(host, { verify: "none" }, { cloud: { make_master: true } });
+    const deploy = async (script, ...flags) => {
+      write({ "cloud.deploy.d/deploy.sh": script });
+      return [(await run("-p", "host", "units", ...flags)).code, await host.read("/run/unit")];
+    };
+    expect(await deploy("exit 1")).toEqual([1, "enabled\n"]);
+    expect(await host.must("cd /etc; grep -r . salt*")).toBe("salt/master:# sample\n");
+
+    await host.write("/run/unit", "disabled\n");
+    write({ cloud: { minion: { file_client: "local" } } });
+    expect(await deploy("systemctl enable salt-minion; exit 1")).toEqual([1, "disabled\n"]);
+    expect(await deploy("exit 1", "--on-error", "keep")).toEqual([1, "disabled\n"]);
+    write({ cloud: { grains: { role: "web" } } });
+    expect(await deploy('cp "$(dirname "$0")/minion" /etc/salt')).toEqual([0, "enabled\n"]);
+
+    await host.write("/etc/salt/grains", "role: db\n");
+    await host.write("/etc/salt/minion.d/_schedule.conf", "schedule:\n  nightly: {function: state.apply}\n");
+    expect((await run("-dy", "units")).code).toBe(0);
+    expect(await host.must("cd /etc/salt; find . -type f | sort")).toBe(
+      "./grains\n./master\n./minion.d/_schedule.conf\n",
+    );
+  });
 });
 
 describeWith("root", "moto")("on EC2, a create fails and leaves no machine if the script", () => {

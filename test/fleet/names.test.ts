@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { startEc2 } from "../lab/ec2.js";
 import { describeWith, loginKey, startHost, writeTree } from "../lab/index.js";
-import { deployScript, keyPair } from "../lab/salt.js";
+import { deployScript, keyPair, SALT_KIND } from "../lab/salt.js";
 import {
   acceptedKey,
   answers,
@@ -146,10 +146,10 @@ describeWith("root", "moto")("a name belongs to a provider", () => {
 describeWith("root")("saltify", () => {
   test("is safe twice, also with the records lost, and mends what is broken", async () => {
     const host = await startHost();
-    const first = await saltifyProject(host);
+    const first = await saltifyProject(host, { grains: { role: "web" } });
     expect(await first.run("-p", "host", "twice")).toMatchObject({ code: 0 });
     const [key, pid, records] = [acceptedKey(first.master, "twice"), await minionPid(host), first.records()];
-    const second = await saltifyProject(host);
+    const second = await saltifyProject(host, { grains: { role: "web" } });
     for (const { run } of [first, second]) {
       expect(await run("-p", "host", "twice", "--detailed-exitcode")).toMatchObject({ code: 0 });
       expect(await run("-p", "host", "twice")).toMatchObject({ code: 0, stderr: expect.stringContaining("unchanged") });
@@ -157,9 +157,16 @@ describeWith("root")("saltify", () => {
     expect([acceptedKey(first.master, "twice"), await minionPid(host), first.records()]).toEqual([key, pid, records]);
 
     await host.must(`kill -9 ${pid}; rm /usr/local/bin/salt-minion`);
+    expect((await first.run("verify", "twice")).json.twice.Error).toMatch(/no salt-minion[\s\S]*install it again/);
     expect(await first.run("-p", "host", "twice")).toMatchObject({ code: 0, json: { twice: { verified: "ping" } } });
     expect(acceptedKey(first.master, "twice")).toBe(key);
 
+    // Real Salt writes its own.
+    if (SALT_KIND !== "real")
+      await host.write(
+        "/etc/salt/minion.d/_schedule.conf",
+        "schedule:\n  __mine_interval: {minutes: 60,\n    run: true}\n",
+      );
     expect(await second.run("-dy", "twice")).toMatchObject({
       code: 0,
       json: { hosts: { saltify: { twice: { Destroyed: "twice was destroyed." } } } },
@@ -167,8 +174,8 @@ describeWith("root")("saltify", () => {
     expect([
       acceptedKey(first.master, "twice"),
       await minionPid(host),
-      await host.exists("/etc/salt/pki/minion"),
-    ]).toEqual([undefined, "", false]);
+      await host.must("find /etc/salt -mindepth 1 ! -name pki ! -name proxy.d"),
+    ]).toEqual([undefined, "", ""]);
   });
 
   test("refuses a minion of another id, and puts it back if taking it over fails", async () => {

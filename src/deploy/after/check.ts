@@ -3,6 +3,7 @@ import { access, readFile, stat } from "node:fs/promises";
 import { codeOf, messageOf } from "../../common/errors.js";
 import type { Problem } from "../../common/problem.js";
 import type { Layer, MachineSpec } from "../../config/config.js";
+import { VARIABLE } from "../../ssh/quote.js";
 import { isMasterless } from "../intent.js";
 import { actionOf, makesMinion, type Step, stepsOf } from "./plan.js";
 import { ROOT_SETTINGS, rootsOf } from "./roots.js";
@@ -14,7 +15,6 @@ type Fault = [path: (string | number)[], code: string, message: string, fix: str
 
 const KINDS = ["cmd", "script", "call", "state"] as const;
 const BELONGS_TO = { args: ["call", "script"], kwargs: ["call"], pillar: ["state"], export: ["cmd", "script", "call"] };
-const VARIABLE = /^[A-Za-z_]\w*$/;
 const VARIABLE_FIX = "Use letters, digits and underscores, and no digit first.";
 const LAYERS: (Layer | undefined)[] = [undefined, "master", "main", "provider", "profile", "map", "command line"];
 

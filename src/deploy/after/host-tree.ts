@@ -6,10 +6,10 @@ import { tailOf } from "../../common/lines.js";
 import type { Upload } from "../../ssh/host.js";
 import { sh } from "../../ssh/quote.js";
 import { layoutOf, rootsFiles } from "../layout.js";
+import { asRoot } from "../shell.js";
 import type { SaltHost } from "./context.js";
 import { privateFile, type Tree, type TreeFile } from "./local-tree.js";
 import { treesDir } from "./roots.js";
-import { asRoot } from "./shell.js";
 
 /** The minion settings that go with a tree. `minion.d` has a link to it, so both change at once. */
 export const TREE_CONFIG = "minion.conf";

@@ -6,10 +6,10 @@ import type { SaltReturn } from "../../master/master.js";
 import { parsePythonJson } from "../../master/python-json.js";
 import { sh } from "../../ssh/quote.js";
 import { isMasterless } from "../intent.js";
-import { FIND_SALT } from "../shell.js";
+import { asRoot, FIND_SALT } from "../shell.js";
 import type { SaltHost } from "./context.js";
 import { faultIn } from "./salt-answer.js";
-import { asRoot, type CommandOptions, withEnvironment } from "./shell.js";
+import { type CommandOptions, withEnvironment } from "./shell.js";
 
 export interface SaltRequest extends CommandOptions {
   fun: string;

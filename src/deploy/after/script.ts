@@ -1,11 +1,12 @@
-import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { basename, posix } from "node:path";
 import { messageOf } from "../../common/errors.js";
 import { sh } from "../../ssh/quote.js";
 import { interpreterOf } from "../interpreter.js";
+import { newUploadDir } from "../layout.js";
+import { asRoot, type Ran } from "../shell.js";
 import type { SaltHost } from "./context.js";
-import { asRoot, type CommandOptions, commandFailed, type Ran, runShell } from "./shell.js";
+import { type CommandOptions, commandFailed, runShell } from "./shell.js";
 
 const CLEAN_UP_SECONDS = 10;
 
@@ -29,8 +30,7 @@ export async function runScript(
   options: CommandOptions,
   quiet: boolean,
 ): Promise<Ran> {
-  const { tmp_dir, keep_tmp } = target.spec.settings;
-  const dir = `${tmp_dir.replace(/\/+$/, "")}-${randomBytes(8).toString("hex")}`;
+  const dir = newUploadDir(target.spec);
   const path = posix.join(dir, basename(file));
   const [content, host] = await Promise.all([readFile(file), target.host()]);
   try {
@@ -40,6 +40,6 @@ export async function runScript(
     });
     return await runShell(target, sh`${[...interpreterOf(content), path, ...args]}`, options, quiet);
   } finally {
-    if (!keep_tmp) await remove(target, dir);
+    if (!target.spec.settings.keep_tmp) await remove(target, dir);
   }
 }

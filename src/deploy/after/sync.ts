@@ -6,6 +6,7 @@ import { sha256 } from "../../common/digest.js";
 import type { MachineSpec } from "../../config/config.js";
 import { dumpSaltYaml } from "../../config/yaml-writer.js";
 import { sh } from "../../ssh/quote.js";
+import { layoutOf } from "../layout.js";
 import type { SaltHost } from "./context.js";
 import { listTree, sendTree, TREE_CONFIG, type TreeChanges } from "./host-tree.js";
 import { privateFile, readTree } from "./local-tree.js";
@@ -22,9 +23,8 @@ export interface SentRoots {
 const CUSTOM_MODULE = /^file_roots\/[^/]+\/\d+\/_[^/]+\//;
 
 /** Says which modules Salt last synced. It lies among them, so that it goes when Salt's cache is cleared. */
-function stampFile({ settings: { minion } }: MachineSpec): string {
-  const cache = String(minion.cachedir ?? "/var/cache/salt/minion");
-  return posix.join(String(minion.root_dir ?? "/"), cache, "extmods", ".saltern");
+function stampFile(spec: MachineSpec): string {
+  return posix.join(layoutOf(spec).cacheDir, "extmods", ".saltern");
 }
 
 /** Empty if there are no custom modules. */

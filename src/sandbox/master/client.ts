@@ -18,10 +18,6 @@ export interface Progress {
   onReturn?(id: string, answer: JobReturn): void;
 }
 
-class MasterDown extends Error {
-  override name = "MasterDown";
-}
-
 /** Whoever can read this file may publish jobs. */
 export function rootKeyFile(options: Options): string {
   return join(options.cachedir, ".root_key");
@@ -32,13 +28,13 @@ async function reachMaster(options: Options): Promise<Channel> {
   try {
     return await Channel.open(host, options.ret_port);
   } catch (error) {
-    throw new MasterDown(`Salt request timed out. The master is not responding. (${messageOf(error)})`);
+    throw new Error(`Salt request timed out. The master is not responding. (${messageOf(error)})`);
   }
 }
 
 /**
  * Publishes a job through the running master, and waits `timeoutMs` for its returns, or with none not at all. As in
- * Salt, a minion that is still at work on it is waited for beyond that. Throws `MasterDown`.
+ * Salt, a minion that is still at work on it is waited for beyond that.
  */
 export async function publish(
   options: Options,

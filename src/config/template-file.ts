@@ -4,7 +4,7 @@ import type { Mapping } from "../common/data.js";
 import { ConfigError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
 import type { Position } from "../common/problem.js";
-import { LIMITS } from "./limits.js";
+import { lineOfExcessMachine, type MachineFile } from "./machine-count.js";
 import { tooManyMachines } from "./map.js";
 import type { Warn } from "./problems.js";
 import { parseTable } from "./salt-yaml.js";
@@ -12,11 +12,10 @@ import { readTextFile } from "./text-file.js";
 import type { Table } from "./tree.js";
 
 const EXAMPLES = { map: "PROFILE: [NAME, NAME]", roster: "NAME: {host: ADDRESS}" };
-type Kind = keyof typeof EXAMPLES;
 
 /** A map or a roster: Jinja, then YAML. Each value knows the line of the template that made it. */
 export async function readTemplateFile(
-  kind: Kind,
+  kind: MachineFile,
   path: string,
   { dir, opts }: { dir: string; opts: Mapping },
   warn: Warn,
@@ -37,7 +36,7 @@ export async function readTemplateFile(
   return parse(kind, rendered.text, rendered.positionOf, file);
 }
 
-function parse(kind: Kind, text: string, lineOf: (line: number) => Position, file: string): Table {
+function parse(kind: MachineFile, text: string, lineOf: (line: number) => Position, file: string): Table {
   const excess = lineOfExcessMachine(kind, text);
   if (excess !== undefined) throw tooManyMachines(lineOf(excess));
   const positionOf = (line: number, column: number): Position => {
@@ -45,19 +44,6 @@ function parse(kind: Kind, text: string, lineOf: (line: number) => Position, fil
     return { file: at.file, line: at.line, column };
   };
   return parseTable(text, { file, layer: "map", positionOf }, EXAMPLES[kind]);
-}
-
-/** Counts machines by indentation alone, to refuse a runaway file without the seconds that parsing it takes. */
-function lineOfExcessMachine(kind: Kind, text: string): number | undefined {
-  if (text.length < LIMITS.machines) return undefined;
-  let machines = 0;
-  let level: number | undefined;
-  for (const { 1: indent = "", 2: dash, index } of text.matchAll(/^( *)(?:(- )|[\w"'])/gm)) {
-    const depth = indent.length + (dash ? 1 : 0);
-    level = kind === "roster" ? 0 : depth === 0 ? undefined : (level ?? depth);
-    if (depth === level && ++machines > LIMITS.machines) return text.slice(0, index).split("\n").length;
-  }
-  return undefined;
 }
 
 /** A first line such as `#!jinja|yaml` picks the renderers. One with a path is for the shell. */

@@ -37,6 +37,20 @@ test.each([
   expect(await refusal(load())).toContain(`more than ${limit}`);
 });
 
+test.each([
+  ["map", (items) => `rack: [${items}]`],
+  ["map", (items) => `"rack": &all\n  {${items}}`],
+  ["map", (items) => `# c\n---\n{rack: [{${items},},]}`],
+  ["roster", (items) => `{${items}}`],
+])("a %s in brackets has its machines counted before it is parsed (%#)", async (kind, around) => {
+  const first = `a: &a {b: [1, 2], c: "\\", ]", d: 'it''s, }', e: it's}, # x, y\n  `;
+  // The parser would stop at the control character.
+  const load = (count) =>
+    refusal((kind === "map" ? mapOf : rosterOf)(`${around(`${first}${"m: *a, ".repeat(count - 2)}z: *a`)}\n#\x01`));
+  expect(await load(100_001)).toContain("more than 100,000 machines");
+  expect(await load(100_000)).toContain("control character");
+});
+
 test("nesting of 100 is read", async () => {
   expect((await open({ cloud: nested(100) })).config.opts.a).toHaveLength(1);
 });

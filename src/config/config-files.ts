@@ -1,4 +1,4 @@
-import { existsSync, statSync } from "node:fs";
+import { existsSync, type Stats, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { ConfigError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
@@ -54,13 +54,19 @@ export function readConfigFiles(configDir: string | undefined, problems: Problem
   };
 }
 
+/** `undefined` only if nothing is there, where `existsSync` would say the same of a path that it may not look at. */
+function statOf(path: string): Stats | undefined {
+  try {
+    return statSync(path);
+  } catch (error) {
+    if (isAbsent(error)) return undefined;
+    throw unreadable(path, error);
+  }
+}
+
 /** A mistyped folder would otherwise read as a configuration with no providers, and so no machines. */
 function demandFolder(dir: string): void {
-  try {
-    if (statSync(dir).isDirectory()) return;
-  } catch (error) {
-    if (!isAbsent(error)) throw unreadable(dir, error);
-  }
+  if (statOf(dir)?.isDirectory()) return;
   const fix = "Give -c, or SALT_CONFIG_DIR, the folder that holds cloud.providers.d and cloud.profiles.d.";
   throw new ConfigError({ code: "missing-file", at: { file: dir }, message: "There is no such folder.", fix });
 }
@@ -69,7 +75,7 @@ function fileNamedBy(variable: string, problems: Problems): string | undefined {
   const path = process.env[variable];
   if (!path) return undefined;
   const file = resolve(expandHome(path));
-  if (existsSync(file)) return file;
+  if (statOf(file)) return file;
   const message = `${variable} names ${file}, which does not exist, so it is ignored.`;
   problems.warn({ code: "missing-file", message, fix: "Correct it, or unset it." });
   return undefined;

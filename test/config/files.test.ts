@@ -82,6 +82,10 @@ test("the environment and the main file move the other files", async () => {
   const { settings, config } = await machineOf(dir, { configDir: undefined });
   expect(settings).toMatchObject({ tmp_dir: "/tmp/.saltcloud", script: "mine", ssh_port: 2200 });
   expect(config.masterFile).toBe(join(dir, "m"));
+  // A file that cannot be looked at is not a missing one, which would be passed over.
+  symlinkSync("loop", join(elsewhere, "loop"));
+  vi.stubEnv("SALT_CLOUD_CONFIG", join(elsewhere, "loop"));
+  expect(await refusal(open(dir))).toContain("loop: This cannot be read");
 });
 
 test("providers may stand in the main file, but not in both places", async () => {

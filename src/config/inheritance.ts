@@ -1,5 +1,5 @@
 import type { Problem } from "../common/problem.js";
-import { LIMITS } from "./limits.js";
+import { LIMITS, limitProblem } from "./limits.js";
 import { MergeBudget } from "./merge-budget.js";
 import type { Warn } from "./problems.js";
 import { pasteSlip } from "./slips.js";
@@ -73,7 +73,9 @@ export function inherit<Kind extends Definition>(
     }
     for (const child of links.reverse()) {
       const depth = parent ? (depths.get(parent) ?? 0) + 1 : 0;
-      if (depth === LIMITS.extendsChain + 1) child.errors.push(tooLong(child));
+      if (depth === LIMITS.extendsChain + 1) {
+        child.errors.push(limitProblem(child.key.at, LIMITS.extendsChain, "links of extends", "Shorten the chain."));
+      }
       child.settings = without(child.settings, "extends");
       if (parent?.errors.length) child.errors.push(...parent.errors.slice(0, 10));
       else if (parent) {
@@ -96,9 +98,4 @@ function loopProblem(first: Definition, loop: Definition[]): Problem {
 export function describeLoop(names: string[]): string {
   const shown = names.length > 20 ? [...names.slice(0, 20), `(${names.length - 20} more)`] : names;
   return [...shown, names[0]].join(" -> ");
-}
-
-function tooLong({ key }: Definition): Problem {
-  const message = `This is past a limit: more than ${LIMITS.extendsChain.toLocaleString("en-US")} links of extends.`;
-  return { code: "limit", at: key.at, message, fix: "Shorten the chain." };
 }

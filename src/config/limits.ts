@@ -1,5 +1,5 @@
 import { ConfigError } from "../common/errors.js";
-import type { Position } from "../common/problem.js";
+import type { Position, Problem } from "../common/problem.js";
 
 /** What keeps a runaway file from using up time or memory. docs/configuration.md states each. */
 export const LIMITS = {
@@ -19,7 +19,15 @@ export const LIMITS = {
 } as const;
 
 /** `amount` is followed by `what` in the message: "more than 100 levels of nesting". */
-export function pastLimit(at: Position | undefined, amount: number, what: string, fix: string): ConfigError {
-  const message = `This is past a limit: more than ${amount.toLocaleString("en-US")} ${what}.`;
-  return new ConfigError({ code: "limit", at, message, fix });
+export function limitProblem(at: Position | undefined, amount: number, what: string, fix: string): Problem {
+  return {
+    code: "limit",
+    at,
+    message: `This is past a limit: more than ${amount.toLocaleString("en-US")} ${what}.`,
+    fix,
+  };
+}
+
+export function pastLimit(...details: Parameters<typeof limitProblem>): ConfigError {
+  return new ConfigError(limitProblem(...details));
 }

@@ -1,4 +1,5 @@
 import { isMapping, type Mapping } from "../common/data.js";
+import { hexEscape, unicodeEscape } from "../common/escapes.js";
 import { ExactNumber, floatText, typedKeys, typeScalar } from "./scalars.js";
 
 const WORDS = /^[A-Za-z_/][\w./@+-]*(?:[ :][\w./@+-]+)*$/;
@@ -15,7 +16,7 @@ export function dumpSaltYaml(data: unknown): string {
 
 /** The lines of a list or mapping, or `undefined` for what fits on one line. */
 function block(data: unknown): string[] | undefined {
-  if (data instanceof ExactNumber || data instanceof Date) return undefined;
+  if (data instanceof Date) return undefined;
   const lines = Array.isArray(data) ? data.flatMap(itemLines) : isMapping(data) ? mappingLines(data) : [];
   return lines.length > 0 ? lines : undefined;
 }
@@ -50,8 +51,5 @@ function quoted(text: string): string {
   const safe = text.length < 1000 && (WORDS.test(text) || IPV4.test(text));
   if (safe && !AMBIGUOUS.test(text) && typeScalar(text) === text) return text;
   // JSON's quoting is YAML's too. With all but ASCII escaped, the host's locale cannot matter.
-  return JSON.stringify(text).replace(/[^ -~]/gu, (character) => {
-    const hex = (character.codePointAt(0) ?? 0).toString(16);
-    return hex.length > 4 ? `\\U${hex.padStart(8, "0")}` : `\\u${hex.padStart(4, "0")}`;
-  });
+  return JSON.stringify(text).replace(/[^ -~]/gu, (one) => (one.length > 1 ? hexEscape(one) : unicodeEscape(one)));
 }

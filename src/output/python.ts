@@ -1,7 +1,7 @@
 import { isMapping, type Mapping } from "../common/data.js";
+import { pythonEscape } from "../common/escapes.js";
 
 const WIDTH = 80;
-const ESCAPES: Record<string, string> = { "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t", " ": " " };
 
 /** A mapping's entries in Python's order, which is by code point. */
 export function sortedEntries(data: Mapping): [string, unknown][] {
@@ -18,14 +18,8 @@ export function splitLines(text: string): string[] {
   return lines.at(-1) === "" ? lines.slice(0, -1) : lines;
 }
 
-function escapeCharacter(character: string): string {
-  const point = character.codePointAt(0) ?? 0;
-  const [letter, digits] = point < 0x100 ? ["x", 2] : point < 0x10000 ? ["u", 4] : ["U", 8];
-  return ESCAPES[character] ?? `\\${letter}${point.toString(16).padStart(digits, "0")}`;
-}
-
 function stringRepr(text: string): string {
-  const escaped = text.replace(/[\\\p{C}\p{Z}]/gu, escapeCharacter);
+  const escaped = text.replace(/(?! )[\\\p{C}\p{Z}]/gu, pythonEscape);
   return text.includes("'") && !text.includes('"') ? `"${escaped}"` : `'${escaped.replaceAll("'", "\\'")}'`;
 }
 
@@ -73,10 +67,10 @@ export function pformat(value: unknown, step: number, room: Room = { column: 0, 
   const flat = repr(value, sortedEntries);
   if (flat.length <= WIDTH - room.column - room.reserved) return flat;
   if (typeof value === "string") return wrapString(value, room);
-  if (typeof value !== "object" || value === null) return flat;
+  if (!isMapping(value) && !Array.isArray(value)) return flat;
   const items: [string, unknown][] = isMapping(value)
     ? sortedEntries(value).map(([key, item]) => [`${stringRepr(key)}: `, item])
-    : (value as unknown[]).map((item) => ["", item]);
+    : value.map((item) => ["", item]);
   const column = room.column + step;
   const lines = items.map(([label, item], index) => {
     const reserved = index === items.length - 1 ? room.reserved + 1 : 1;

@@ -1,3 +1,4 @@
+import { unicodeEscape } from "../common/escapes.js";
 import { mask } from "../common/secrets.js";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are the characters to take out
@@ -67,10 +68,6 @@ export function elapsed(ms: number): string {
 
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
-}
-
-export function unicodeEscape(character: string): string {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 }
 
 /** JSON text with the same meaning, in which neither a terminal nor a CI runner finds anything to act on. */

@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { registerSecret } from "../../src/common/secrets.js";
 import { parseSaltYaml } from "../../src/config/salt-yaml.js";
+import { ExactNumber } from "../../src/config/scalars.js";
 import { FORMATS, format } from "../../src/output/formats.js";
 import { painter, printable, withoutCommands } from "../../src/output/text.js";
 
@@ -62,6 +63,7 @@ describe("results are laid out as Salt lays them out", () => {
   });
 
   test("pprint breaks what is wider than 80 columns", async () => {
+    expect(await show("pprint", { ["k".repeat(80)]: new ExactNumber("2.0") })).toMatch(/k': 2\.0}$/);
     expect(await show("pprint", { key: { b: "word ".repeat(15), a: [true] } })).toBe(
       `{'key': {'a': [True],\n         'b': '${"word ".repeat(12)}'\n              '${"word ".repeat(3)}'}}`,
     );

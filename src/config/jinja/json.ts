@@ -1,9 +1,8 @@
+import { unicodeEscape } from "../../common/escapes.js";
 import { bounded } from "./operators.js";
 import { floatText, repr, substitute } from "./print.js";
 import { fail, joinText, nested, repeatText, spend } from "./session.js";
 import { asInt, asText, Dict, isTuple, itemsOf, sorted, type Value, wrongType } from "./values.js";
-
-export const unicodeEscape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
 
 /** Python's `json.dumps`, leaving characters beyond ASCII as they are. */
 export function dumpJson(root: Value, sortKeys: boolean, indent: Value): string {

@@ -1,3 +1,4 @@
+import { pythonEscape } from "../../common/escapes.js";
 import { joinText, nested, session, spend, spendText, unsupported } from "./session.js";
 import { Dict, NO_ELSE, Series, Thing, typeName, Undefined, type Value } from "./values.js";
 
@@ -63,14 +64,6 @@ export function floatText(value: number): string {
   return Number.isInteger(value) ? `${value}.0` : String(value);
 }
 
-/** `\xNN`, `\uNNNN` or `\UNNNNNNNN`. */
-export function hexEscape(char: string, upper = false): string {
-  const code = char.codePointAt(0) ?? 0;
-  const [letter, width] = code < 0x100 ? ["x", 2] : code < 0x10000 ? ["u", 4] : ["U", 8];
-  const digits = code.toString(16).padStart(width, "0");
-  return `\\${letter}${upper ? digits.toUpperCase() : digits}`;
-}
-
 /** `replace`, paying for each match. */
 export function substitute(text: string, pattern: RegExp, replacement: (match: string) => string): string {
   // V8 collects every match before the first callback, so the worst case is paid for in advance.
@@ -83,13 +76,11 @@ export function substitute(text: string, pattern: RegExp, replacement: (match: s
   return result;
 }
 
-const ESCAPES: Record<string, string> = { "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t" };
-
 function quoted(text: string): string {
   const quote = text.includes("'") && !text.includes('"') ? '"' : "'";
   const body = substitute(text, /['\\]|(?! )[\p{C}\p{Z}]/gu, (char) => {
     if (char === "'") return quote === "'" ? "\\'" : char;
-    return ESCAPES[char] ?? hexEscape(char);
+    return pythonEscape(char);
   });
   return quote + body + quote;
 }

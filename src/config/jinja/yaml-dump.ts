@@ -1,4 +1,5 @@
-import { floatText, hexEscape, repr, substitute } from "./print.js";
+import { hexEscape } from "../../common/escapes.js";
+import { floatText, repr, substitute } from "./print.js";
 import { joinText, nested, spend, spendText, unsupported } from "./session.js";
 import { Dict, isTuple, itemsOf, lengthOf, sorted, typeName, type Value, wrongType } from "./values.js";
 

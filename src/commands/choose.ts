@@ -18,6 +18,9 @@ export interface Choice {
 
 type Found = Pick<Choice, "entry" | "label" | "words"> & { own?: FlagName };
 
+/** Another command passes over what a Saltfile sets for some, but to pass over these would make a trial real. */
+const CHANGE_NOTHING: FlagName[] = ["dry-run", "detailed-exitcode", "explain"];
+
 function given(flags: Flags): FlagName[] {
   return Object.keys(flags) as FlagName[];
 }
@@ -76,7 +79,7 @@ export function chooseCommand(line: CommandLine, saved: Flags): Choice {
     if (!strict && name !== "hard" && !MODE_FLAGS.includes(name)) continue;
     const typed = name in line.flags;
     const message = `${flagLabel(name)}${typed ? "" : ", set in the Saltfile,"} does not go with ${label}.`;
-    if (strict && (typed || name === "dry-run" || name === "explain")) {
+    if (strict && (typed || CHANGE_NOTHING.includes(name))) {
       problems.push({ code: "bad-usage", message, fix: "Nothing was done." });
     } else if (typed) warnings.push({ code: "ignored-flag", message, fix: "It is ignored." });
     delete flags[name];

@@ -20,7 +20,7 @@ const EXIT_CODES = [
   ["1", "A machine or an operation failed"],
   ["2", "With --detailed-exitcode: changes are pending"],
   ["64", "Bad usage or configuration; nothing was touched"],
-  ["130, 143", "Interrupted, after cleaning up"],
+  ["129, 130, 143", "Interrupted, after cleaning up"],
 ];
 
 function section(title: string, rows: string[][]): string {

@@ -1,5 +1,6 @@
 import { inspect } from "node:util";
 import { ConfigError, describeError, messageOf, SalternError } from "../common/errors.js";
+import type { Problem } from "../common/problem.js";
 import type { OnError, OpenOptions, PlanEntry, Result, Saltern } from "../fleet/api.js";
 import { shows } from "../output/levels.js";
 import { Outputs } from "../output/outputs.js";
@@ -10,7 +11,7 @@ import type { Flags } from "./flags.js";
 import { Interrupts } from "./interrupts.js";
 import { type CommandLine, parseCommandLine } from "./parse.js";
 import { type Answer, askToProceed } from "./prompt.js";
-import { configuredFlags, savedFlags } from "./saved-flags.js";
+import { configuredFlags, layered, savedFlags } from "./saved-flags.js";
 
 const EXIT = { ok: 0, failed: 1, changesPending: 2, usage: 64 } as const;
 
@@ -67,22 +68,26 @@ class Invocation {
     const outputs = this.#outputs;
     let [configured, saved]: [Flags, Flags] = [{}, {}];
     let choice: Choice;
+    // Held until it is known where warnings go.
+    const held: Problem[] = [];
+    const warn = (problem: Problem): void => void held.push(problem);
     try {
       if (line.problems.length > 0) throw new ConfigError(line.problems);
-      saved = await savedFlags(line.flags.saltfile, outputs.report);
+      const saltfile = await savedFlags(line.flags.saltfile, warn);
+      saved = saltfile.flags;
       choice = chooseCommand(line, saved);
-      if (!choice.entry.apart) configured = await configuredFlags(choice.flags["config-dir"], outputs.report);
-      if (choice.flags["force-color"]) delete configured["no-color"];
+      held.push(...choice.warnings);
+      if (choice.entry.apart) outputs.skipDefaultLog();
+      else configured = await configuredFlags(choice.flags["config-dir"], saltfile.off, warn);
     } finally {
       // Bad usage, too, belongs in the reports.
-      outputs.openReports({ ...configured, ...saved, ...line.flags });
+      outputs.openReports(layered(configured, saved, line.flags));
+      for (const problem of held) outputs.report({ type: "warning", problem });
     }
-    const { entry, label, flags, words, warnings } = choice;
+    const { entry, label, flags, words } = choice;
     this.#flags = { ...configured, ...flags };
     this.#label = label;
-    if (entry.apart) outputs.skipDefaultLog();
     outputs.openResult(label);
-    for (const problem of warnings) outputs.report({ type: "warning", problem });
     if (entry.takes.includes("on-error") && !this.#isDryRun()) {
       const policy = flags["on-error"] ?? "rollback";
       this.#cleanUp = `Nothing new is started, and ${ON_INTERRUPT[policy]} (--on-error ${policy}). `;

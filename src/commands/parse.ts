@@ -26,6 +26,16 @@ function meanings(typed: string): FlagName[] {
   return original.length === 1 ? original : [...matches];
 }
 
+/** Whether a value is more likely a flag. A script may have flags like ours, so only a strict one counts in every form. */
+function isFlag(value: string): boolean {
+  const [, typed, attached] = /^--([\w-]+)(=\S*)?$/.exec(value) ?? [];
+  if (typed === undefined) return false;
+  const [name, ...others] = meanings(typed);
+  return (
+    (!attached && SPELLINGS.has(typed)) || (name !== undefined && others.length === 0 && FLAGS[name].strict === true)
+  );
+}
+
 /** Stores a flag's values in `flags`, typed as the table says. Gives what is wrong with them, if anything. */
 export function setFlag(flags: Flags, name: FlagName, values: string[]): string | undefined {
   const { takes = [], kind, choices, mayBeEmpty } = FLAGS[name];
@@ -89,9 +99,10 @@ class Parser {
     const values = attached === undefined ? [] : [attached];
     const following = this.#rest.splice(0, (FLAGS[name].takes?.length ?? 0) - values.length);
     // `--script-args $UNSET --dry-run` must not turn into a real run.
-    const swallowed = following.find((value) => value.startsWith("--") && SPELLINGS.has(value.slice(2)));
+    // What follows an equals sign is not quoted back, as it may be a secret.
+    const swallowed = following.find(isFlag)?.split("=")[0];
     const fault = swallowed
-      ? `needs a value, and ${swallowed} is a flag. If that is the value, write --${name}=${swallowed}.`
+      ? `needs a value, and ${swallowed} is a flag. If that is the value, join it on: --${name}=VALUE.`
       : setFlag(this.line.flags, name, [...values, ...following]);
     if (fault) this.#fail("bad-flag", `${flagLabel(name)} ${fault}`);
     if (this.line.words.length === 0) this.line.leading.push(name);

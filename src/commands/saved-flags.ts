@@ -1,8 +1,9 @@
 import { ConfigError } from "../common/errors.js";
-import type { Reporter } from "../common/events.js";
 import { expandHome } from "../common/files.js";
 import { nearest } from "../common/nearest.js";
 import type { Problem } from "../common/problem.js";
+import type { WrittenFlag } from "../config/main-flags.js";
+import type { Warn } from "../config/problems.js";
 import { readSaltfile } from "../config/saltfile.js";
 import { DEFAULT_LOG_FILE } from "../output/reports.js";
 import { FLAG_NAMES, FLAGS, type FlagName, type Flags } from "./flags.js";
@@ -12,62 +13,80 @@ const KEYS = new Map<string, FlagName>(
   FLAG_NAMES.flatMap((name) => [name.replaceAll("-", "_"), FLAGS[name].saltfile ?? name].map((key) => [key, name])),
 );
 
-function setSwitch(flags: Flags, name: FlagName, key: string, value: unknown): string | undefined {
+/** What a file says of the flags. */
+export interface SavedFlags {
+  flags: Flags;
+  /** The switches that it turns off, whatever a lower file says. */
+  off: FlagName[];
+}
+
+function setSwitch({ flags, off }: SavedFlags, name: FlagName, key: string, value: unknown): string | undefined {
   const word = String(value).toLowerCase();
   if (!["true", "yes", "on", "1", "false", "no", "off", "0"].includes(word)) return "must be true or false.";
   const isOn = ["true", "yes", "on", "1"].includes(word);
   // `deploy: false` is how a file says --no-deploy, and `color: false` --no-color.
-  return isOn === (key !== "deploy" && key !== "color") ? setFlag(flags, name, []) : undefined;
+  if (isOn === (key !== "deploy" && key !== "color")) return setFlag(flags, name, []);
+  off.push(name);
+  return undefined;
 }
 
-function setOption(flags: Flags, name: FlagName, key: string, value: unknown): string | undefined {
+function setOption(saved: SavedFlags, name: FlagName, key: string, value: unknown): string | undefined {
   const { takes, kind } = FLAGS[name];
-  if (!takes) return setSwitch(flags, name, key, value);
+  if (!takes) return setSwitch(saved, name, key, value);
   const items: unknown[] = [value].flat();
   if (items.some((item) => typeof item === "object")) return `needs ${takes.join(" and ")}.`;
   // No shell has been at these paths.
   const values = items.map(String).map((text) => (takes[0] === "FILE" || takes[0] === "DIR" ? expandHome(text) : text));
-  return setFlag(flags, name, kind === "list" ? [values.join(",")] : values);
+  return setFlag(saved.flags, name, kind === "list" ? [values.join(",")] : values);
 }
 
-/** The flags that the Saltfile sets, if there is one. */
-export async function savedFlags(path: string | undefined, report: Reporter): Promise<Flags> {
-  const saltfile = await readSaltfile(path);
-  const flags: Flags = {};
-  if (!saltfile) return flags;
-  const at = { file: saltfile.file };
+function flagsFrom(options: WrittenFlag[], warn: Warn): SavedFlags {
+  const saved: SavedFlags = { flags: {}, off: [] };
   const problems: Problem[] = [];
-  for (const [key, value] of Object.entries(saltfile.options)) {
+  for (const { key, value, at } of options) {
     const name = KEYS.get(key);
     if (name === undefined) {
       const near = nearest(key, [...KEYS.keys()]);
-      const fix = near && `Did you mean "${near}"?`;
-      report({ type: "warning", problem: { code: "unknown-key", at, message: `"${key}" is not an option.`, fix } });
+      warn({ code: "unknown-key", at, message: `"${key}" is not an option.`, fix: near && `Did you mean "${near}"?` });
     } else if (value !== null) {
-      const fault = setOption(flags, name, key, value);
+      const fault = setOption(saved, name, key, value);
       if (fault) problems.push({ code: "bad-flag", at, message: `"${key}" ${fault}` });
     }
   }
   if (problems.length > 0) throw new ConfigError(problems);
+  return saved;
+}
+
+/** What the Saltfile sets, if there is one. */
+export async function savedFlags(path: string | undefined, warn: Warn): Promise<SavedFlags> {
+  const saltfile = await readSaltfile(path);
+  const at = saltfile && { file: saltfile.file };
+  const options = Object.entries(saltfile?.options ?? {}).map(([key, value]) => ({ key, value, at }));
+  return flagsFrom(options, warn);
+}
+
+/** The flags that the main file sets, which lie under the Saltfile's, less those that it turns `off`. */
+export async function configuredFlags(configDir: string | undefined, off: FlagName[], warn: Warn): Promise<Flags> {
+  const { readMainFlags } = await import("../config/main-flags.js");
+  const options = readMainFlags(configDir).filter(({ key, value, at }) => {
+    if (key !== "log_file") return true;
+    const isSyslog = /^((udp|tcp):\/\/|file:\/\/\/dev\/log)/.test(String(value));
+    const message = "log_file has no effect: saltern does not log to syslog.";
+    if (isSyslog) warn({ code: "ignored-key", at, message, fix: "Name a file." });
+    // Naming the default log must not shut out a user who cannot write it.
+    return !isSyslog && value !== DEFAULT_LOG_FILE;
+  });
+  const { flags } = flagsFrom(options, warn);
+  for (const name of off) delete flags[name];
   return flags;
 }
 
-/** The flags that the main file sets, which lie under the Saltfile's. */
-export async function configuredFlags(configDir: string | undefined, report: Reporter): Promise<Flags> {
-  const { readMainFlags } = await import("../config/main-flags.js");
+/** Each layer over the one before it. `--force-color` undoes a lower `--no-color`. */
+export function layered(...layers: Flags[]): Flags {
   const flags: Flags = {};
-  const problems: Problem[] = [];
-  for (const { key, value, at } of readMainFlags(configDir)) {
-    // Naming the default log must not shut out a user who cannot write it.
-    if (key === "log_file" && value === DEFAULT_LOG_FILE) continue;
-    if (key === "log_file" && /^((udp|tcp):\/\/|file:\/\/\/dev\/log)/.test(String(value))) {
-      const message = "log_file has no effect: saltern does not log to syslog.";
-      report({ type: "warning", problem: { code: "ignored-key", at, message, fix: "Name a file." } });
-      continue;
-    }
-    const fault = setOption(flags, KEYS.get(key) as FlagName, key, value);
-    if (fault) problems.push({ code: "bad-flag", at, message: `"${key}" ${fault}` });
+  for (const layer of layers) {
+    if (layer["force-color"]) delete flags["no-color"];
+    Object.assign(flags, layer);
   }
-  if (problems.length > 0) throw new ConfigError(problems);
   return flags;
 }

@@ -4,14 +4,14 @@ import { Problems } from "./problems.js";
 import { isEmpty, nodeAt, toData } from "./tree.js";
 import { FLAG_OPTIONS } from "./vocabulary.js";
 
-export interface MainFlag {
+export interface WrittenFlag {
   key: string;
   value: unknown;
   at: Position | undefined;
 }
 
 /** The main file's defaults for the command line. Its faults are left for `loadConfig` to tell, with all the others. */
-export function readMainFlags(configDir: string | undefined): MainFlag[] {
+export function readMainFlags(configDir: string | undefined): WrittenFlag[] {
   const problems = new Problems(() => {});
   const main = problems.attempt(() => readMainFile(configDir, problems).main);
   return FLAG_OPTIONS.flatMap((key) => {

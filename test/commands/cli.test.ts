@@ -138,6 +138,18 @@ test("the main file gives defaults for flags too, and a bad one is an error at i
   });
 });
 
+test("a Saltfile turns off the main file's switches, and the command line steers its colour and warnings", async () => {
+  const user = toyUser({
+    "cloud.conf.d/a.conf": "assume_yes: true\n",
+    Saltfile: "salt-cloud: {assume_yes: false, color: false, odd: 1}\n",
+    map: "bare: [a]\n",
+  });
+  const { code, stderr } = await user.run("-m map --force-color --events events");
+  expect.soft([code, user.machines()]).toEqual([64, []]);
+  expect.soft(stderr).toContain("\x1b[0;33mwarning:");
+  for (const file of ["events", "log"]) expect.soft(user.read(file)).toContain("is not an option");
+});
+
 test("--fleet, --exclude, --hard and --provider choose the machines", async () => {
   const user = toyUser({ one: "bare: [a, b, c1, c2]\n", two: "bare: [a]\n" });
   appendFileSync(join(user.dir, "cloud"), "enable_hard_maps: true\n");

@@ -70,6 +70,8 @@ describe("the grammar", () => {
     ["--exclude a,b --exclude c --prov x --dry", { exclude: ["a,b", "c"], provider: "x", "dry-run": true }, []],
     [["--script-args", "-X stable", "a"], { "script-args": "-X stable" }, ["a"]],
     [["--script-args", "-P"], { "script-args": "-P" }, []],
+    [["--script-args", "--log-level=debug"], { "script-args": "--log-level=debug" }, []],
+    [["--script-args", "--count=3 -X"], { "script-args": "--count=3 -X" }, []],
     [["--script-args="], { "script-args": "" }, []],
   ])("reads %s", (line, flags, words) => {
     const parsed = parse(line);
@@ -88,6 +90,8 @@ describe("the grammar", () => {
     ["--provider=", "needs PROVIDER"],
     ["-f show", "needs FUNCTION and PROVIDER"],
     ["--script-args --dry-run", "--dry-run is a flag"],
+    ["--script-args --dry", "--dry is a flag"],
+    ["--script-args --exclude=db", "--exclude is a flag"],
     ["--on-error stop", "rollback, keep, destroy"],
     ["--batch 0", "from 1 up"],
     ["--out-indent two", "whole number"],
@@ -146,8 +150,10 @@ describe("choosing the command", () => {
   test.each(["-u", "-Q", "-f delete_keypair ec2", "call * cmd.run ls", "verify", "jobs", "demo", "etcd rm /a"])(
     "%s never ignores a dry run, typed or from the Saltfile",
     (line) => {
-      expect(() => choose(`${line} --dry-run`)).toThrow("--dry-run does not go with");
-      expect(() => choose(line, { "dry-run": true })).toThrow("--dry-run, set in the Saltfile,");
+      for (const flag of ["dry-run", "detailed-exitcode"]) {
+        expect(() => choose(`${line} --${flag}`)).toThrow(`--${flag} does not go with`);
+        expect(() => choose(line, { [flag]: true })).toThrow(`--${flag}, set in the Saltfile,`);
+      }
     },
   );
 

@@ -152,7 +152,7 @@ export interface DriverContext {
 export interface DriverDefinition<Schema extends z.ZodObject = z.ZodObject> {
   name: string;
   settings: Schema;
-  /** Its hosts exist without us: we install and remove their minions, and never delete them. */
+  /** For saltify only, and refused in a plug-in: hosts are reached by `ssh_host`, with no `create` or `destroy`. */
   existingHosts?: boolean;
   open(provider: ProviderSpec<z.output<Schema>>, context: DriverContext): Promise<Driver<z.output<Schema>>>;
 }

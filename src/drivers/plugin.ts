@@ -47,26 +47,24 @@ async function locatePackage(name: string, configDir: string): Promise<string | 
   return undefined;
 }
 
-function badPlugin(name: string, fault: string): ConfigError {
+function badPlugin(name: string, fault: string, fix = "Correct its path, or reinstall the plug-in."): ConfigError {
   const message = `The driver "${name}" could not be loaded: ${fault.replace(/\.$/, "")}.`;
-  return new ConfigError({ code: "bad-plugin", message, fix: "Correct its path, or reinstall the plug-in." });
+  return new ConfigError({ code: "bad-plugin", message, fix });
 }
 
 /** A member that is missing is found when the driver is opened, rather than halfway through a create. */
 function checked(source: string, definition: DriverDefinition): DriverDefinition {
-  const { name, settings, existingHosts } = definition;
+  const { name, settings } = definition;
   async function open(...args: Parameters<DriverDefinition["open"]>): Promise<Driver> {
     const driver = await definition.open(...args);
     const lacking = Object.entries(MEMBERS).filter(([key, type]) => typeof driver?.[key as keyof Driver] !== type);
     if (lacking.length === 0) return driver;
     throw badPlugin(source, `what its \`open\` gives lacks ${lacking.map(([key]) => key).join(", ")}`);
   }
-  return { name, settings, existingHosts, open };
+  return { name, settings, open };
 }
 
-/** `undefined` if no such package is installed. One that is there and does not load is an error. */
-export async function loadPlugin(name: string, configDir: string): Promise<DriverDefinition | undefined> {
-  if (!PATH.test(name) && !PACKAGE_SUFFIX.test(name)) return undefined;
+async function importDefinition(name: string, configDir: string): Promise<DriverDefinition | undefined> {
   try {
     const url = await (PATH.test(name)
       ? locatePath(resolve(configDir, expandHome(name)))
@@ -79,8 +77,19 @@ export async function loadPlugin(name: string, configDir: string): Promise<Drive
       throw new Error("its default export is not a driver definition with `name`, `settings` and `open`");
     }
     if (!definition.settings._zod) throw new Error("its `settings` must be made with zod 4");
-    return checked(name, definition);
+    return definition;
   } catch (error) {
     throw badPlugin(name, messageOf(error));
   }
+}
+
+/** `undefined` if no such package is installed. One that is there and does not load is an error. */
+export async function loadPlugin(name: string, configDir: string): Promise<DriverDefinition | undefined> {
+  if (!PATH.test(name) && !PACKAGE_SUFFIX.test(name)) return undefined;
+  const definition = await importDefinition(name, configDir);
+  if (definition?.existingHosts) {
+    const fix = "Use the saltify driver for hosts that exist, or have the plug-in lend them out in `create`.";
+    throw badPlugin(name, "it sets `existingHosts`, which only saltify may", fix);
+  }
+  return definition && checked(name, definition);
 }

@@ -27,6 +27,7 @@ describe("loading", () => {
   test.each([
     ["./absent.mjs", {}, "absent.mjs"],
     ["./empty.mjs", { "empty.mjs": "export default {};" }, "not a driver definition"],
+    ["./hosts.mjs", { "hosts.mjs": BARE.replace("open:", "existingHosts: true, open:") }, "only saltify"],
     ["./throws.mjs", { "throws.mjs": 'throw new Error("no licence");' }, "no licence"],
     ["hollow", { "node_modules/saltern-driver-hollow/package.json": '{"exports": "./gone.js"}' }, "gone.js"],
     ["hollow", { "node_modules/saltern-driver-hollow/package.json": "{}" }, "saltern-driver-hollow"],

@@ -1,5 +1,5 @@
 import { SalternError } from "../../common/errors.js";
-import { abortable, seconds, type WaitOptions } from "../../common/wait.js";
+import { abortable, seconds, type WaitOptions, waitFor } from "../../common/wait.js";
 
 /** Asks about many things in as few calls as the cloud allows. What it does not show is left out. */
 export type Look<Thing> = (keys: string[], signal: AbortSignal) => Promise<Map<string, Thing>>;
@@ -15,16 +15,21 @@ interface Watcher<Thing> {
 export class SharedPoll<Thing> {
   readonly #look: Look<Thing>;
   readonly #gapMs: number;
+  readonly #restMs: (waiting: number) => number;
   readonly #watchers = new Set<Watcher<Thing>>();
   #round: AbortController | undefined;
   #lastRound = Number.NEGATIVE_INFINITY;
   #timer: NodeJS.Timeout | undefined;
   #timerAt = Number.POSITIVE_INFINITY;
 
-  /** `gapMs` is the least pause between rounds. It grows with the crowd, up to tenfold. */
-  constructor(look: Look<Thing>, gapMs = 100) {
+  /**
+   * `gapMs` is the least pause between rounds. It grows with the crowd, up to tenfold. `restMs` asks for a longer one,
+   * where a round takes many requests.
+   */
+  constructor(look: Look<Thing>, gapMs = 100, restMs = (_waiting: number) => 0) {
     this.#look = look;
     this.#gapMs = gapMs;
+    this.#restMs = restMs;
   }
 
   /**
@@ -76,6 +81,13 @@ export class SharedPoll<Thing> {
     return (await this.until(key, key, (thing) => ({ thing }), { timeoutMs: 0, signal })).thing;
   }
 
+  /** As `whenShown`, in the shared rounds. */
+  async whenShown(key: string, timeoutMs: number, signal: AbortSignal): Promise<Thing | undefined> {
+    const end = performance.now() + timeoutMs;
+    const judge = (thing: Thing | undefined) => (thing !== undefined || performance.now() >= end) && { thing };
+    return (await this.until(key, key, judge, { timeoutMs, signal })).thing;
+  }
+
   #remove(watcher: Watcher<Thing>): void {
     if (!this.#watchers.delete(watcher) || this.#watchers.size > 0) return;
     this.#round?.abort();
@@ -85,7 +97,7 @@ export class SharedPoll<Thing> {
 
   #schedule(due: number): void {
     const gap = this.#gapMs * Math.min(1 + (this.#watchers.size - 1) / 10, 10);
-    const at = Math.max(due, this.#lastRound + gap);
+    const at = Math.max(due, this.#lastRound + Math.max(gap, this.#restMs(this.#watchers.size)));
     if (this.#round || at >= this.#timerAt) return;
     clearTimeout(this.#timer);
     this.#timerAt = at;
@@ -106,6 +118,22 @@ export class SharedPoll<Thing> {
     this.#lastRound = performance.now();
     for (const { due } of this.#watchers) this.#schedule(due);
   }
+}
+
+/** What `find` gives within `timeoutMs`. Only a look begun after that long turns "not shown" into "not there". */
+export async function whenShown<T>(
+  find: () => Promise<T | undefined>,
+  timeoutMs: number,
+  signal: AbortSignal,
+): Promise<T | undefined> {
+  const end = performance.now() + timeoutMs;
+  const probe = async () => {
+    const last = performance.now() >= end;
+    const found = await find();
+    return (found !== undefined || last) && { found };
+  };
+  const options = { timeoutMs: Number.POSITIVE_INFINITY, signal, intervalMs: 100, maxIntervalMs: timeoutMs / 10 };
+  return (await waitFor("the cloud to show it", probe, options)).found;
 }
 
 function show<Thing>(watcher: Watcher<Thing>, thing: Thing | undefined): void {

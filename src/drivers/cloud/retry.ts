@@ -2,6 +2,9 @@ import pRetry from "p-retry";
 import { type FailureDetails, SalternError } from "../../common/errors.js";
 import { type Deadline, sleep } from "../../common/wait.js";
 
+const NEVER_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ENETUNREACH)$/;
+const BAD_TLS = /CERT|^UNABLE_TO_|^ERR_TLS_|^ERR_SSL_WRONG_VERSION|^EPROTO$/;
+
 export interface CloudFailure extends FailureDetails {
   /** The cloud's own name for it, such as `InvalidVolume.NotFound`. */
   reason?: string;
@@ -30,6 +33,12 @@ export class CloudError extends SalternError {
     this.unsure = failure.unsure ?? false;
     this.retryAfterMs = failure.retryAfterMs;
   }
+}
+
+/** What follows from the system's code for a request that had no reply. */
+export function unanswered(code: string): { transient: boolean; unsure: boolean } {
+  const transient = !BAD_TLS.test(code);
+  return { transient, unsure: transient && !NEVER_CONNECTED.test(code) };
 }
 
 /** A `retry-after` header, which holds seconds or a date, in milliseconds from now. */

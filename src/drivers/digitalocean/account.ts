@@ -1,9 +1,8 @@
 import type { Action, Droplet } from "digitalocean-js";
 import { SalternError } from "../../common/errors.js";
 import type { Reporter } from "../../common/events.js";
-import { waitFor } from "../../common/wait.js";
 import { AskOnce } from "../cloud/ask-once.js";
-import { type Look, SharedPoll } from "../cloud/poll.js";
+import { SharedPoll, whenShown } from "../cloud/poll.js";
 import { CloudError, retrying } from "../cloud/retry.js";
 import { isNotFound, orAbsent } from "./failure.js";
 import { type Services, withServices } from "./services.js";
@@ -40,12 +39,13 @@ export class Account {
     this.report = report;
     this.consistencyMs = settings.consistency_timeout * 1000;
     this.#transport = new Transport(settings, report);
-    // By default, a crowd's rounds are over 3 s apart, which leaves most of the rate limit for other requests.
-    const gapMs = Math.max((settings.wait_for_ip_interval * 1000) / 30, 5);
-    const poll = <Thing>(look: Look<Thing>) => new SharedPoll(look.bind(this), gapMs);
-    this.byId = poll(this.#lookById);
-    this.byToken = poll(this.#lookByToken);
-    this.#actions = poll(this.#lookAtActions);
+    const longestMs = settings.wait_for_ip_interval * 1000;
+    const gapMs = Math.max(longestMs / 30, 5);
+    // By default a second for each further page, which leaves most of the rate limit for other requests.
+    const restMs = (waiting: number) => Math.min((Math.min(waiting, this.#listedPages) - 1) / 10, 1) * longestMs;
+    this.byId = new SharedPoll(this.#lookById.bind(this), gapMs, restMs);
+    this.byToken = new SharedPoll(this.#lookByToken.bind(this), gapMs, restMs);
+    this.#actions = new SharedPoll(this.#lookAtActions.bind(this), gapMs);
   }
 
   /** `use` makes one request. */
@@ -70,26 +70,14 @@ export class Account {
     return [...new Map(lists.flat().map((droplet) => [droplet.id, droplet])).values()];
   }
 
-  /** Asks `find` until it gives something, for at most `ms`. */
-  async whenVisible<T>(find: () => Promise<T | undefined>, ms: number, signal: AbortSignal): Promise<T | undefined> {
-    const end = performance.now() + ms;
-    const probe = async () => {
-      const last = performance.now() >= end;
-      const found = await find();
-      return (found !== undefined || last) && { found };
-    };
-    const options = { timeoutMs: Number.POSITIVE_INFINITY, signal, intervalMs: 100, maxIntervalMs: ms / 10 };
-    return (await waitFor("DigitalOcean to show it", probe, options)).found;
-  }
-
   /** DigitalOcean has no idempotency keys. So a request in doubt is sent again only once its result has failed to show. */
   async makeOnce<T>({ make, find, doubtMs, signal }: Making<T>): Promise<T> {
-    const earlier = doubtMs === undefined ? undefined : await this.whenVisible(find, doubtMs, signal);
+    const earlier = doubtMs === undefined ? undefined : await whenShown(find, doubtMs, signal);
     if (earlier !== undefined) return earlier;
     const attempt = (): Promise<T> =>
       make().catch(async (error) => {
         if (!(error instanceof CloudError && error.unsure && error.transient)) throw error;
-        const found = await this.whenVisible(find, this.consistencyMs, signal).catch((cause) => {
+        const found = await whenShown(find, this.consistencyMs, signal).catch((cause) => {
           // Not a CloudError, so that nothing is sent again while we cannot look.
           signal.throwIfAborted();
           throw new SalternError("outcome-unknown", `${error.message} It may have been carried out. ${cause.message}`);

@@ -1,6 +1,7 @@
-import { access, constants, readFile } from "node:fs/promises";
+import { access, constants } from "node:fs/promises";
 import { ConfigError, messageOf } from "../../common/errors.js";
 import type { Problem } from "../../common/problem.js";
+import { otherAccount, userdataSize } from "../cloud/check.js";
 import { needsLogin } from "../cloud/login.js";
 import type { Account } from "./account.js";
 import { dnsNameFor, hasDomain } from "./dns.js";
@@ -12,7 +13,6 @@ import type { DigitalOceanProvider, DropletSpec } from "./settings.js";
 import { OWN_PREFIX } from "./tags.js";
 
 const LARGEST_USERDATA = 64 * 1024;
-const PROVIDER_ONLY = ["personal_access_token", "api_root"] as const;
 
 type Complain = (setting: string, code: string, message: string, fix: string) => void;
 
@@ -30,7 +30,7 @@ export function checkProvider({ settings, positionOf }: DigitalOceanProvider): v
   if (problems.length > 0) throw new ConfigError(problems);
 }
 
-function checkNames({ name, settings, provider }: DropletSpec, complain: Complain): void {
+function checkNames({ name, settings }: DropletSpec, complain: Complain): void {
   if (!/^[a-z0-9.-]{0,254}[a-z0-9]$/i.test(name)) {
     const fix = "Use up to 255 letters, digits, dots and dashes, ending in a letter or digit.";
     complain("name", "bad-name", `DigitalOcean refuses the name "${name}".`, fix);
@@ -43,20 +43,13 @@ function checkNames({ name, settings, provider }: DropletSpec, complain: Complai
       complain("tags", "bad-tag", `Tags that start with "${OWN_PREFIX}" are saltern's own.`, `Rename "${tag}".`);
     }
   }
-  for (const key of PROVIDER_ONLY.filter((key) => settings[key] !== provider.settings[key])) {
-    const message = `${key} differs from the provider's, so queries would not find this droplet.`;
-    complain(key, "provider-only-setting", message, "Give each account a provider of its own.");
-  }
 }
 
-/** A file that cannot be read is reported by the caller, and a template's size is known only once it is rendered. */
-async function checkUserdata({ settings }: DropletSpec, complain: Complain): Promise<void> {
-  const { userdata = "", userdata_file, userdata_template } = settings;
-  if (userdata_template) return;
-  const bytes = Buffer.byteLength(userdata_file ? await readFile(userdata_file).catch(() => "") : userdata);
+async function checkUserdata(spec: DropletSpec, complain: Complain): Promise<void> {
+  const { setting, bytes } = await userdataSize(spec);
   if (bytes <= LARGEST_USERDATA) return;
   const message = `The user data has ${bytes} bytes, and DigitalOcean takes ${LARGEST_USERDATA}.`;
-  complain(userdata_file ? "userdata_file" : "userdata", "userdata-too-large", message, "Shorten it.");
+  complain(setting, "userdata-too-large", message, "Shorten it.");
 }
 
 async function checkLogin(spec: DropletSpec, { image }: Resolved, complain: Complain): Promise<void> {
@@ -127,6 +120,7 @@ export async function check(account: Account, spec: DropletSpec, signal: AbortSi
   const complain: Complain = (setting, code, message, fix) =>
     problems.push({ code, at: spec.positionOf(setting), message, fix });
   checkNames(spec, complain);
+  problems.push(...otherAccount(spec, ["personal_access_token", "api_root"]));
   checkFit(resolved, complain);
   await checkUserdata(spec, complain);
   await checkLogin(spec, resolved, complain);

@@ -7,7 +7,7 @@ import type { CreateRequest, Machine } from "../driver.js";
 import type { Account } from "./account.js";
 import { deleteDroplets } from "./destroy.js";
 import { dnsNameFor, dnsTags, pointAt, recordEntries } from "./dns.js";
-import { type Entry, entries, note, noted } from "./journal.js";
+import { type Entry, entries, intent, note } from "./journal.js";
 import { lendKey, loginAddress, takeBackKey } from "./login.js";
 import { toMachine } from "./machine.js";
 import { resolve } from "./resolve.js";
@@ -49,19 +49,17 @@ async function launch(account: Account, request: Request): Promise<string> {
       return known.id;
     await strike(journal, known);
   }
-  const intent: Entry = { kind: "droplet-request", id: labels.token };
+  const pending: Entry = { kind: "droplet-request", id: labels.token };
   const patience = (error: CloudError) =>
     loginKey && /invalid key identifiers/i.test(error.message) ? account.consistencyMs : undefined;
-  const earlier = entryFor(journal, intent);
+  const earlier = entryFor(journal, pending);
   let sent = earlier ? 1 : 0;
   async function make(): Promise<Droplet> {
     const body = await dropletRequest(account, request);
     request.announce("requesting", "requesting instance", JSON.parse(JSON.stringify(body)));
     sent++;
-    return noted(journal, intent, (witness) =>
-      account.call({ signal, patience, witness }, ({ droplets }) =>
-        droplets.createNewDroplet({ ...body, user_data: userdata }),
-      ),
+    return account.call({ signal, patience, witness: intent(journal, pending) }, ({ droplets }) =>
+      droplets.createNewDroplet({ ...body, user_data: userdata }),
     );
   }
   const find = async () => (await account.byToken.once(labels.token, signal))?.[0];
@@ -69,7 +67,7 @@ async function launch(account: Account, request: Request): Promise<string> {
   const id = `${(await account.makeOnce({ make, find, doubtMs, signal })).id}`;
   await note(journal, { kind: "droplet", id });
   // A request that was given up for lost may yet make a droplet, so its entry stays until that has been looked for.
-  if (sent <= 1) await strike(journal, intent);
+  if (sent <= 1) await strike(journal, pending);
   return id;
 }
 
@@ -109,11 +107,11 @@ async function waitUntilUp(account: Account, { spec, labels, signal }: Request, 
 }
 
 async function removeTwins(account: Account, { labels, journal, signal }: Request, id: string): Promise<void> {
-  for (const intent of entries(journal, "droplet-request")) {
+  for (const pending of entries(journal, "droplet-request")) {
     const all = (await account.byToken.once(labels.token, signal)) ?? [];
     const twins = all.map((droplet) => `${droplet.id}`).filter((other) => other !== id);
     await deleteDroplets(account, twins, 0, signal);
-    await strike(journal, intent);
+    await strike(journal, pending);
   }
 }
 

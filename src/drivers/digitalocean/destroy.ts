@@ -1,6 +1,7 @@
 import type { Droplet } from "digitalocean-js";
 import { messageOf, SalternError } from "../../common/errors.js";
 import { entryFor, lagLeft, strike } from "../cloud/journal.js";
+import { whenShown } from "../cloud/poll.js";
 import { CloudError } from "../cloud/retry.js";
 import type { Destroyed, DestroyRequest } from "../driver.js";
 import type { Account } from "./account.js";
@@ -30,7 +31,7 @@ async function findDroplets(account: Account, { machine, token, journal, signal 
   const key = token ?? doubtful?.id;
   if (!key || (ids.length > 0 && !doubtful)) return ids;
   const lagMs = doubtful && ids.length === 0 ? account.consistencyMs : 0;
-  const found = await account.whenVisible(() => account.byToken.once(key, signal), lagMs, signal);
+  const found = await whenShown(() => account.byToken.once(key, signal), lagMs, signal);
   return [...new Set([...ids, ...(found ?? []).map(({ id }) => `${id}`)])];
 }
 

@@ -1,10 +1,11 @@
 import { isIPv6, SocketAddress } from "node:net";
 import type { DomainRecord, DomainRecordRequest, Droplet } from "digitalocean-js";
 import { entryFor, lagLeft } from "../cloud/journal.js";
+import { whenShown } from "../cloud/poll.js";
 import type { Journal } from "../driver.js";
 import type { Account } from "./account.js";
 import { orAbsent } from "./failure.js";
-import { type Entry, noted } from "./journal.js";
+import { type Entry, intent, note } from "./journal.js";
 import { addressesOf } from "./machine.js";
 import { segment } from "./services.js";
 import type { DigitalOceanSettings } from "./settings.js";
@@ -97,7 +98,9 @@ export function addRecord(
 
 export async function pointAt(account: Account, entry: Entry, journal: Journal, signal: AbortSignal): Promise<void> {
   const doubtMs = lagLeft(entryFor(journal, entry), account.consistencyMs);
-  await noted(journal, entry, (witness) => addRecord(account, ...recordOf(entry), { signal, witness }, doubtMs));
+  await addRecord(account, ...recordOf(entry), { signal, witness: intent(journal, entry) }, doubtMs);
+  // A record that was there already took no request.
+  await note(journal, entry);
 }
 
 /** Removes the records of that name, type and address, and no others. */
@@ -107,7 +110,7 @@ export async function removeRecords(account: Account, entry: Entry, lagMs: numbe
     const found = await recordsLike(account, domain, record, signal).catch(orAbsent);
     return found?.length === 0 ? undefined : (found ?? []);
   };
-  for (const { id } of (await account.whenVisible(find, lagMs, signal)) ?? []) {
+  for (const { id } of (await whenShown(find, lagMs, signal)) ?? []) {
     await account.call({ signal }, ({ records }) => records.deleteDomainRecord(segment(domain), id)).catch(orAbsent);
   }
 }

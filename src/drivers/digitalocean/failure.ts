@@ -2,10 +2,8 @@ import { isMapping, type Mapping } from "../../common/data.js";
 import { codeOf, messageOf } from "../../common/errors.js";
 import type { HttpReply } from "../../common/http.js";
 import { mask } from "../../common/secrets.js";
-import { CloudError, retryAfterMs } from "../cloud/retry.js";
+import { CloudError, retryAfterMs, unanswered } from "../cloud/retry.js";
 
-const NEVER_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ENETUNREACH)$/;
-const BAD_TLS = /CERT|^UNABLE_TO_|^ERR_TLS_|^ERR_SSL_WRONG_VERSION/;
 const LONGEST_RESET_MS = 60_000;
 const FIXES: Record<number, string> = {
   401: "Check personal_access_token: it may have expired.",
@@ -17,7 +15,6 @@ const NOT_THE_API = "Check api_root, which ends in /v2, and any proxy.";
 export const isNotFound = (error: unknown): boolean => error instanceof CloudError && error.reason === "not_found";
 export const isThrottled = (error: CloudError): boolean => error.status === 429;
 export const isBusy = (error: CloudError): boolean => error.status === 422 && /pending|locked/i.test(error.message);
-export const isUnsure = (error: unknown): boolean => !(error instanceof CloudError) || error.unsure;
 
 export function orAbsent(error: unknown): undefined {
   if (!isNotFound(error)) throw error;
@@ -55,13 +52,12 @@ export function refusal(what: string, reply: HttpReply): CloudError {
 }
 
 export function noReply(what: string, error: unknown): CloudError {
-  const code = codeOf((error as Error).cause) ?? "";
-  const unsent = NEVER_CONNECTED.test(code) || BAD_TLS.test(code);
+  const { transient, unsure } = unanswered(codeOf((error as Error).cause) ?? "");
   return new CloudError("cloud-unreachable", mask(`DigitalOcean did not answer ${what}. ${messageOf(error)}`), {
-    reason: unsent ? "unsent" : undefined,
-    transient: !BAD_TLS.test(code),
-    unsure: !unsent,
-    fix: unsent ? "Check api_root, the network and any proxy." : undefined,
+    reason: unsure ? undefined : "unsent",
+    transient,
+    unsure,
+    fix: unsure ? undefined : "Check api_root, the network and any proxy.",
   });
 }
 

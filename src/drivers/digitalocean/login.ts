@@ -6,7 +6,7 @@ import { needsLogin } from "../cloud/login.js";
 import type { Access, Journal, Machine } from "../driver.js";
 import type { Account } from "./account.js";
 import { orAbsent } from "./failure.js";
-import { type Entry, noted } from "./journal.js";
+import { type Entry, intent } from "./journal.js";
 import type { DropletSpec } from "./settings.js";
 import type { CallOptions } from "./transport.js";
 
@@ -55,7 +55,7 @@ export function addKey(account: Account, key: SshKey, options: CallOptions, doub
 export async function lendKey(account: Account, key: SshKey, journal: Journal, signal: AbortSignal): Promise<string> {
   const entry: Entry = { kind: "ssh-key", id: fingerprintOf(key.public_key) };
   const doubtMs = entryFor(journal, entry) && account.consistencyMs;
-  await noted(journal, entry, (witness) => addKey(account, key, { signal, witness }, doubtMs));
+  await addKey(account, key, { signal, witness: intent(journal, entry) }, doubtMs);
   return entry.id;
 }
 

@@ -2,7 +2,7 @@ import { isIPv4 } from "node:net";
 import type { Action, FloatingIP } from "digitalocean-js";
 import type { Mapping } from "../../common/data.js";
 import { waitFor } from "../../common/wait.js";
-import { badArgument, required, wholeNumber } from "../cloud/arguments.js";
+import { badArgument, refuseOthers, required, wholeNumber } from "../cloud/arguments.js";
 import type { Arguments, DriverFunction } from "../driver.js";
 import type { Account } from "./account.js";
 import { perform } from "./actions.js";
@@ -41,6 +41,7 @@ export function reservedIpFunctions(
   }
 
   async function create(args: Arguments, signal: AbortSignal): Promise<Mapping> {
+    refuseOthers(args, ["droplet_id", "region"]);
     const [droplet_id, region] = [wholeNumber(args, "droplet_id"), args.region];
     if (droplet_id === undefined && !region) throw badArgument("This needs droplet_id=ID or region=SLUG.");
     const body = droplet_id === undefined ? { region } : { droplet_id };

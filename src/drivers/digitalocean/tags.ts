@@ -1,7 +1,7 @@
+import { labelPairs, labelsFrom } from "../cloud/labels.js";
 import type { Labels } from "../driver.js";
 
 export const OWN_PREFIX = "saltern:";
-const LABEL_KEYS = { token: "token", profile: "profile", minionId: "minion-id", fleet: "fleet" } as const;
 /** Leaves room for the key within a tag's 255 characters. */
 const PART = /.{1,220}/g;
 
@@ -35,14 +35,9 @@ export function tagValue(tags: string[] | null | undefined, key: string): string
 export const tokenTag = (token: string): string => prefixOf("token", 0) + encode(token);
 
 export function labelTags(labels: Labels): string[] {
-  const texts = Object.entries(LABEL_KEYS).flatMap(([label, key]) => valueTags(key, labels[label as "token"]));
-  return [...texts, ...valueTags("expires", labels.expires?.toString())];
+  return labelPairs(labels).flatMap(([key, value]) => valueTags(key, value));
 }
 
 export function labelsOf(tags: string[] | null | undefined): Labels {
-  const pairs = Object.entries(LABEL_KEYS).map(([label, key]) => [label, tagValue(tags, key)]);
-  const labels = Object.fromEntries(pairs.filter(([, value]) => value));
-  // An expiry that someone has garbled must not read as "long ago".
-  const expires = tagValue(tags, "expires") ?? "";
-  return /^\d+(\.\d+)?$/.test(expires) ? { ...labels, expires: Number(expires) } : labels;
+  return labelsFrom((key) => tagValue(tags, key));
 }

@@ -6,7 +6,8 @@ import { VERSION } from "../../common/version.js";
 import { abortable, seconds } from "../../common/wait.js";
 import { Pacer } from "../cloud/pace.js";
 import { type CloudError, retrying } from "../cloud/retry.js";
-import { bodyOf, isThrottled, isUnsure, noReply, refusal, strangeReply } from "./failure.js";
+import { type Witness, witnessed } from "../cloud/witness.js";
+import { bodyOf, isThrottled, noReply, refusal, strangeReply } from "./failure.js";
 import type { DigitalOceanSettings } from "./settings.js";
 
 export const PAGE_SIZE = 200;
@@ -25,11 +26,6 @@ export interface Request {
   query?: Mapping;
   /** JSON text. */
   body?: string;
-}
-
-/** Counts the requests that were sent and not plainly refused. At 0, nothing can have been made. */
-export interface Witness {
-  sent: number;
 }
 
 export interface CallOptions {
@@ -94,11 +90,15 @@ export class Transport {
     const { signal, patience } = options;
     const timeoutMs = this.#settings.api_timeout * 1000;
     const lane = request.method === "GET" ? this.#lanes.reads : this.#lanes.writes;
-    const inTurn = () =>
-      abortable(
-        lane(() => this.#withinLimits(request, options)),
-        signal,
-      );
+    const inTurn = (): Promise<Mapping> => {
+      let begun: Promise<Mapping> | undefined;
+      const queued = lane(() => {
+        begun = this.#withinLimits(request, options);
+        return begun;
+      });
+      // An interrupt waits for a request that has begun, so that its witness writes nothing during the rollback.
+      return abortable(queued, signal).catch((error) => begun ?? Promise.reject(error));
+    };
     return retrying(inTurn, {
       timeoutMs,
       signal,
@@ -111,15 +111,12 @@ export class Transport {
     });
   }
 
-  #withinLimits(request: Request, { signal, witness = { sent: 0 } }: CallOptions): Promise<Mapping> {
+  #withinLimits(request: Request, { signal, witness }: CallOptions): Promise<Mapping> {
     const attempt = async (number: number): Promise<Mapping> => {
       await this.#pacer.turn(signal, number > 1);
       signal.throwIfAborted();
-      witness.sent++;
-      return this.#exchange(request, signal).catch((error) => {
-        if (!isUnsure(error)) witness.sent--;
-        throw error;
-      });
+      const send = () => this.#exchange(request, signal);
+      return witness ? witnessed(witness, signal, send) : send();
     };
     return retrying(attempt, {
       timeoutMs: 0,

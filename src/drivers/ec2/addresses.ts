@@ -1,8 +1,8 @@
 import { isIP } from "node:net";
 import type { Address, InstanceNetworkInterface } from "@aws-sdk/client-ec2";
 import { SalternError } from "../../common/errors.js";
-import { waitFor } from "../../common/wait.js";
 import { entryFor } from "../cloud/journal.js";
+import { whenShown } from "../cloud/poll.js";
 import { CloudError } from "../cloud/retry.js";
 import { filters } from "./api.js";
 import { NOT_FOUND, refusedWith } from "./failure.js";
@@ -10,7 +10,7 @@ import { type Entry, entries, fulfil, intent, note } from "./journal.js";
 import type { Region } from "./region.js";
 import type { Ec2Request } from "./request.js";
 import type { InterfaceSettings } from "./settings.js";
-import { SLOT_TAG, TOKEN_TAG, tagged } from "./tags.js";
+import { inSlot, SLOT_TAG, TOKEN_TAG, tagged } from "./tags.js";
 
 const ALLOCATION_ATTEMPTS = 3;
 
@@ -33,33 +33,19 @@ export async function findAddresses(
   return (await region.call("DescribeAddresses", { Filters: filters(wanted) }, signal)).Addresses ?? [];
 }
 
-/** The first of what `find` gives within `timeoutMs`. Only after that long does "not shown" mean "not there". */
-export async function firstShown<T>(
-  find: () => Promise<T[]>,
-  timeoutMs: number,
-  signal: AbortSignal,
-): Promise<T | undefined> {
-  const end = performance.now() + timeoutMs;
-  const probe = async (): Promise<T[] | false> => {
-    const found = await find();
-    return (found.length > 0 || performance.now() >= end) && found;
-  };
-  return (await waitFor("EC2 to catch up", probe, { timeoutMs: Number.POSITIVE_INFINITY, intervalMs: 200, signal }))[0];
-}
-
 /** AllocateAddress takes no client token, so after a lost reply the tag must have had time to show before a repeat. */
 async function allocate(region: Region, request: Ec2Request, slot: string): Promise<string> {
   const { spec, labels, journal, resumed, signal } = request;
   const made = entries(journal, "address").find(({ data }) => data?.slot === slot);
   if (made) return made.id;
   const pending: Entry = { kind: "address-request", id: slot, data: { location: region.region } };
-  const find = () => findAddresses(region, { [`tag:${TOKEN_TAG}`]: labels.token, [`tag:${SLOT_TAG}`]: slot }, signal);
+  const find = async () => (await findAddresses(region, inSlot(labels.token, slot), signal))[0];
   const TagSpecifications = [tagged("elastic-ip", { Name: spec.name, [TOKEN_TAG]: labels.token, [SLOT_TAG]: slot })];
   const options = { atMostOnce: true, witness: intent(journal, pending) };
   let address: Address | undefined;
   for (let attempt = 1; !address; attempt++) {
     const lagMs = entryFor(journal, pending) ? region.consistencyMs : 0;
-    if (resumed || lagMs > 0) address = await firstShown(find, lagMs, signal);
+    if (resumed || lagMs > 0) address = await whenShown(find, lagMs, signal);
     address ??= await region
       .call("AllocateAddress", { Domain: "vpc", TagSpecifications }, signal, options)
       .catch((error) => {
@@ -80,15 +66,15 @@ async function associate(
   PrivateIpAddress?: string,
 ): Promise<string> {
   const { journal, signal } = request;
-  const find = () => findAddresses(region, addressFilter(idOrIp), signal);
-  const address = await firstShown(find, region.consistencyMs, signal);
+  const find = async () => (await findAddresses(region, addressFilter(idOrIp), signal))[0];
+  const address = await whenShown(find, region.consistencyMs, signal);
   if (!address) throw new SalternError("not-in-cloud", `There is no Elastic IP ${idOrIp} in ${region.region}.`);
   const { AllocationId = "", PublicIp = "" } = address;
   if (address.NetworkInterfaceId === NetworkInterfaceId) return PublicIp;
   await note(journal, { kind: "address-association", id: AllocationId, data: { interface: NetworkInterfaceId } });
   const input = { AllocationId, NetworkInterfaceId, PrivateIpAddress, AllowReassociation: false };
   await region.call("AssociateAddress", input, signal, { lagging: NOT_FOUND }).catch(async (error) => {
-    if (!refusedWith(error, /AlreadyAssociated$/) || (await find())[0]?.NetworkInterfaceId !== NetworkInterfaceId)
+    if (!refusedWith(error, /AlreadyAssociated$/) || (await find())?.NetworkInterfaceId !== NetworkInterfaceId)
       throw error;
   });
   return PublicIp;

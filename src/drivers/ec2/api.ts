@@ -2,6 +2,7 @@ import type { EC2Client, Filter } from "@aws-sdk/client-ec2";
 import type { Reporter } from "../../common/events.js";
 import { Pacer } from "../cloud/pace.js";
 import { CloudError, retrying } from "../cloud/retry.js";
+import { type Witness, witnessed } from "../cloud/witness.js";
 import { makeClient } from "./client.js";
 import { type Call, COMMANDS, type Input, type Output, onlyReads, rateLimitOf } from "./commands.js";
 import { asCloudError, NO_CAPACITY, NOT_FOUND, refusedWith, THROTTLED } from "./failure.js";
@@ -14,14 +15,6 @@ const NO_CAPACITY_MS = 30_000;
 const GRACE_MS = 3000;
 
 export type Reply<Name extends Call> = Output<Name> & { xml: string; url: string };
-
-/** Told of each attempt at a call that makes something. */
-export interface Witness {
-  /** Before the request leaves. */
-  sending(): Promise<void>;
-  /** It is certain that this attempt made nothing. */
-  refused(): Promise<void>;
-}
 
 export interface CallOptions {
   /** Codes that here mean "EC2 has not caught up yet", and are retried for `consistency_timeout`. */
@@ -67,7 +60,7 @@ export class Api {
       await pacer.turn(signal, number > 1);
       const { witness } = options;
       if (!witness) return this.#send(name, input, signal);
-      return witnessed(witness, signal, (patient) => this.#send(name, input, patient));
+      return witnessed(witness, signal, () => withGrace(signal, (patient) => this.#send(name, input, patient)));
     };
     return retrying(attempt, {
       timeoutMs,
@@ -157,14 +150,7 @@ export class Api {
   }
 }
 
-async function witnessed<T>(
-  witness: Witness,
-  signal: AbortSignal,
-  send: (signal: AbortSignal) => Promise<T>,
-): Promise<T> {
-  await witness.sending();
-  if (signal.aborted) await witness.refused();
-  signal.throwIfAborted();
+async function withGrace<T>(signal: AbortSignal, send: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const patient = new AbortController();
   let timer: NodeJS.Timeout | undefined;
   const giveUpSoon = (): void => {
@@ -173,9 +159,6 @@ async function witnessed<T>(
   signal.addEventListener("abort", giveUpSoon, { once: true });
   try {
     return await send(patient.signal);
-  } catch (error) {
-    if (error instanceof CloudError && !error.unsure) await witness.refused();
-    throw error;
   } finally {
     clearTimeout(timer);
     signal.removeEventListener("abort", giveUpSoon);

@@ -6,7 +6,7 @@ import type { Destroyed, DestroyRequest } from "../driver.js";
 import { allow, NOT_FOUND } from "./failure.js";
 import { entries } from "./journal.js";
 import { isGone, type Seen } from "./machine.js";
-import { type Region, whenVisible } from "./region.js";
+import type { Region } from "./region.js";
 import { Sweep } from "./sweep.js";
 import { tagsOf } from "./tags.js";
 import { setOf } from "./xml.js";
@@ -35,10 +35,10 @@ async function findInstance(
 ): Promise<Seen | undefined> {
   const [known] = entries(journal, "instance", "adoption");
   const id = machine?.id ?? known?.id;
-  if (id) return whenVisible(region.byId, id, lagLeft(known, region.consistencyMs), signal);
+  if (id) return region.byId.whenShown(id, lagLeft(known, region.consistencyMs), signal);
   const [doubtful] = entries(journal, "instance-request");
   const key = token ?? doubtful?.id;
-  return key ? whenVisible(region.byToken, key, doubtful ? region.consistencyMs : 0, signal) : undefined;
+  return key ? region.byToken.whenShown(key, doubtful ? region.consistencyMs : 0, signal) : undefined;
 }
 
 async function terminate(

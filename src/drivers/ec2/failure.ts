@@ -1,14 +1,12 @@
 import { codeOf, messageOf, SalternError } from "../../common/errors.js";
 import { mask } from "../../common/secrets.js";
-import { CloudError, retryAfterMs } from "../cloud/retry.js";
+import { CloudError, retryAfterMs, unanswered } from "../cloud/retry.js";
 
 export const THROTTLED = /^(RequestLimitExceeded|Throttling|ThrottlingException|RequestThrottled|HTTP 429)$/;
 export const NO_CAPACITY = /^Insufficient\w*Capacity$/;
 export const NOT_FOUND = /\.(NotFound|Unavailable)$/;
 const BAD_CREDENTIALS = /^(AuthFailure|InvalidClientTokenId|SignatureDoesNotMatch|ExpiredToken|InvalidAccessKeyId)$/;
 const NOT_ALLOWED = /^(UnauthorizedOperation|AccessDenied)$/;
-const NEVER_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ENETUNREACH)$/;
-const BAD_CERTIFICATE = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|^EPROTO$/;
 
 interface SdkError extends Error {
   $fault?: string;
@@ -30,11 +28,9 @@ export function allow(reason: RegExp): (error: unknown) => undefined {
 
 function noReply(error: SalternError, what: string, who: string): CloudError {
   const reason = codeOf(error.cause) ?? error.code;
-  const transient = !BAD_CERTIFICATE.test(reason);
-  const unsure = transient && !NEVER_CONNECTED.test(reason);
   const fix = "Check the network, the proxy variables, and the provider's location and endpoint.";
   const message = `${who} did not answer the request for ${what}. ${error.message}`;
-  return new CloudError("cloud-unreachable", message, { reason, transient, unsure, fix });
+  return new CloudError("cloud-unreachable", message, { reason, ...unanswered(reason), fix });
 }
 
 function diagnosis(reason: string): { code: string; fix?: string } {

@@ -3,7 +3,7 @@ import { strike } from "../cloud/journal.js";
 import type { Journal } from "../driver.js";
 import { allow, NOT_FOUND, refusedWith } from "./failure.js";
 import { type Entry, entries, fulfil, intent, note } from "./journal.js";
-import { type Region, whenVisible } from "./region.js";
+import type { Region } from "./region.js";
 import { type Ec2Request, eventParameters, instanceTags, launchRequest, temporaryKeyName } from "./request.js";
 import { Inquiry, resolve } from "./resolve.js";
 import { MOST_USERDATA_BYTES } from "./rules.js";
@@ -53,7 +53,7 @@ async function runInstance(region: Region, request: Ec2Request, pending: Entry):
     // The token has launched an instance already, with the settings of that time.
     if (!refusedWith(error, /^IdempotentParameterMismatch$/)) throw error;
     await note(journal, pending);
-    const earlier = await whenVisible(region.byToken, labels.token, region.consistencyMs, signal);
+    const earlier = await region.byToken.whenShown(labels.token, region.consistencyMs, signal);
     if (!earlier) throw error;
     return earlier.id;
   }
@@ -74,7 +74,7 @@ export async function launch(region: Region, request: Ec2Request): Promise<strin
   const pending: Entry = { kind: "instance-request", id: labels.token, data: { location: region.region, placement } };
   // A client token holds only within a zone, so repeating it is safe only if the placement is as it was.
   const lagMs = earlier && earlier.data?.placement !== placement ? region.consistencyMs : 0;
-  const found = resumed || earlier ? await whenVisible(region.byToken, labels.token, lagMs, signal) : undefined;
+  const found = resumed || earlier ? await region.byToken.whenShown(labels.token, lagMs, signal) : undefined;
   const id = found?.id ?? (await runInstance(region, request, pending));
   await fulfil(journal, pending, "instance", id);
   return id;

@@ -74,15 +74,3 @@ export class Region extends Api {
     return this.byId.until(`instance ${id} to ${goal}`, id, judge, { timeoutMs: CHANGE_TIMEOUT_MS, ...options });
   }
 }
-
-/** What `poll` shows within `timeoutMs`. Only after that long does "not shown" mean "not there". */
-export async function whenVisible<Thing>(
-  poll: SharedPoll<Thing>,
-  key: string,
-  timeoutMs: number,
-  signal: AbortSignal,
-): Promise<Thing | undefined> {
-  const end = performance.now() + timeoutMs;
-  const judge = (thing: Thing | undefined) => (thing !== undefined || performance.now() >= end) && { thing };
-  return (await poll.until(key, key, judge, { timeoutMs, signal })).thing;
-}

@@ -1,7 +1,8 @@
 import { constants } from "node:fs";
-import { access, stat } from "node:fs/promises";
+import { access } from "node:fs/promises";
 import { messageOf } from "../../common/errors.js";
 import type { Problem } from "../../common/problem.js";
+import { otherAccount, userdataSize } from "../cloud/check.js";
 import { needsLogin } from "../cloud/login.js";
 import { ebsOf } from "./request.js";
 import { BLOCK_DEVICE_KEYS, EBS_KEYS, type Ec2Spec, type VolumeSettings } from "./settings.js";
@@ -120,12 +121,8 @@ function* interfaceFaults({ settings }: Ec2Spec): Generator<Fault> {
 
 async function* fileFaults(spec: Ec2Spec): AsyncGenerator<Fault> {
   const { keyname, instance_id, private_key, key_filename, ssh_agent, password } = spec.settings;
-  const { userdata = "", userdata_file, userdata_template } = spec.settings;
-  // The caller reads the file, and reports it if it cannot. A template's size is known only once it is rendered.
-  const file = userdata_file && (await stat(userdata_file).catch(() => undefined));
-  if (!userdata_template && (file ? file.size : Buffer.byteLength(userdata)) > MOST_USERDATA_BYTES) {
-    yield [[file ? "userdata_file" : "userdata"], "The user data is larger than EC2's 16 KiB.", "Shorten it."];
-  }
+  const { setting, bytes } = await userdataSize(spec);
+  if (bytes > MOST_USERDATA_BYTES) yield [[setting], "The user data is larger than EC2's 16 KiB.", "Shorten it."];
   if (!needsLogin(spec)) return;
   if (private_key) {
     const error = await access(private_key, constants.R_OK).catch(messageOf);
@@ -141,5 +138,6 @@ async function* fileFaults(spec: Ec2Spec): AsyncGenerator<Fault> {
 export async function offlineProblems(spec: Ec2Spec): Promise<Problem[]> {
   const faults = [...instanceFaults(spec), ...diskFaults(spec), ...interfaceFaults(spec)];
   for await (const fault of fileFaults(spec)) faults.push(fault);
-  return faults.map((fault) => problemAt(spec, ...fault));
+  const misplaced = otherAccount(spec, ["key", "role_arn", "endpoint", "service_url"]);
+  return [...misplaced, ...faults.map((fault) => problemAt(spec, ...fault))];
 }

@@ -2,15 +2,16 @@ import type { Address } from "@aws-sdk/client-ec2";
 import type { Mapping } from "../../common/data.js";
 import { messageOf } from "../../common/errors.js";
 import { entryFor, lagLeft, strike } from "../cloud/journal.js";
+import { whenShown } from "../cloud/poll.js";
 import type { DestroyRequest, Journal } from "../driver.js";
-import { addressFilter, findAddresses, firstShown } from "./addresses.js";
+import { addressFilter, findAddresses } from "./addresses.js";
 import { filters } from "./api.js";
 import { allow, NOT_FOUND } from "./failure.js";
 import { type Entry, entries, fulfil, type Kind } from "./journal.js";
 import { removeLoginKey } from "./launch.js";
 import type { Seen } from "./machine.js";
-import { CHANGE_TIMEOUT_MS, type Region, whenVisible } from "./region.js";
-import { SLOT_TAG, TOKEN_TAG } from "./tags.js";
+import { CHANGE_TIMEOUT_MS, type Region } from "./region.js";
+import { inSlot, TOKEN_TAG } from "./tags.js";
 import { detachVolume } from "./volumes.js";
 import { setOf } from "./xml.js";
 
@@ -94,16 +95,16 @@ export class Sweep {
     find: (wanted: Record<string, string>) => Promise<string[]>,
   ): Promise<Set<string>> {
     const ids = new Set(entries(this.#journal, kind).map(({ id }) => id));
-    if (!this.#token) return ids;
-    const ours = { [`tag:${TOKEN_TAG}`]: this.#token };
-    await this.#try(`any ${kind} tagged ${TOKEN_TAG}=${this.#token}`, [], async () => {
+    const token = this.#token;
+    if (!token) return ids;
+    await this.#try(`any ${kind} tagged ${TOKEN_TAG}=${token}`, [], async () => {
       for (const request of entries(this.#journal, `${kind}-request`)) {
-        const inSlot = () => find({ ...ours, [`tag:${SLOT_TAG}`]: request.id });
-        const id = await firstShown(inSlot, this.#region.consistencyMs, this.#signal);
+        const first = async () => (await find(inSlot(token, request.id)))[0];
+        const id = await whenShown(first, this.#region.consistencyMs, this.#signal);
         if (id) await fulfil(this.#journal, request, kind, id);
         else await strike(this.#journal, request);
       }
-      for (const id of await find(ours)) ids.add(id);
+      for (const id of await find({ [`tag:${TOKEN_TAG}`]: token })) ids.add(id);
     });
     for (const { id } of entries(this.#journal, kind)) ids.add(id);
     return ids;
@@ -127,7 +128,8 @@ export class Sweep {
     }
     for (const id of made) {
       await this.#try(`address ${id}`, [{ kind: "address", id }], async () => {
-        const address = await firstShown(() => find(addressFilter(id)), this.#lagLeft("address", id), signal);
+        const first = async () => (await find(addressFilter(id)))[0];
+        const address = await whenShown(first, this.#lagLeft("address", id), signal);
         if (address) await this.#release(address);
       });
     }
@@ -165,7 +167,7 @@ export class Sweep {
       await this.#try(`volume ${id}`, [{ kind: "volume", id }], async () => {
         if (disks.some(({ Ebs }) => Ebs?.VolumeId === id && Ebs.DeleteOnTermination)) return;
         await this.#terminated();
-        const volume = await whenVisible(region.volumeById, id, this.#lagLeft("volume", id), signal);
+        const volume = await region.volumeById.whenShown(id, this.#lagLeft("volume", id), signal);
         if (!volume || volume.State?.startsWith("delet")) return;
         const lagging = /^(VolumeInUse|IncorrectState)$/;
         await region.call("DeleteVolume", { VolumeId: id }, signal, { lagging }).catch(allow(NOT_FOUND));

@@ -8,7 +8,7 @@ import type { Seen } from "./machine.js";
 import { CHANGE_TIMEOUT_MS, type Region } from "./region.js";
 import type { Ec2Request } from "./request.js";
 import type { VolumeSettings } from "./settings.js";
-import { SLOT_TAG, TOKEN_TAG, tagged } from "./tags.js";
+import { inSlot, SLOT_TAG, TOKEN_TAG, tagged } from "./tags.js";
 
 export function volumeRequest(volume: Omit<VolumeSettings, "device">, zone: string | undefined): CreateVolumeRequest {
   const type = volume.type?.toLowerCase();
@@ -125,8 +125,7 @@ async function makeVolume(
   const made = entries(journal, "volume").find(({ data }) => data?.slot === slot);
   if (made) return made.id;
   const pending: Entry = { kind: "volume-request", id: slot, data: { location: region.region } };
-  const ours = { [`tag:${TOKEN_TAG}`]: labels.token, [`tag:${SLOT_TAG}`]: slot };
-  let id = resumed ? (await region.volumes(ours, signal))[0]?.VolumeId : undefined;
+  let id = resumed ? (await region.volumes(inSlot(labels.token, slot), signal))[0]?.VolumeId : undefined;
   if (!id) {
     const tags = { ...volume.tags, [TOKEN_TAG]: labels.token, [SLOT_TAG]: slot };
     const input = volumeRequest({ ...volume, tags }, instance.Placement?.AvailabilityZone);

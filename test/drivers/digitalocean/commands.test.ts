@@ -114,6 +114,9 @@ describe("functions", () => {
   test.each(["reserved_ip", "floating_ip"])("manage each %s", async (word) => {
     const { fake, account, run } = await ocean();
     const droplet_id = `${account.addDroplet("web").id}`;
+    await expect(run(`create_${word}`, { region: "nyc3", droplet: droplet_id })).rejects.toThrow(
+      'no argument "droplet"',
+    );
     fake.fail("POST /reserved_ips", "drop-reply");
     const { ip } = (await run(`create_${word}`, { region: "nyc3" }))[word];
     const [named, [reserved]] = [{ [word]: ip }, account.reservedIps];

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { labelsOf, labelTags } from "../../../src/drivers/digitalocean/tags.js";
@@ -164,9 +165,25 @@ describe("a create that fails", () => {
     fake.fail("POST /droplets", { status: 429, headers: { "retry-after": "29" } });
     const making = bench.create({ ...request, signal: interrupt.signal });
     await expect.poll(() => bench.events.at(-1)?.type, { timeout: 30_000 }).toBe("notice");
+    // As a process that is killed now would leave it.
+    expect(request.journal.resources).toEqual([]);
     interrupt.abort(new Error("interrupted"));
     await expect(making).rejects.toThrow("interrupted");
     expect(request.journal.resources).toEqual([]);
+  });
+
+  test("on an interrupt while its request is being noted ends only once the note is withdrawn", async () => {
+    const { fake, bench } = await ocean();
+    const [request, interrupt] = [await bench.request("web", { deploy: false }), new AbortController()];
+    const { journal } = request;
+    const add = journal.add.bind(journal);
+    journal.add = async (entry) => {
+      await add(entry);
+      interrupt.abort(new Error("interrupted"));
+      await sleep(20);
+    };
+    await expect(bench.create({ ...request, signal: interrupt.signal })).rejects.toThrow("interrupted");
+    expect([journal.resources, fake.count("POST /droplets")]).toEqual([[], 0]);
   });
 
   test("on the quota is not retried, gives the cloud's words, and leaves no key", async () => {

@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { inspect } from "node:util";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Account } from "../../../src/drivers/digitalocean/account.js";
 import { MemoryJournal } from "../../../src/testing.js";
 import { startDigitalOcean } from "../../lab/digitalocean.js";
 import { freePort } from "../../lab/index.js";
@@ -60,6 +61,35 @@ test("100 machines share each question and each poll", async () => {
   // One look at each machine for each of the five waits would be 500.
   expect(polls.reduce((sum, count) => sum + count)).toBeLessThan(200);
   expect(account.droplets).toEqual([]);
+});
+
+test("waiting for droplets of an account of 1,000 leaves most of the rate limit alone", async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const { signal } = new AbortController();
+  const account = new Account({ wait_for_ip_interval: 10, wait_for_ip_timeout: 600 }, () => {});
+  const call = vi.spyOn(account, "call").mockResolvedValue(Array.from({ length: 1000 }, (_, id) => ({ id })));
+  await account.droplets(signal);
+  call.mockClear();
+  // One more each second for a minute, and each takes 30 s to boot.
+  const lateness = [];
+  for (let id = 0; id < 60; id++) {
+    const up = performance.now() + 30_000;
+    const booted = () => performance.now() >= up && lateness.push(performance.now() - up);
+    void account.byId.until("it", `${id}`, booted, account.waiting(AbortSignal.any([signal])));
+    await vi.advanceTimersByTimeAsync(1000);
+  }
+  const requests = call.mock.calls.reduce((sum, [{ pages }]) => sum + (pages ? 5 : 1), 0);
+  expect(requests).toBeLessThan(250 / 3);
+  await vi.runAllTimersAsync();
+  expect(Math.max(...lateness)).toBeLessThanOrEqual(10_000);
+});
+
+test("an https address that speaks plain HTTP is reported as wrong", async () => {
+  const { account } = await ocean();
+  const api_root = account.provider.api_root.replace("http:", "https:");
+  const { driver, signal } = await benchFor(account, { api_root, api_timeout: 0.2 });
+  await expect(driver.catalog("sizes", signal)).rejects.toMatchObject({ transient: false, unsure: false });
 });
 
 test("when one request is told to wait, the account's others wait too", async () => {

@@ -326,6 +326,7 @@ describeWith("moto")("check", () => {
     [{ tag: { "saltern:token": "x" } }, "reserved prefix"],
     [{ userdata: "x".repeat(16_385) }, "larger than EC2's 16 KiB"],
     [{ max_instance: 2 }, "max_instance must be 1"],
+    [{ role_arn: "arn:aws:iam::111122223333:role/other" }, "role_arn differs from the provider"],
     [{ spot_config: { spot_price: "cheap" } }, "is not a price"],
     [{ instance_id: "i-0000000000000dead", deploy: false }, "no instance i-"],
     [{ block_device_mappings: [{ DeviceName: "/dev/sda1", "Ebs.Size": 1 }] }, 'no "Ebs.Size"'],

@@ -1,15 +1,14 @@
 import { ConfigError } from "../common/errors.js";
 import { callOnHost, FUNCTION_NAME } from "../deploy/after/index.js";
 import type { CallOptions, Result } from "./api.js";
-import { saltHostOf } from "./create/life.js";
 import { findByTarget } from "./machines/find.js";
 import { recall } from "./machines/recall.js";
-import { withSite } from "./machines/site.js";
+import { saltHostOf, withSite } from "./machines/site.js";
 import type { Subject } from "./machines/subject.js";
-import { labelsOf, plainResult } from "./results.js";
-import { runTasks, type Task, type Turn } from "./run/run.js";
+import { plainResult } from "./results.js";
+import { runTasks, type Turn } from "./run/run.js";
 import type { Ending } from "./run/track.js";
-import { afterTheirMasters } from "./verify.js";
+import { unlockedTasks } from "./run/unlocked.js";
 import type { Workspace } from "./workspace.js";
 
 export async function call(workspace: Workspace, options: CallOptions): Promise<Result> {
@@ -27,11 +26,7 @@ export async function call(workspace: Workspace, options: CallOptions): Promise<
       const { value } = await track.step("call", () => callOnHost(saltHostOf(workspace, site), fun, args));
       return { outcome: "done", summary: fun, output: value };
     });
-  const tasks = new Map<Subject, Task>();
-  for (const [subject, name] of labelsOf(await Promise.all(found.map((known) => recall(workspace, known))))) {
-    tasks.set(subject, { name, path: [name], run: (turn: Turn) => run(subject, turn) });
-  }
+  const tasks = unlockedTasks(await Promise.all(found.map((known) => recall(workspace, known))), run);
   // The arguments stay out of the job, since they may hold a secret.
-  const work = { fun, request: { map, roster }, tasks: afterTheirMasters(tasks), errors };
-  return runTasks(workspace, { ...work, poolSize: batch ?? Infinity });
+  return runTasks(workspace, { fun, request: { map, roster }, tasks, poolSize: batch ?? Infinity, errors });
 }

@@ -4,7 +4,7 @@ import type { Config } from "../config/config.js";
 import type { Catalog } from "../drivers/driver.js";
 import type { Result, Saltern } from "./api.js";
 import { matchesProvider } from "./machines/select.js";
-import { openClouds } from "./machines/survey.js";
+import { notAsked, openClouds } from "./machines/survey.js";
 import { query } from "./query.js";
 import { pathOf, plainResult, put } from "./results.js";
 import type { Cloud, Workspace } from "./workspace.js";
@@ -51,7 +51,7 @@ export async function catalog(
   for (const [index, answer] of answers.entries()) {
     const cloud = clouds[index] as Cloud;
     if (answer.status === "fulfilled") put(output, pathOf(cloud), answer.value);
-    else errors.push(`The provider ${cloud.label} could not be asked. ${describeError(answer.reason)}`);
+    else errors.push(notAsked(cloud.label, answer.reason).message);
   }
   return plainResult(output, errors);
 }

@@ -3,7 +3,7 @@ import type { Config } from "../config/config.js";
 import { loadConfig } from "../config/load.js";
 import { findDriver } from "../drivers/registry.js";
 import type { Cancellable, OpenOptions, Saltern } from "./api.js";
-import { selectSpecs } from "./machines/select.js";
+import { chooseSpecs, readSpecs } from "./machines/select.js";
 import { safeReporter } from "./reporting.js";
 import type { Workspace } from "./workspace.js";
 
@@ -35,7 +35,7 @@ export async function openSaltern({ configDir, overrides, reporter }: OpenOption
   return {
     async explain(selection) {
       const config = await load(selection.signal, true);
-      const { chosen } = await selectSpecs(config, selection);
+      const chosen = chooseSpecs(await readSpecs(config, selection), selection);
       return Object.fromEntries(chosen.map((spec) => [spec.name, config.explain(spec)]));
     },
     create: (options) => within(options, async (ws) => (await import("./create/create.js")).create(ws, options)),

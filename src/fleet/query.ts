@@ -1,11 +1,12 @@
 import type { Mapping } from "../common/data.js";
-import { ConfigError, describeError } from "../common/errors.js";
+import { ConfigError } from "../common/errors.js";
 import type { Machine } from "../drivers/driver.js";
 import type { Result, Saltern } from "./api.js";
 import { findInFile, providerOf } from "./machines/find.js";
 import { warnUnasked, withMasterHosts } from "./machines/master-hosts.js";
+import { isFromFile } from "./machines/select.js";
 import type { Known } from "./machines/subject.js";
-import { knownIn, liveMachine, surveyAll } from "./machines/survey.js";
+import { knownIn, liveMachine, surveyAll, unaskedIn } from "./machines/survey.js";
 import { pick } from "./machines/targets.js";
 import { pathOf, plainResult, put } from "./results.js";
 import type { Workspace } from "./workspace.js";
@@ -54,10 +55,10 @@ async function queryFile(
 
 export async function query(workspace: Workspace, options: QueryOptions): Promise<Result> {
   const view = viewOf(workspace, options.fields);
-  if ((options.map ?? options.roster) !== undefined) return queryFile(workspace, options, view);
+  if (isFromFile(options)) return queryFile(workspace, options, view);
   const survey = await surveyAll(workspace, await providerOf(workspace, options));
   const known = await withMasterHosts(workspace, knownIn(survey), survey.listings.keys(), warnUnasked(workspace));
-  const errors = [...survey.unasked.values()].map(describeError);
+  const errors = unaskedIn(survey);
   for (const { message } of survey.damaged)
     workspace.report({ type: "warning", problem: { code: "record-damaged", message } });
   return plainResult(tabulate(errors.length > 0 ? known : pick(known, options), view), errors);

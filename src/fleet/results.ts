@@ -70,3 +70,19 @@ export async function stopAtPlan(
   const result = plainResult(output, errors);
   return { ...result, ok: result.ok && machines.every(({ ok }) => ok), machines, plan: safe, changesPending };
 }
+
+const PROOFS: Record<string, string> = {
+  ping: "verified: it answers its master's ping",
+  connected: "verified: it is connected to its master",
+  pending: "verified: it has reached its master, where its key may await acceptance",
+  local: "verified: salt-call --local works",
+  master: "verified: its master takes commands",
+  none: "not verified, as asked",
+};
+
+/** A machine's entry in the result, in one line. */
+export function summaryOf({ deployed, verified, host_checked }: Mapping): string {
+  if (!deployed) return "not deployed, as asked";
+  return `${PROOFS[String(verified)]}${host_checked === false ? " (there is no login to check the host)" : ""}`;
+}
+

@@ -1,30 +1,24 @@
 import { codeOf } from "../common/errors.js";
 import type { Result, Selection } from "./api.js";
-import { summaryOf } from "./create/finish.js";
 import { findByTarget } from "./machines/find.js";
 import { recall } from "./machines/recall.js";
 import { reverify } from "./machines/reverify.js";
+import { isFromFile } from "./machines/select.js";
 import { withSite } from "./machines/site.js";
 import { asDeployed, type Subject } from "./machines/subject.js";
-import { labelsOf, plainResult } from "./results.js";
-import { runTasks, type Task, type Turn } from "./run/run.js";
+import { plainResult, summaryOf } from "./results.js";
+import { runTasks, type Turn } from "./run/run.js";
 import type { Ending } from "./run/track.js";
+import { unlockedTasks } from "./run/unlocked.js";
 import type { Workspace } from "./workspace.js";
 
 /** Checking changes nothing, so it goes side by side without being asked to. */
 const AT_ONCE = 50;
 
-/** A master is opened before those who answer to it, so that they share its connection. */
-export function afterTheirMasters(tasks: Map<Subject, Task>): Task[] {
-  const all = [...tasks];
-  const isHead = ([{ spec }]: [Subject, Task]): boolean => spec.settings.make_master;
-  return [...all.filter(isHead), ...all.filter((one) => !isHead(one))].map(([, task]) => task);
-}
-
 export async function verify(workspace: Workspace, selection: Selection): Promise<Result> {
   const { names = [], map, roster } = selection;
   const { found, errors, survey } = await findByTarget(workspace, selection);
-  const everyone = names.length === 0 && (map ?? roster) === undefined;
+  const everyone = names.length === 0 && !isFromFile(selection);
   const records = [...survey.records.values()];
   if (found.length === 0) return plainResult({}, errors.length > 0 ? errors : ["There is no machine to verify."]);
 
@@ -43,16 +37,7 @@ export async function verify(workspace: Workspace, selection: Selection): Promis
     }
   };
   const subjects = await Promise.all(found.map(async (known) => asDeployed(await recall(workspace, known))));
-  const tasks = new Map<Subject, Task>();
-  for (const [subject, name] of labelsOf(subjects)) {
-    tasks.set(subject, { name, path: [name], failure: { verified: false }, run: (turn: Turn) => check(subject, turn) });
-  }
+  const tasks = unlockedTasks(subjects, check, { verified: false });
   const poolSize = workspace.config.run.pool_size ?? AT_ONCE;
-  return runTasks(workspace, {
-    fun: "cloud.verify",
-    request: { map, roster },
-    tasks: afterTheirMasters(tasks),
-    poolSize,
-    errors,
-  });
+  return runTasks(workspace, { fun: "cloud.verify", request: { map, roster }, tasks, poolSize, errors });
 }

@@ -52,11 +52,16 @@ function processStatus(pid: number): { zombie: boolean; started: string | undefi
   return { zombie: line?.startsWith("Z") ?? false, started: line?.replace(/^\S+\s+/, "") };
 }
 
+/** A container may run under a number that has no name. */
+export function userName(): string {
+  return ifKnown(() => userInfo().username) ?? String(process.getuid?.());
+}
+
 let self: Process | undefined;
 
 function thisProcess(): Process {
   self ??= {
-    user: ifKnown(() => userInfo().username) ?? `uid ${process.getuid?.()}`,
+    user: userName(),
     host: hostname(),
     pid: process.pid,
     started: processStatus(process.pid).started,

@@ -24,7 +24,7 @@ export const jobMachine = z.object({
 });
 
 /** `unsent` holds a job's events for as long as the returner does not have the job. */
-export type StoredJob = Job & { format: 1; unsent?: StampedEvent[] };
+type StoredJob = Job & { format: 1; unsent?: StampedEvent[] };
 
 export const JOB: Format<StoredJob> = {
   code: "job",

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { isMapping, type Mapping } from "../common/data.js";
+import type { Mapping } from "../common/data.js";
 import type { StampedEvent } from "../common/events.js";
 import { timeOfJid } from "../common/jid.js";
 import { checkStored, type Format } from "./formats.js";
@@ -69,6 +69,6 @@ export function jobOf(jid: string, load: Mapping | undefined, returns: Map<strin
   const allOk = machines.every(([, { ok }]) => ok);
   const summary = isOwnLoad(load)
     ? checkStored(OWN_LOAD, load?.saltern, where)
-    : saltSummary(jid, isMapping(load) ? load : {}, returns, allOk);
+    : saltSummary(jid, load ?? {}, returns, allOk);
   return { ...summary, machines: Object.fromEntries(machines) };
 }

@@ -2,7 +2,7 @@ import { ConfigError, SalternError } from "../../common/errors.js";
 import type { Arguments } from "../../drivers/driver.js";
 import type { Result, Saltern } from "../api.js";
 import { destroy } from "../destroy/destroy.js";
-import { type Found, findByName, findInFile } from "../machines/find.js";
+import { type Found, findByName } from "../machines/find.js";
 import { recall } from "../machines/recall.js";
 import { announcer } from "../machines/salt-events.js";
 import type { Subject } from "../machines/subject.js";
@@ -56,9 +56,9 @@ async function perform(
 export async function action(workspace: Workspace, options: Parameters<Saltern["action"]>[0]): Promise<Result> {
   const { action: name, args = {} } = options;
   if (name === "destroy") return destroy(workspace, options);
-  const search = await ((options.map ?? options.roster) === undefined ? findByName : findInFile)(workspace, options);
+  const search = await findByName(workspace, options);
   const isThere = (one: Found): boolean => Boolean(one.record ?? liveMachine(one) ?? one.cloud.existingHosts);
-  const found = (search.found as Found[]).filter(isThere);
+  const found = search.found.filter(isThere);
   const missing = [...search.missing, ...search.found.filter((one) => !isThere(one)).map((one) => one.name)];
   const unable = found.find((one) => !actionsOf(one).includes(name));
   if (unable) {

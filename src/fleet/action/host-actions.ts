@@ -1,5 +1,5 @@
 import { isMapping, type Mapping } from "../../common/data.js";
-import { messageOf, SalternError } from "../../common/errors.js";
+import { codeOf, messageOf, SalternError } from "../../common/errors.js";
 import { waitFor } from "../../common/wait.js";
 import { answersPing } from "../../deploy/ping.js";
 import { callThrough, powerLater } from "../../deploy/remove.js";
@@ -23,7 +23,7 @@ async function rebootBySsh(site: OpenSite, timeoutMs: number): Promise<void> {
   const isBack = (): Promise<boolean> =>
     mark().then(
       (now) => now !== before,
-      (error) => (DOWN.test(error?.code ?? "") ? false : Promise.reject(error)),
+      (error) => (DOWN.test(codeOf(error) ?? "") ? false : Promise.reject(error)),
     );
   await waitFor(`${site.spec.name} to come back from its reboot`, isBack, {
     timeoutMs,

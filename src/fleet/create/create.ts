@@ -1,5 +1,5 @@
 import { realpathSync } from "node:fs";
-import { describeError, SalternError } from "../../common/errors.js";
+import { SalternError } from "../../common/errors.js";
 import { expandHome } from "../../common/files.js";
 import type { MachineSpec } from "../../config/config.js";
 import type { CreateOptions, Result, Saltern } from "../api.js";
@@ -7,7 +7,7 @@ import { recordedHead } from "../machines/recall.js";
 import { chooseSpecs, readSpecs } from "../machines/select.js";
 import { openSite, withSite } from "../machines/site.js";
 import { headOfMap, isOwnHead, type Subject, subjectOf } from "../machines/subject.js";
-import { type Survey, survey } from "../machines/survey.js";
+import { type Survey, surveyFor, unaskedIn } from "../machines/survey.js";
 import { stopAtPlan } from "../results.js";
 import { type LockedTurn, runTasks, type Task, type Work } from "../run/run.js";
 import type { Ending } from "../run/track.js";
@@ -90,13 +90,10 @@ async function apply(workspace: Workspace, options: CreateOptions, all: MachineS
   refuseWaitingHead(head, subjects);
   await checkSettings(workspace, chosen);
 
-  const clouds = subjects.map(({ cloud }) => cloud);
-  const found = await survey(workspace, clouds, (cloud) =>
-    subjects.flatMap((one) => (one.cloud === cloud ? [one.spec.settings.location] : [])),
-  );
+  const found = await surveyFor(workspace, subjects);
   if (found.unasked.size > 0) {
     if (!dryRun) return stopped(workspace, chosen, found, options);
-    return (await stopAtPlan([], options, [...found.unasked.values()].map(describeError))) as Result;
+    return (await stopAtPlan([], options, unaskedIn(found))) as Result;
   }
   const byName = new Map(subjects.map((subject) => [subject.name, subject]));
   const creation = { workspace, options, origin, subjects: byName, records: [...found.records.values()] };

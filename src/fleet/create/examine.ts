@@ -7,7 +7,7 @@ import type { PlanEntry } from "../api.js";
 import { looseEnds } from "../machines/holdings.js";
 import { withSite } from "../machines/site.js";
 import { keyOf, keyText, type Subject } from "../machines/subject.js";
-import { listCloud, type Survey } from "../machines/survey.js";
+import { listCloud, locationsUnder, type Survey } from "../machines/survey.js";
 import { planEntry } from "../results.js";
 import type { LockedTurn } from "../run/run.js";
 import type { Cloud } from "../workspace.js";
@@ -135,7 +135,7 @@ export class Examiner {
     const list = async (): Promise<Machine[]> => {
       await Promise.allSettled([this.#lastListing.get(cloud)]);
       this.#nextListing.delete(cloud);
-      const own = [...subjects.values()].filter((one) => one.cloud === cloud).map(({ spec }) => spec.settings.location);
+      const own = locationsUnder(cloud, subjects.values());
       const recorded = records.filter(({ provider }) => provider === cloud.provider.alias).map((one) => one.location);
       const listing = listCloud(workspace, cloud, [location, ...own, ...recorded]);
       this.#lastListing.set(cloud, listing);

@@ -2,9 +2,10 @@ import { reverify } from "../machines/reverify.js";
 import { LockedRecord } from "../machines/saved-record.js";
 import type { OpenSite } from "../machines/site.js";
 import type { Subject } from "../machines/subject.js";
+import { summaryOf } from "../results.js";
 import type { LockedTurn } from "../run/run.js";
 import type { Ending } from "../run/track.js";
-import { finish, summaryOf } from "./finish.js";
+import { finish } from "./finish.js";
 import { type Creation, Life } from "./life.js";
 import { everythingLeft, settleFailure } from "./rollback.js";
 

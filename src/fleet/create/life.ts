@@ -1,13 +1,12 @@
 import type { Mapping } from "../../common/data.js";
 import { type KeyPair, makeKeyPair } from "../../common/salt-keys.js";
 import { abortable } from "../../common/wait.js";
-import type { SaltHost } from "../../deploy/after/context.js";
 import { exportsOf, runFollowUps } from "../../deploy/after/index.js";
 import { outwaitEarlierRun } from "../../deploy/bootstrap.js";
 import type { Deployment } from "../../deploy/context.js";
 import { deploy, type Outcome } from "../../deploy/deploy.js";
 import { settledState } from "../../deploy/first-look.js";
-import { levelOf, needsKey } from "../../deploy/intent.js";
+import { needsKey } from "../../deploy/intent.js";
 import { suppliedPair } from "../../deploy/key-pairs.js";
 import type { HostState } from "../../deploy/probe.js";
 import type { Standing } from "../../deploy/standing.js";
@@ -15,9 +14,9 @@ import type { MachineRecord } from "../../store/record.js";
 import type { CreateOptions } from "../api.js";
 import type { Origin } from "../machines/new-record.js";
 import { type Announce, announcer, deployArguments } from "../machines/salt-events.js";
-import type { LockedRecord } from "../machines/saved-record.js";
-import { type OpenSite, withSite } from "../machines/site.js";
-import { isOwnHead, type Subject } from "../machines/subject.js";
+import { type LockedRecord, progressOf } from "../machines/saved-record.js";
+import { levelAt, type OpenSite, saltHostOf, withSite } from "../machines/site.js";
+import { isOwnHead, type Subject, withSettings } from "../machines/subject.js";
 import type { LockedTurn } from "../run/run.js";
 import type { Workspace } from "../workspace.js";
 
@@ -30,12 +29,6 @@ export interface Creation {
   subjects: Map<string, Subject>;
   /** The records as the plan saw them. */
   records: MachineRecord[];
-}
-
-export function saltHostOf(workspace: Workspace, site: OpenSite): SaltHost {
-  const { spec, minionId, masters, report, signal } = site;
-  const pillar = workspace.pillarOf(minionId, signal);
-  return { spec, minionId, master: masters[0], report, signal, pillar, host: () => site.host(signal) };
 }
 
 /** One machine on its way to being finished: the steps that a cloud machine and an existing host have in common. */
@@ -60,12 +53,8 @@ export class Life {
     const masters = isOwnHead(subject) ? [] : [...site.masters];
     this.announce = announcer(creation.workspace, subject, {
       masters,
-      expected: masters.length > 0 && this.level === "ping",
+      expected: masters.length > 0 && levelAt(subject, site) === "ping",
     });
-  }
-
-  get level(): ReturnType<typeof levelOf> {
-    return levelOf(this.site.spec, this.site.masters.length > 0 || this.subject.head !== undefined);
   }
 
   /** Starts making the minion's keys, which takes about as long as a login. */
@@ -106,7 +95,8 @@ export class Life {
       this.touched = true;
       announce("deploying", "executing deploy script", { kwargs });
     };
-    const outcome = await deploy(deployment, { level: this.level, standing, step: turn.track.step, onChange });
+    const level = levelAt(this.subject, site);
+    const outcome = await deploy(deployment, { level, standing, step: turn.track.step, onChange });
     Object.assign(output, { deployed: true, verified: outcome.proof, minion_id: minionId });
     record.note({ minionId, verified: outcome.proof });
     if (outcome.proof !== "none")
@@ -117,10 +107,9 @@ export class Life {
   /** Runs the follow-ups that are not done yet. */
   async followUp(): Promise<void> {
     const { site, record, output, turn } = this;
-    const { followUps, exports = {} } = record.value;
     await runFollowUps({
       ...saltHostOf(this.creation.workspace, site),
-      progress: { followUps, exports },
+      progress: progressOf(record.value),
       save: (progress) => record.save({ ...progress }),
       imports: () => this.#imports(),
       output,
@@ -139,14 +128,10 @@ export class Life {
     const values: Record<string, string> = {};
     for (const other of subject.spec.requires.flatMap((name) => subjects.get(name) ?? [])) {
       if (!other.spec.settings.post_deploy.some((step) => step.export)) continue;
-      const progress = { followUps: other.record?.followUps ?? [], exports: other.record?.exports ?? {} };
-      const plain = {
-        ...other,
-        head: undefined,
-        spec: { ...other.spec, settings: { ...other.spec.settings, make_master: false } },
-      };
+      // Opening a master's site as such would close the connection that its minions share.
+      const plain = { ...other, head: undefined, spec: withSettings(other.spec, { make_master: false }) };
       const imports = () => this.#imports(other);
-      const ask = (site: OpenSite) => exportsOf({ ...saltHostOf(workspace, site), imports }, progress);
+      const ask = (site: OpenSite) => exportsOf({ ...saltHostOf(workspace, site), imports }, progressOf(other.record));
       for (const [name, value] of Object.entries(await withSite(workspace, plain, this.turn.signal, ask))) {
         if (Object.hasOwn(values, name) && values[name] !== value) {
           const message = `Several machines that ${subject.name} requires export ${name}. It gets that of ${other.name}.`;

@@ -2,6 +2,7 @@ import { SalternError } from "../../common/errors.js";
 import { hasWorkLeft } from "../../deploy/after/index.js";
 import type { Machine } from "../../drivers/driver.js";
 import type { MachineRecord } from "../../store/record.js";
+import { progressOf } from "../machines/saved-record.js";
 import type { Subject } from "../machines/subject.js";
 import { isRecordOf } from "../machines/survey.js";
 
@@ -23,8 +24,7 @@ export function hasStepsLeft({ spec }: Subject, record: MachineRecord | undefine
   if (!record) return false;
   // Whether a host's copies of these are current, only the host can tell.
   const settings = { ...spec.settings, file_roots: undefined, pillar_roots: undefined };
-  const progress = { followUps: record.followUps, exports: record.exports ?? {} };
-  return record.status === "verified" || hasWorkLeft({ ...spec, settings }, progress);
+  return record.status === "verified" || hasWorkLeft({ ...spec, settings }, progressOf(record));
 }
 
 /** The table of names, as far as a record and a listing decide it. A map takes another's machine as its own. */

@@ -7,12 +7,13 @@ import { type Claim, type Standing, standingOf } from "../../deploy/standing.js"
 import type { SaltifySettings } from "../../drivers/saltify/index.js";
 import type { MachineRecord } from "../../store/record.js";
 import { newRecord } from "../machines/new-record.js";
-import { LockedRecord } from "../machines/saved-record.js";
+import { LockedRecord, progressOf } from "../machines/saved-record.js";
 import type { OpenSite } from "../machines/site.js";
 import { isOwnHead, type Subject } from "../machines/subject.js";
+import { summaryOf } from "../results.js";
 import type { LockedTurn } from "../run/run.js";
 import type { Ending } from "../run/track.js";
-import { finish, summaryOf } from "./finish.js";
+import { finish } from "./finish.js";
 import { type Creation, Life } from "./life.js";
 import type { Decision } from "./plan.js";
 import { everythingLeft, settleFailure } from "./rollback.js";
@@ -68,7 +69,7 @@ async function testLogin(life: Life, hasRecord: boolean): Promise<Ending> {
   const { label, username } = await turn.track.step("connect", () => site.host(turn.signal));
   record.note({ login: site.login.describe(username) });
   // A host that was only logged in to is no machine of ours, unless there are steps to remember.
-  if (hasRecord || hasWorkLeft(site.spec, { followUps: [], exports: {} })) await finish(life);
+  if (hasRecord || hasWorkLeft(site.spec, progressOf(undefined))) await finish(life);
   const Message = `Logged in to ${label}. Salt was not deployed, as asked.`;
   return {
     outcome: "done",

@@ -1,11 +1,11 @@
-import { ConfigError, describeError } from "../../common/errors.js";
+import { ConfigError } from "../../common/errors.js";
 import type { MachineSpec } from "../../config/config.js";
 import type { CreateOptions, PlanEntry } from "../api.js";
 import { destroyTasks } from "../destroy/destroy.js";
 import { fleetTag } from "../machines/labels.js";
 import type { Origin } from "../machines/new-record.js";
 import type { Known } from "../machines/subject.js";
-import { isCurrent, knownIn, surveyAll } from "../machines/survey.js";
+import { isCurrent, knownIn, surveyAll, unaskedIn } from "../machines/survey.js";
 import { pick } from "../machines/targets.js";
 import { planEntry } from "../results.js";
 import type { Task } from "../run/run.js";
@@ -52,7 +52,7 @@ export async function planPruning(
   return {
     plan: [...strangers.map((one) => planEntry(one, "stranger")), ...doomed.map((one) => planEntry(one, "destroy"))],
     tasks: await destroyTasks(workspace, doomed, found, (_, label) => ["destroyed", label]),
-    errors: [...found.unasked.values()].map(describeError),
+    errors: unaskedIn(found),
     exclude: [...named].filter((name) => !kept.has(name)),
   };
 }

@@ -101,7 +101,7 @@ async function undoAll(life: Life, { before }: History): Promise<Ending> {
   return { outcome: undoing.whole ? "rolled-back" : "failed", leftBehind: undoing.leftBehind, output };
 }
 
-async function keepMachine(life: Life): Promise<Ending> {
+async function keepForRerun(life: Life): Promise<Ending> {
   const { subject, site, record } = life;
   const undoing = new Undoing(life);
   undoing.leave(removeMachine(life));
@@ -130,7 +130,7 @@ async function applyPolicy(life: Life, error: unknown, history: History): Promis
   // A host that was a minion before this run is not this run's to remove.
   if (onError === "destroy" && (touched || history.earlier || !isHost)) return undoAll(life, history);
   if (status === "verified" || output.deployed || (history.earlier && !touched)) return asItIs("kept");
-  return onError === "keep" || (history.earlier && !isHost) ? keepMachine(life) : undoAll(life, history);
+  return onError === "keep" || (history.earlier && !isHost) ? keepForRerun(life) : undoAll(life, history);
 }
 
 /** Applies `--on-error` to a machine that failed. */

@@ -1,9 +1,8 @@
-import { describeError } from "../../common/errors.js";
 import type { Planned, Result, Saltern, Selection } from "../api.js";
-import { type Found, findByName, findInFile } from "../machines/find.js";
+import { type Found, findByName, type Search } from "../machines/find.js";
 import { recall } from "../machines/recall.js";
 import type { Subject } from "../machines/subject.js";
-import { isCurrent, knownIn, type Survey, surveyAll } from "../machines/survey.js";
+import { isCurrent, knownIn, type Survey, surveyAll, unaskedIn } from "../machines/survey.js";
 import { labelsOf, pathOf, plainResult, planEntry, stopAtPlan } from "../results.js";
 import { type LockedTurn, runTasks, type Task } from "../run/run.js";
 import type { Workspace } from "../workspace.js";
@@ -45,7 +44,7 @@ function waitsFor(task: Task, other: Task): boolean {
 
 async function destroyAll(
   workspace: Workspace,
-  { found, errors, survey }: { found: Found[]; errors: string[]; survey: Survey },
+  { found, errors, survey }: Omit<Search, "missing">,
   options: Planned & Selection,
   fun: string,
 ): Promise<Result> {
@@ -61,8 +60,7 @@ async function destroyAll(
 }
 
 export async function destroy(workspace: Workspace, options: Selection & Planned): Promise<Result> {
-  const inFile = (options.map ?? options.roster) !== undefined;
-  const search = await (inFile ? findInFile : findByName)(workspace, options);
+  const search = await findByName(workspace, options);
   for (const name of search.missing) {
     workspace.report({
       type: "warning",
@@ -71,7 +69,7 @@ export async function destroy(workspace: Workspace, options: Selection & Planned
   }
   // A host has no tags, so with its record lost only a look at it can tell whether it has a minion.
   const found = search.found.filter(
-    (one: Found) => isCurrent(one) || (one.cloud.existingHosts && one.spec?.settings.deploy),
+    (one) => isCurrent(one) || (one.cloud.existingHosts && one.spec?.settings.deploy),
   );
   return destroyAll(workspace, { ...search, found }, options, "cloud.destroy");
 }
@@ -86,6 +84,6 @@ export async function reap(
     const expires = known.machine ? known.machine.labels.expires : known.record?.expires;
     return isCurrent(known) && expires !== undefined && expires <= now;
   });
-  const errors = [...survey.unasked.values()].map(describeError);
+  const errors = unaskedIn(survey);
   return destroyAll(workspace, { found, errors, survey }, options, "cloud.reap");
 }

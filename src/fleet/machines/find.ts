@@ -1,13 +1,12 @@
 import { ConfigError, describeError, SalternError } from "../../common/errors.js";
 import { isGlob } from "../../common/glob.js";
-import type { MachineSpec } from "../../config/config.js";
 import type { Selection } from "../api.js";
 import type { Workspace } from "../workspace.js";
 import { warnUnasked, withMasterHosts } from "./master-hosts.js";
 import { withRecordedProfiles } from "./recall.js";
-import { chooseSpecs, readSpecs } from "./select.js";
+import { chooseSpecs, isFromFile, readSpecs } from "./select.js";
 import { headOfMap, type Known, keyOf, keyText, type Subject, subjectOf } from "./subject.js";
-import { isCurrent, isUnder, knownIn, type Survey, survey, surveyAll } from "./survey.js";
+import { damagedIn, isCurrent, knownIn, type Survey, surveyAll, surveyFor, unaskedIn } from "./survey.js";
 import { namesFor, pick } from "./targets.js";
 
 /** A known machine, with its settings if a map or roster gave them. */
@@ -33,12 +32,6 @@ function ambiguous(name: string, candidates: Known[]): string {
   );
 }
 
-function damagedIn({ damaged, listings }: Survey, isWanted: (name: string) => boolean): Map<string, string> {
-  const clouds = [...listings.keys()];
-  const relevant = damaged.filter((record) => isWanted(record.name) && clouds.some((cloud) => isUnder(cloud, record)));
-  return new Map(relevant.map(({ name, message }) => [name, message]));
-}
-
 /** Each machine of a map or roster, under its own provider. One that does not exist has neither machine nor record. */
 export async function findInFile(
   workspace: Workspace,
@@ -50,15 +43,9 @@ export async function findInFile(
   const all = isBareRoster ? await withRecordedProfiles(workspace, roster, read) : read;
   const chosen = chooseSpecs(all, selection);
   const head = map === undefined ? undefined : headOfMap(all);
-  const subjects = await Promise.all(chosen.map((spec: MachineSpec) => subjectOf(workspace, spec, head)));
-  const locations = (cloud: Known["cloud"]): unknown[] =>
-    subjects.flatMap((one) => (one.cloud === cloud ? [one.spec.settings.location] : []));
-  const surveyed = await survey(
-    workspace,
-    subjects.map(({ cloud }) => cloud),
-    locations,
-  );
-  const errors = [...surveyed.unasked.values()].map(describeError);
+  const subjects = await Promise.all(chosen.map((spec) => subjectOf(workspace, spec, head)));
+  const surveyed = await surveyFor(workspace, subjects);
+  const errors = unaskedIn(surveyed);
   const index = new Map<string, Known[]>();
   // One provider at a time: a machine that two aliases see is wanted under the map's.
   for (const listing of surveyed.listings) {
@@ -101,15 +88,19 @@ function refuseInexact(name: string, known: Known[]): void {
   throw new ConfigError({ code: "bad-target", message, fix: `Give the names, such as ${meant[0]}, or a map.` });
 }
 
-/** Machines by exact name or id. A name is refused while a provider that might also have it cannot be asked. */
+/**
+ * Machines by exact name or id, or those of a map or roster. A name is refused while a provider that might also have it
+ * cannot be asked.
+ */
 export async function findByName(workspace: Workspace, selection: Selection): Promise<Search> {
+  if (isFromFile(selection)) return findInFile(workspace, selection);
   const wanted = [...new Set(selection.names)].map((name) => ({ name }));
   const names = pick(wanted, { exclude: selection.exclude }).map(({ name }) => name);
   if (wanted.length === 0)
     throw new ConfigError({ code: "no-machines", message: "No machine was named.", fix: "Give names or a map." });
   const selector = await providerOf(workspace, selection);
   const surveyed = await surveyAll(workspace, selector);
-  const errors = [...surveyed.unasked.values()].map(describeError);
+  const errors = unaskedIn(surveyed);
   if (errors.length > 0) {
     const advice = "Nothing was changed, since that provider may have one of these names. --provider leaves it out.";
     return { found: [], missing: [], errors: [...errors, advice], survey: surveyed };
@@ -145,7 +136,7 @@ export async function findByName(workspace: Workspace, selection: Selection): Pr
 
 /** Machines by the one matcher: names, globs and short names, or all of a map or roster. */
 export async function findByTarget(workspace: Workspace, selection: Selection): Promise<Search> {
-  if ((selection.map ?? selection.roster) !== undefined) return findInFile(workspace, selection);
+  if (isFromFile(selection)) return findInFile(workspace, selection);
   const { names = [] } = selection;
   const surveyed = await surveyAll(workspace, await providerOf(workspace, selection));
   let known = knownIn(surveyed).filter(isCurrent);
@@ -158,7 +149,7 @@ export async function findByTarget(workspace: Workspace, selection: Selection): 
     surveyed,
     (name) => names.length === 0 || names.some((target) => namesFor(target, [name]).length > 0),
   );
-  const errors = [...[...surveyed.unasked.values()].map(describeError), ...damaged.values()];
+  const errors = [...unaskedIn(surveyed), ...damaged.values()];
   try {
     return { found: pick(known, selection), missing: [], errors, survey: surveyed };
   } catch (error) {

@@ -1,12 +1,11 @@
 import type { Mapping } from "../../common/data.js";
 import { SalternError } from "../../common/errors.js";
 import { fingerprint, sameKey } from "../../common/salt-keys.js";
-import { levelOf } from "../../deploy/intent.js";
 import { answersPing } from "../../deploy/ping.js";
 import { acceptedKeys } from "../../deploy/preseed.js";
 import { verifyHost } from "../../deploy/verify.js";
 import type { MachineRecord } from "../../store/record.js";
-import type { OpenSite } from "./site.js";
+import { levelAt, type OpenSite } from "./site.js";
 import type { Subject } from "./subject.js";
 import { liveMachine } from "./survey.js";
 
@@ -58,7 +57,7 @@ export async function reverify(subject: Subject, site: OpenSite, records: Machin
     throw new SalternError("machine-not-running", `${name} (${machine.id}) is ${machine.phase}.`, { fix });
   }
   if (!site.spec.settings.deploy) return { deployed: false, verified: "none" };
-  const level = levelOf(site.spec, site.masters.length > 0 || subject.head !== undefined);
+  const level = levelAt(subject, site);
   const facts = { deployed: true, minion_id: site.minionId };
   if (level === "none") return { ...facts, verified: level };
   const publicKey = await acceptedKey(subject, site, records);

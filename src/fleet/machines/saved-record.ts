@@ -1,3 +1,4 @@
+import type { Progress } from "../../deploy/after/context.js";
 import type { SavedRecord } from "../../deploy/context.js";
 import type { Journal, Resource } from "../../drivers/driver.js";
 import type { MachineRecord } from "../../store/record.js";
@@ -5,6 +6,10 @@ import type { Lock } from "../../store/store.js";
 
 function isSame(one: Resource, other: Resource): boolean {
   return one.kind === other.kind && one.id === other.id;
+}
+
+export function progressOf(record: MachineRecord | undefined): Progress {
+  return { followUps: record?.followUps ?? [], exports: record?.exports ?? {} };
 }
 
 /** A record in memory and in the store. Writes go in the order that they were asked for. */

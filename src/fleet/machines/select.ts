@@ -7,6 +7,10 @@ export function matchesProvider({ alias, driver }: { alias: string; driver: stri
   return [alias, driver, `${alias}:${driver}`].includes(selector);
 }
 
+export function isFromFile({ map, roster }: Selection): boolean {
+  return (map ?? roster) !== undefined;
+}
+
 /** Every machine of the map, roster or profile. */
 export function readSpecs(config: Config, { map, roster, profile, names = [] }: Selection): Promise<MachineSpec[]> {
   if (map !== undefined) return config.fromMap(map);
@@ -16,19 +20,12 @@ export function readSpecs(config: Config, { map, roster, profile, names = [] }: 
   throw new ConfigError({ code: "no-machines", message: "No machine was named.", fix });
 }
 
-export function chooseSpecs(all: MachineSpec[], { map, roster, names, exclude, provider }: Selection): MachineSpec[] {
-  const picked = pick(all, { names: (map ?? roster) === undefined ? [] : names, exclude });
+export function chooseSpecs(all: MachineSpec[], selection: Selection): MachineSpec[] {
+  const { names, exclude, provider } = selection;
+  const picked = pick(all, { names: isFromFile(selection) ? names : [], exclude });
   const chosen = provider === undefined ? picked : picked.filter((spec) => matchesProvider(spec.provider, provider));
   if (chosen.length > 0 || picked.length === 0) return chosen;
   const used = [...new Set(picked.map((spec) => spec.provider.alias))].join(", ");
   const message = `None of these machines is under the provider "${provider}".`;
   throw new ConfigError({ code: "no-match", message, fix: `They are under ${used}.` });
-}
-
-export async function selectSpecs(
-  config: Config,
-  selection: Selection,
-): Promise<{ all: MachineSpec[]; chosen: MachineSpec[] }> {
-  const all = await readSpecs(config, selection);
-  return { all, chosen: chooseSpecs(all, selection) };
 }

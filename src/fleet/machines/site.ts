@@ -1,8 +1,10 @@
 import type { Mapping } from "../../common/data.js";
 import { SalternError } from "../../common/errors.js";
 import type { MachineSpec } from "../../config/config.js";
+import type { VerifyLevel } from "../../config/settings.js";
+import type { SaltHost } from "../../deploy/after/context.js";
 import type { Site } from "../../deploy/context.js";
-import { isSyndic, minionIdOf, needsKey } from "../../deploy/intent.js";
+import { isSyndic, levelOf, minionIdOf, needsKey } from "../../deploy/intent.js";
 import { masterOnHost } from "../../master/on-host.js";
 import type { Head } from "../masters.js";
 import type { Workspace } from "../workspace.js";
@@ -107,4 +109,15 @@ export async function withSite<T>(
   const site = await openSite(workspace, subject, signal);
   const minionId = subject.record?.minionId ?? subject.machine?.labels.minionId ?? site.minionId;
   return work({ ...site, minionId }).finally(() => site.close());
+}
+
+/** The machine as the follow-ups and `call` see it. */
+export function saltHostOf(workspace: Workspace, site: OpenSite): SaltHost {
+  const { spec, minionId, masters, report, signal } = site;
+  const pillar = workspace.pillarOf(minionId, signal);
+  return { spec, minionId, master: masters[0], report, signal, pillar, host: () => site.host(signal) };
+}
+
+export function levelAt({ head }: Subject, { spec, masters }: Site): VerifyLevel {
+  return levelOf(spec, masters.length > 0 || head !== undefined);
 }

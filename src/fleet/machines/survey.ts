@@ -5,7 +5,7 @@ import type { MachineRecord, RecordKey } from "../../store/record.js";
 import type { DamagedRecord } from "../../store/store.js";
 import type { Cloud, Workspace } from "../workspace.js";
 import { matchesProvider } from "./select.js";
-import { type Known, keyText } from "./subject.js";
+import { type Known, keyText, type Subject } from "./subject.js";
 
 /** The records, and then what the providers list. In that order, a machine is never newer than the listing. */
 export interface Survey {
@@ -16,7 +16,7 @@ export interface Survey {
   unasked: Map<string, SalternError>;
 }
 
-export function isUnder({ provider }: Cloud, key: RecordKey): boolean {
+function isUnder({ provider }: Cloud, key: RecordKey): boolean {
   return key.provider === provider.alias && key.driver === provider.driver;
 }
 
@@ -24,9 +24,20 @@ export function isRecordOf(record: MachineRecord, machine: Machine): boolean {
   return record.machineId === machine.id || record.token === machine.labels.token;
 }
 
-function unasked(label: string, cause: unknown): SalternError {
+export function notAsked(label: string, cause: unknown): SalternError {
   const message = `The provider ${label} could not be asked. ${describeError(cause)}`;
   return new SalternError("provider-unreachable", message, { cause });
+}
+
+export function unaskedIn({ unasked }: Survey): string[] {
+  return [...unasked.values()].map(describeError);
+}
+
+/** The wanted records that cannot be read, under the providers that were listed: what is wrong with each, by name. */
+export function damagedIn({ damaged, listings }: Survey, isWanted: (name: string) => boolean): Map<string, string> {
+  const clouds = [...listings.keys()];
+  const relevant = damaged.filter((record) => isWanted(record.name) && clouds.some((cloud) => isUnder(cloud, record)));
+  return new Map(relevant.map(({ name, message }) => [name, message]));
 }
 
 /** Lists the provider's own location, its profiles', and `locations`. */
@@ -37,7 +48,7 @@ export async function listCloud(workspace: Workspace, cloud: Cloud, locations: u
     return await cloud.driver.list([...new Set(all)], workspace.signal);
   } catch (error) {
     workspace.signal.throwIfAborted();
-    throw error instanceof ConfigError ? error : unasked(cloud.label, error);
+    throw error instanceof ConfigError ? error : notAsked(cloud.label, error);
   }
 }
 
@@ -65,6 +76,16 @@ export async function survey(
   return { records: byKey, damaged, listings: new Map(asked.flat()), unasked: failures };
 }
 
+export function locationsUnder(cloud: Cloud, subjects: Iterable<Subject>): unknown[] {
+  return [...subjects].filter((one) => one.cloud === cloud).map(({ spec }) => spec.settings.location);
+}
+
+/** Asks only the providers of these machines. */
+export function surveyFor(workspace: Workspace, subjects: Subject[]): Promise<Survey> {
+  const clouds = subjects.map(({ cloud }) => cloud);
+  return survey(workspace, clouds, (cloud) => locationsUnder(cloud, subjects));
+}
+
 /** `-b` and a roster need no provider in a file, but their hosts must be found again. */
 async function bareSaltify({ config }: Workspace, selector: string | undefined): Promise<ProviderSpec[]> {
   const { provider } = await config.withoutProfile("host", "saltify");
@@ -86,7 +107,7 @@ export async function openClouds(
   const { usable, broken } = onlyBare ? { usable: [], broken: [] } : await config.providers(selector);
   const unopened = new Map<string, SalternError>();
   const note = (label: string, error: unknown): [] => {
-    unopened.set(label, unasked(label, error));
+    unopened.set(label, notAsked(label, error));
     return [];
   };
   for (const { alias, driver, problems } of broken) note(`${alias}:${driver}`, new ConfigError(problems));

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { hostname, userInfo } from "node:os";
+import { hostname } from "node:os";
 import { join } from "node:path";
 import { isMapping, type Mapping } from "../../common/data.js";
 import { codeOf, describeError, messageOf, SalternError } from "../../common/errors.js";
@@ -8,6 +8,7 @@ import { pathSegment } from "../../common/files.js";
 import { newJid } from "../../common/jid.js";
 import { maskDeep } from "../../common/secrets.js";
 import { seconds } from "../../common/wait.js";
+import { userName } from "../../store/holder.js";
 import type { Job, Lock } from "../../store/store.js";
 import type { MachineResult, PlanEntry, Result } from "../api.js";
 import { maskedEvent } from "../reporting.js";
@@ -50,15 +51,6 @@ export interface Work {
   plan?: PlanEntry[];
   /** Failures that belong to no one machine. */
   errors?: string[];
-}
-
-function userName(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    // A container may run under a number that has no name.
-    return String(process.getuid?.());
-  }
 }
 
 /** One job: its tasks under their locks, their logs, and its result. */

@@ -1,3 +1,4 @@
+import type { Mapping } from "../common/data.js";
 import { ConfigError } from "../common/errors.js";
 import { callOnHost, FUNCTION_NAME } from "../deploy/after/index.js";
 import type { CallOptions, Result } from "./api.js";
@@ -23,8 +24,14 @@ export async function call(workspace: Workspace, options: CallOptions): Promise<
   const run = (subject: Subject, { track, signal }: Turn): Promise<Ending> =>
     withSite(workspace, subject, signal, async (site) => {
       await track.step("connect", () => site.host(signal));
-      const { value } = await track.step("call", () => callOnHost(saltHostOf(workspace, site), fun, args));
-      return { outcome: "done", summary: fun, output: value };
+      const answer: Mapping = {};
+      const note = (ret: unknown, retcode: number): void => void Object.assign(answer, { ret, retcode });
+      return track
+        .step("call", () => callOnHost(saltHostOf(workspace, site), fun, args, note))
+        .then(
+          ({ value }): Ending => ({ outcome: "done", summary: fun, output: value }),
+          (error): Ending => ({ outcome: "failed", error, output: answer }),
+        );
     });
   const tasks = unlockedTasks(await Promise.all(found.map((known) => recall(workspace, known))), run);
   // The arguments stay out of the job, since they may hold a secret.

@@ -13,6 +13,7 @@ import { type ImportResult, importReturns, importState } from "../store/import-s
 import { Returner } from "../store/returner.js";
 import type { Job } from "../store/store.js";
 import type { Cancellable, OpenOptions } from "./api.js";
+import { safeReporter } from "./reporting.js";
 
 export type { EtcdChange, ImportResult, WatchOptions };
 
@@ -164,6 +165,7 @@ class OpenEtcd implements Etcd {
 /** etcd, as the configuration describes it. Bad usage or configuration rejects with a `ConfigError`. */
 export async function openEtcd(options: EtcdOptions = {}): Promise<Etcd> {
   const { configDir, overrides, reporter, profile } = options;
+  const report = safeReporter(reporter);
   const [{ loadConfig }, { findDriver }] = await Promise.all([
     import("../config/load.js"),
     import("../drivers/registry.js"),
@@ -172,7 +174,7 @@ export async function openEtcd(options: EtcdOptions = {}): Promise<Etcd> {
     configDir,
     overrides,
     findDriver,
-    warn: (problem) => reporter?.({ type: "warning", problem }),
+    warn: (problem) => report({ type: "warning", problem }),
     signal: signalOf(options),
   });
   return new OpenEtcd(config, profile);

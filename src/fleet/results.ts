@@ -60,7 +60,7 @@ export async function stopAtPlan(
   if (!dryRun) return { ...plainResult({}, ["Declined. Nothing was changed."]), plan: safe };
   const output: Mapping = {};
   for (const { name, ...entry } of safe)
-    put(output, [Object.hasOwn(output, name) ? `${name} (${entry.id})` : name], entry);
+    put(output, [Object.hasOwn(output, name) ? `${name} (${entry.id ?? entry.provider})` : name], entry);
   const machines = safe.map(({ name, change, reason }) => {
     const common = { name, leftBehind: [], ms: 0 };
     if (change !== "refuse") return { ...common, ok: true, outcome: "planned" as const, summary: change };
@@ -85,4 +85,3 @@ export function summaryOf({ deployed, verified, host_checked }: Mapping): string
   if (!deployed) return "not deployed, as asked";
   return `${PROOFS[String(verified)]}${host_checked === false ? " (there is no login to check the host)" : ""}`;
 }
-

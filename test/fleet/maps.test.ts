@@ -1,10 +1,13 @@
-import { rmSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { knownIn } from "../../src/fleet/machines/survey.js";
 import { startDigitalOcean } from "../lab/digitalocean.js";
 import { startEc2 } from "../lab/ec2.js";
 import { describeWith, loginKey, startHost, testWith, writeTree } from "../lab/index.js";
 import { deployScript, keyPair } from "../lab/salt.js";
 import { acceptedKey, ec2Project, minionPid, project } from "./support.js";
+
+const BARE = { image: "debian-12-x64", size: "s-1vcpu-1gb", location: "nyc3", deploy: false };
 
 /** Droplets with no Salt, for what concerns only the plan. */
 async function bareFleet(map, cloud = {}) {
@@ -12,9 +15,7 @@ async function bareFleet(map, cloud = {}) {
   const made = project({
     cloud: { enable_hard_maps: true, wait_for_ip_interval: 0.05, ...cloud },
     "cloud.providers": { ocean: server.account.provider },
-    "cloud.profiles": {
-      web: { provider: "ocean", image: "debian-12-x64", size: "s-1vcpu-1gb", location: "nyc3", deploy: false },
-    },
+    "cloud.profiles": { web: { provider: "ocean", ...BARE } },
     map,
   });
   return { ...made, server, names: () => [...server.account.droplets.values()].map(({ name }) => name).sort() };
@@ -48,6 +49,34 @@ test("a machine that is called by its short name, or whose provider has left the
   expect(await run("-dy", "b")).toMatchObject({ code: 64, stderr: expect.stringContaining("b.example.com") });
   write({ "cloud.providers": { other: server.addAccount().provider }, "cloud.profiles": {} });
   expect(await run("-dy", "a")).toMatchObject({ code: 1, stderr: expect.stringContaining("ocean:digitalocean") });
+  write({ "cloud.profiles": { web: { ...BARE, provider: "other" } }, map: "web: [c]" });
+  expect(await run("-Hym", "map")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("a was made under ocean"),
+  });
+});
+
+test("a damaged record is not taken for a machine that is gone, lasting or another's", async () => {
+  const { run, write, recordFiles } = await bareFleet("web: [a]");
+  await run("-ym", "map");
+  const [file] = recordFiles();
+  writeFileSync(file, "{");
+  write({ map: "web: [b]", "state/records/saltify/saltify/host.json": "{" });
+  const naming = (path) => ({ code: 1, stderr: expect.stringContaining(path) });
+  expect(await Promise.all([run("-dy", "host"), run("reap", "-y"), run("-Hm", "map", "--dry-run")])).toMatchObject([
+    naming("host.json"),
+    naming("host.json"),
+    naming(file),
+  ]);
+});
+
+test("machines of two accounts are told apart though their ids are the same", () => {
+  const listing = (alias, token) => [
+    { provider: { alias, driver: "toy" } },
+    [{ id: "1", name: "a", labels: { token } }],
+  ];
+  const listings = new Map([listing("one", "x"), listing("alias-of-one", "x"), listing("two", "y")]);
+  expect(knownIn({ records: new Map(), listings }).map(({ cloud }) => cloud.provider.alias)).toEqual(["one", "two"]);
 });
 
 test("a master that waits, through another machine, for its own minion is refused", async () => {
@@ -86,6 +115,7 @@ test("a failure skips only what requires it, and destroy goes in reverse", async
     "skipped",
   ]);
   expect(await run("-ym", "map", "app")).toMatchObject({ code: 1, json: { db: { error_code: "required-missing" } } });
+  expect(await run("-m", "map", "app", "--dry-run")).toMatchObject({ code: 1, json: { db: { change: "refuse" } } });
   mend();
   await run("-Pym", "map");
   const { stderr } = await run("-dPym", "map");
@@ -170,8 +200,14 @@ describeWith("root", "moto")("verify", () => {
   });
 
   test("rename takes the record, the minion and its key along", async () => {
-    const { run, master, records } = await ec2Project(await startEc2({ hosts: true }));
+    const { run, master, records, recordFiles } = await ec2Project(await startEc2({ hosts: true }));
+    await run("-p", "web", "unrecorded", "--no-deploy");
+    rmSync(recordFiles()[0]);
     await run("-p", "web", "before");
+    const misuses = [["rename"], ["rename", "newname=a/b"], ["rename", "unrecorded", "newname=x"], ["attach_volume"]];
+    const refused = await Promise.all(misuses.map(([action, ...words]) => run("-ya", action, "before", ...words)));
+    expect(refused.map(({ code }) => code)).toEqual([64, 64, 64, 64]);
+    expect((await run("-ya", "rename", "before", "newname=unrecorded")).stderr).toContain("called unrecorded already");
     const key = acceptedKey(master, "before");
     expect(await run("-ya", "rename", "before", "newname=after")).toMatchObject({ code: 0 });
     expect([acceptedKey(master, "before"), acceptedKey(master, "after"), records().map(({ name }) => name)]).toEqual([

@@ -158,7 +158,11 @@ describeWith("root")("saltify", () => {
 
     await host.must(`kill -9 ${pid}; rm /usr/local/bin/salt-minion`);
     expect((await first.run("verify", "twice")).json.twice.Error).toMatch(/no salt-minion[\s\S]*install it again/);
-    expect(await first.run("-p", "host", "twice")).toMatchObject({ code: 0, json: { twice: { verified: "ping" } } });
+    expect(await first.run("-p", "host", "twice")).toMatchObject({
+      code: 0,
+      json: { twice: { verified: "ping" } },
+      stderr: expect.stringContaining("twice: done: repaired"),
+    });
     expect(acceptedKey(first.master, "twice")).toBe(key);
 
     // Real Salt writes its own.

@@ -62,6 +62,8 @@ describeWith("root")("saltify", () => {
       { code: 0, json: { login: { deployed: false, Message: expect.stringContaining("Logged in") } } },
       [],
     ]);
+    write({ cloud: { password: "right-password", inline_script: ["true"] } });
+    expect(await run("-p", "host", "login", "--detailed-exitcode")).toMatchObject({ code: 2 });
   });
 
   test("-b needs no profile, fires salt-cloud's events, and its host can be rebooted and destroyed", async () => {

@@ -34,11 +34,13 @@ export async function callOnHost(
   target: SaltHost,
   fun: string,
   args: string[],
+  onAnswer?: (value: unknown, retcode: number) => void,
 ): Promise<{ value: unknown; sync: SyncSummary }> {
   const sync = await bringUpToDate(target);
   const request = { fun, subject: `the call of ${fun}`, words: ["--", fun, ...wordsAsTyped(args)] };
   const answer = await callAwaitingModule(target, request);
   show(target, answer.log);
+  onAnswer?.(maskAnswer(answer.value), answer.retcode);
   demandSuccess(request, answer);
   return { value: maskAnswer(answer.value), sync };
 }

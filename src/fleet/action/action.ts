@@ -12,7 +12,7 @@ import { type LockedTurn, runTasks, type Task } from "../run/run.js";
 import type { Ending } from "../run/track.js";
 import type { Workspace } from "../workspace.js";
 import { hostDetails, rebootHost } from "./host-actions.js";
-import { rename } from "./rename.js";
+import { checkRename, rename } from "./rename.js";
 
 const EVENTS = new Map([
   ["start", "starting"],
@@ -50,7 +50,7 @@ async function perform(
   const act = cloud.driver.actions[name];
   if (!act) return machine.details;
   const run = (): Promise<unknown> => act(machine, args, turn.signal);
-  return name === "rename" && args.newname ? rename(workspace, subject, args.newname, turn, run) : run();
+  return name === "rename" ? rename(workspace, subject, args, turn, run) : run();
 }
 
 export async function action(workspace: Workspace, options: Parameters<Saltern["action"]>[0]): Promise<Result> {
@@ -65,20 +65,29 @@ export async function action(workspace: Workspace, options: Parameters<Saltern["
     const message = `${unable.name} is under ${unable.cloud.label}, which has no action "${name}".`;
     throw new ConfigError({ code: "unknown-action", message, fix: `It has ${actionsOf(unable).join(", ")}.` });
   }
+  if (name === "rename") checkRename(args, found);
   const errors = [...search.errors, ...missing.map((one) => `There is no machine called ${one}.`)];
   const plan = found.map((one) => planEntry(one, "act", name));
   const subjects = await Promise.all(found.map((known) => recall(workspace, known)));
   const early = await stopAtPlan(plan, options, errors);
   if (early) return early;
+  const misuses: ConfigError[] = [];
   const tasks = [...labelsOf(subjects)].map(([subject, label]): Task => {
     const run = async (turn: LockedTurn): Promise<Ending> => {
-      const output = await turn.track.step(name, () => perform(workspace, subject, name, args, turn));
+      const output = await turn.track
+        .step(name, () => perform(workspace, subject, name, args, turn))
+        .catch((error) => {
+          if (error instanceof ConfigError) misuses.push(error);
+          throw error;
+        });
       return { outcome: "done", summary: name, output };
     };
     return { name: label, path: pathOf(subject.cloud, label), lock: subject.name, run };
   });
   const work = { fun: "cloud.action", request: { action: name }, tasks, plan, errors };
   const result = tasks.length > 0 ? await runTasks(workspace, work) : plainResult({}, errors);
+  // Only the driver knows an action's arguments. If it refused them for every machine, nothing was touched.
+  if (misuses[0] && misuses.length === tasks.length && errors.length === 0) throw misuses[0];
   if (missing.length > 0) result.output["Not Found"] = missing;
   return result;
 }

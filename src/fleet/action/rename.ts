@@ -9,11 +9,33 @@ import { keyTaken, refuseRejected } from "../../deploy/preseed.js";
 import { probe } from "../../deploy/probe.js";
 import { chore } from "../../deploy/shell.js";
 import { verifyHost } from "../../deploy/verify.js";
+import { badArgument, required } from "../../drivers/cloud/arguments.js";
+import type { Arguments } from "../../drivers/driver.js";
 import { sh } from "../../ssh/quote.js";
 import { type OpenSite, withSite } from "../machines/site.js";
-import { asDeployed, keyOf, type Subject } from "../machines/subject.js";
+import { asDeployed, type Known, keyOf, type Subject } from "../machines/subject.js";
+import { currentRecord, listCloud } from "../machines/survey.js";
 import type { LockedTurn } from "../run/run.js";
 import type { Workspace } from "../workspace.js";
+
+/** Throws unless `newname` is a name that these machines can be given. */
+export function checkRename(args: Arguments, machines: Known[]): void {
+  const { newname } = required(args, "newname");
+  const fault = minionIdFault(newname);
+  if (fault) throw new ConfigError({ code: "bad-name", message: `"${newname}" cannot be a machine's name: ${fault}.` });
+  if (machines.length > 1)
+    throw badArgument(`${machines.length} machines cannot all be called ${newname}.`, "Rename one at a time.");
+  if (machines[0]?.name === newname) throw badArgument(`It is called ${newname} already.`);
+}
+
+async function refuseTaken(workspace: Workspace, subject: Subject, name: string, signal: AbortSignal): Promise<void> {
+  const { cloud, machine } = subject;
+  const record = await (await workspace.store()).get({ ...keyOf(subject), name }, signal);
+  const listed = await listCloud(workspace, cloud, [machine?.location]);
+  // The machine itself has the new name if an earlier rename was cut short.
+  if (record || listed.some((other) => other.name === name && other.phase !== "gone" && other.id !== machine?.id))
+    throw new SalternError("name-taken", `${cloud.label} has a machine called ${name} already.`);
+}
 
 /** The key that can follow the machine to its new name. Moving it without telling the minion would lock that out. */
 async function movableKey({ name }: Subject, site: OpenSite, newName: string): Promise<string | undefined> {
@@ -47,21 +69,18 @@ async function moveMinion(site: OpenSite, newName: string, publicKey: string): P
 /** `-a rename`: the cloud's own action, and then the record, the minion and its key. */
 export async function rename(
   workspace: Workspace,
-  subject: Subject,
-  newName: string,
+  planned: Subject,
+  args: Arguments,
   turn: LockedTurn,
   renameMachine: () => Promise<unknown>,
 ): Promise<unknown> {
   const { track, signal } = turn;
-  const fault = minionIdFault(newName);
-  if (fault) throw new ConfigError({ code: "bad-name", message: `"${newName}" cannot be a machine's name: ${fault}.` });
-  const store = await workspace.store();
-  const lock = await store.tryLock(newName, track.jid, signal);
+  const { newname: newName } = required(args, "newname");
+  const subject = { ...planned, record: await currentRecord(workspace, planned, signal) };
+  const lock = await (await workspace.store()).tryLock(newName, track.jid, signal);
   if ("heldBy" in lock) throw new SalternError("locked", `The name ${newName} is held by ${lock.heldBy}.`);
   try {
-    if (await store.get({ ...keyOf(subject), name: newName }, signal)) {
-      throw new SalternError("name-taken", `${subject.cloud.label} has a machine called ${newName} already.`);
-    }
+    await refuseTaken(workspace, subject, newName, signal);
     return await withSite(workspace, asDeployed(subject), signal, async (site) => {
       const key = await movableKey(subject, site, newName);
       const output = await renameMachine();

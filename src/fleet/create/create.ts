@@ -1,5 +1,4 @@
 import { realpathSync } from "node:fs";
-import { SalternError } from "../../common/errors.js";
 import { expandHome } from "../../common/files.js";
 import type { MachineSpec } from "../../config/config.js";
 import type { CreateOptions, Result, Saltern } from "../api.js";
@@ -16,7 +15,7 @@ import { checkSettings } from "./check.js";
 import { Examiner } from "./examine.js";
 import { keepMachine } from "./keep.js";
 import type { Creation } from "./life.js";
-import { awaited, refuseWaitingHead, supportOf } from "./order.js";
+import { asSupport, awaited, refuseWaitingHead, supportOf } from "./order.js";
 import { provisionHost } from "./provision-host.js";
 import { provisionMachine } from "./provision-machine.js";
 import { planPruning } from "./prune.js";
@@ -31,16 +30,12 @@ async function takeTurn(
   leftOut: boolean,
 ): Promise<Ending> {
   const { workspace } = creation;
-  const decision = await examiner.underLock(subject, turn);
+  const examined = await examiner.underLock(subject, turn);
+  const decision = leftOut ? asSupport(subject, examined) : examined;
   const refuse = (error: unknown): Ending => ({ outcome: "refused", error, leftBehind: turn.track.resources() });
   if (decision.change === "refuse") return refuse(decision.error);
-  const exists = decision.change === "keep" || (leftOut && subject.cloud.existingHosts);
-  if (leftOut && !exists) {
-    const fix = "Name it too, or apply the whole map.";
-    return refuse(new SalternError("required-missing", `${subject.name} is required, but is not there yet.`, { fix }));
-  }
   subject.machine = decision.machine;
-  if (exists && (leftOut || !subject.cloud.existingHosts)) {
+  if (leftOut || (decision.change === "keep" && !subject.cloud.existingHosts)) {
     subject.record = decision.record;
     if (subject.record) subject.head = recordedHead(subject);
     return withSite(workspace, subject, turn.signal, (site) => keepMachine(creation, subject, turn, site));
@@ -100,7 +95,11 @@ async function apply(workspace: Workspace, options: CreateOptions, all: MachineS
   const examiner = new Examiner(creation, found);
   await examiner.examine(subjects);
   if (dryRun) await examiner.lookAtHosts(chosen);
-  const plan = [...chosen.map((subject) => examiner.entryOf(subject)), ...(pruning?.plan ?? [])];
+  const plan = [
+    ...examiner.entriesOfSupport(support),
+    ...chosen.map((subject) => examiner.entryOf(subject)),
+    ...(pruning?.plan ?? []),
+  ];
   const errors = pruning?.errors ?? [];
   const early = await stopAtPlan(plan, options, errors);
   if (early) return early;

@@ -5,7 +5,6 @@ import type { Machine } from "../../drivers/driver.js";
 import type { Master } from "../../master/master.js";
 import type { PlanEntry } from "../api.js";
 import { looseEnds } from "../machines/holdings.js";
-import { withSite } from "../machines/site.js";
 import { keyOf, keyText, type Subject } from "../machines/subject.js";
 import { listCloud, locationsUnder, type Survey } from "../machines/survey.js";
 import { planEntry } from "../results.js";
@@ -13,8 +12,9 @@ import type { LockedTurn } from "../run/run.js";
 import type { Cloud } from "../workspace.js";
 import { checkKeys, checkMakeable, checkMasters } from "./check.js";
 import type { Creation } from "./life.js";
+import { afterLook } from "./look.js";
+import { asSupport } from "./order.js";
 import { type Decision, decide, hasStepsLeft, refusal } from "./plan.js";
-import { lookAtHost } from "./provision-host.js";
 
 /** Decides what is to become of each name: once for the plan, and again under its lock if the world has moved on. */
 export class Examiner {
@@ -55,20 +55,9 @@ export class Examiner {
 
   /** For a dry run, which has no later chance to log in to the hosts and look. */
   async lookAtHosts(subjects: Subject[]): Promise<void> {
-    const { workspace } = this.#creation;
     const look = async (subject: Subject): Promise<void> => {
-      const decision = this.#decisionOf(subject);
-      if (!subject.cloud.existingHosts || decision.change === "refuse" || subject.spec.settings.wake_on_lan_mac) return;
-      const known = { ...subject, record: decision.record };
       try {
-        const { inPlace, runs } = await withSite(workspace, known, workspace.signal, async (site) =>
-          site.spec.settings.deploy
-            ? lookAtHost(this.#creation, known, site)
-            : site.host(site.signal).then(() => ({ inPlace: true, runs: true })),
-        );
-        const change =
-          decision.change === "resume" ? "resume" : inPlace && runs ? "keep" : decision.record ? "resume" : "create";
-        this.#decisions.set(subject, { ...decision, change });
+        this.#decisions.set(subject, await afterLook(this.#creation, subject, this.#decisionOf(subject)));
       } catch (error) {
         const headToCome = subject.head && /^master-/.test(codeOf(error) ?? "");
         if (!headToCome) this.#decisions.set(subject, refusal(error));
@@ -79,11 +68,22 @@ export class Examiner {
   }
 
   entryOf(subject: Subject): PlanEntry {
-    const { change, machine, record, error } = this.#decisionOf(subject);
-    const unfinished = change === "keep" && hasStepsLeft(subject, record);
-    const reason = error === undefined ? (unfinished ? "it has follow-ups left" : undefined) : describeError(error);
+    const { change, machine, record, error, staleRoots } = this.#decisionOf(subject);
+    const stepsLeft = change === "keep" && hasStepsLeft(subject, record);
+    const work = stepsLeft ? "it has follow-ups left" : staleRoots ? "its roots have changed" : undefined;
+    const reason = error === undefined ? work : describeError(error);
     const known = { ...subject, machine, record: change === "create" ? undefined : record };
-    return { ...planEntry(known, unfinished ? "resume" : change, reason), profile: subject.spec.profile };
+    return { ...planEntry(known, work ? "resume" : change, reason), profile: subject.spec.profile };
+  }
+
+  /** The plan shows a machine that is required, but was left out, only if it will stop the others. */
+  entriesOfSupport(support: Subject[]): PlanEntry[] {
+    return support.flatMap((subject) => {
+      const { change, error } = asSupport(subject, this.#decisionOf(subject));
+      return change === "refuse"
+        ? { ...planEntry(subject, change, describeError(error)), profile: subject.spec.profile }
+        : [];
+    });
   }
 
   /** The plan's decision if it still holds, and otherwise a new one. */

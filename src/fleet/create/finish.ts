@@ -1,13 +1,17 @@
+import type { TreeChanges } from "../../deploy/after/host-tree.js";
 import { hasWorkLeft } from "../../deploy/after/index.js";
 import { progressOf } from "../machines/saved-record.js";
 import type { Life } from "./life.js";
 
 const NOT_DEPLOYED = { deployed: false, verified: "none", Message: "Salt was not deployed, as asked." };
 
-/** From verified to finished. What it took to undo the deploy is no longer needed once the follow-ups are done. */
-export async function finish(life: Life): Promise<void> {
+/**
+ * From verified to finished. What it took to undo the deploy is no longer needed once the follow-ups are done. Gives
+ * whether those changed anything.
+ */
+export async function finish(life: Life): Promise<boolean> {
   const { record, site, output } = life;
-  const { status } = record.value;
+  const { status, followUps } = record.value;
   if (!site.spec.settings.deploy) Object.assign(output, NOT_DEPLOYED);
   if (status === "unfinished") {
     const verified = { status: "verified", step: "follow-up" } as const;
@@ -15,7 +19,9 @@ export async function finish(life: Life): Promise<void> {
     else record.note(verified);
   }
   await life.followUp();
-  if (status === "finished") return;
+  const { sent = 0, removed = 0 } = (output.sync ?? {}) as Partial<TreeChanges>;
+  const changed = record.value.followUps !== followUps || sent + removed > 0;
+  if (status === "finished") return changed;
   const verified = record.value;
   try {
     await record.save({ status: "finished", step: "done", previous: undefined, replacedKeys: undefined });
@@ -24,4 +30,5 @@ export async function finish(life: Life): Promise<void> {
     record.note(verified);
     throw error;
   }
+  return changed;
 }

@@ -25,12 +25,11 @@ export async function keepMachine(
   Object.assign(life.output, output);
   if (record.status !== "finished") turn.track.resources = () => everythingLeft(life);
   try {
-    await finish(life);
+    const followedUp = await finish(life);
     const { fleet } = creation.origin;
     if (fleet !== undefined && record.fleet === undefined && record.map === creation.origin.map)
       await life.record.save({ fleet });
-    const outcome =
-      record.status === "finished" && life.record.value.followUps === record.followUps ? "unchanged" : "done";
+    const outcome = record.status === "finished" && !followedUp ? "unchanged" : "done";
     return { outcome, summary: summaryOf(output), output: life.output };
   } catch (error) {
     return await settleFailure(life, error, { earlier: true });

@@ -1,7 +1,8 @@
-import { ConfigError } from "../../common/errors.js";
+import { ConfigError, SalternError } from "../../common/errors.js";
 import type { MachineSpec } from "../../config/config.js";
 import { isOwnHead, type Subject, subjectOf } from "../machines/subject.js";
 import type { Workspace } from "../workspace.js";
+import { type Decision, refusal } from "./plan.js";
 
 /** What a machine waits for: all that it requires, and the master that its map makes. */
 export function awaited(subject: Subject): string[] {
@@ -26,6 +27,13 @@ export async function supportOf(
     }
   }
   return subjects.slice(chosen.length);
+}
+
+/** Such a machine has to be there. Whether an existing host is, verifying it will show. */
+export function asSupport({ name, cloud }: Subject, decision: Decision): Decision {
+  if (decision.change === "keep" || decision.change === "refuse" || cloud.existingHosts) return decision;
+  const fix = "Name it too, or apply the whole map.";
+  return refusal(new SalternError("required-missing", `${name} is required, but is not there yet.`, { fix }));
 }
 
 /** `requires` alone has no loop, but the wait for a map's master can close one. */

@@ -14,17 +14,20 @@ export interface Decision {
   /** Its record. With `create`, one whose machine is gone, and that has to be cleared away first. */
   record?: MachineRecord;
   error?: unknown;
+  /** A dry run saw that a kept machine's copies of its roots are out of date. */
+  staleRoots?: boolean;
 }
 
 export function refusal(error: unknown): Decision {
   return { change: "refuse", error };
 }
 
-export function hasStepsLeft({ spec }: Subject, record: MachineRecord | undefined): boolean {
-  if (!record) return false;
+export function hasStepsLeft({ cloud, spec }: Subject, record: MachineRecord | undefined): boolean {
+  // A host is given a new record, but a cloud machine that has none is only verified.
+  if (!record && !cloud.existingHosts) return false;
   // Whether a host's copies of these are current, only the host can tell.
   const settings = { ...spec.settings, file_roots: undefined, pillar_roots: undefined };
-  return record.status === "verified" || hasWorkLeft({ ...spec, settings }, progressOf(record));
+  return record?.status === "verified" || hasWorkLeft({ ...spec, settings }, progressOf(record));
 }
 
 /** The table of names, as far as a record and a listing decide it. A map takes another's machine as its own. */

@@ -1,15 +1,14 @@
 import { SalternError } from "../../common/errors.js";
 import { hasWorkLeft } from "../../deploy/after/index.js";
 import { acceptedKeys, isRecordedKey } from "../../deploy/preseed.js";
-import { probe } from "../../deploy/probe.js";
 import { callThrough } from "../../deploy/remove.js";
-import { type Claim, type Standing, standingOf } from "../../deploy/standing.js";
+import { type Claim, standingOf } from "../../deploy/standing.js";
 import type { SaltifySettings } from "../../drivers/saltify/index.js";
 import type { MachineRecord } from "../../store/record.js";
 import { newRecord } from "../machines/new-record.js";
 import { LockedRecord, progressOf } from "../machines/saved-record.js";
 import type { OpenSite } from "../machines/site.js";
-import { isOwnHead, type Subject } from "../machines/subject.js";
+import type { Subject } from "../machines/subject.js";
 import { summaryOf } from "../results.js";
 import type { LockedTurn } from "../run/run.js";
 import type { Ending } from "../run/track.js";
@@ -26,24 +25,12 @@ function isSameHost({ login }: MachineRecord, site: OpenSite): boolean {
   return login?.host === now?.host && (login?.port ?? 22) === (now?.port ?? 22);
 }
 
-function claimOf({ options }: Creation, site: OpenSite, old: MachineRecord | undefined): Claim {
+export function claimOf({ options }: Creation, site: OpenSite, old: MachineRecord | undefined): Claim {
   return {
     record: old && isSameHost(old, site) ? old : undefined,
     replaceKey: options.replaceKey ?? false,
     ownMachine: false,
   };
-}
-
-/** For a dry run: logs in, and changes nothing. Throws a refusal. */
-export async function lookAtHost(
-  creation: Creation,
-  subject: Subject,
-  site: OpenSite,
-): Promise<Standing & { runs: boolean }> {
-  const state = await probe(site);
-  const masters = isOwnHead(subject) && !state.has.has("master-key") ? [] : site.masters;
-  const standing = await standingOf({ ...site, masters }, state, claimOf(creation, site, subject.record));
-  return { ...standing, runs: site.masters.length === 0 || state.pids.minion !== undefined };
 }
 
 async function wake({ creation, site, turn }: Life): Promise<void> {
@@ -91,8 +78,7 @@ async function saltify(life: Life, claim: Claim, done: MachineRecord | undefined
   ];
   record.note({ fingerprints, masters: site.masters.map(({ label }) => label) });
   if (done && !life.touched && fingerprints.every((one) => done.fingerprints.includes(one))) record.value = done;
-  const { followUps } = record.value;
-  await finish(life);
+  const followedUp = await finish(life);
   if (changed && state.hasPrivateKey && state.id !== undefined && state.id !== site.minionId) {
     const problem = {
       code: "old-key-stays",
@@ -101,9 +87,14 @@ async function saltify(life: Life, claim: Claim, done: MachineRecord | undefined
     };
     site.report({ type: "warning", machine: site.spec.name, problem });
   }
-  if (!changed) output.Message = "It was a working minion already.";
-  const untouched = record.value.followUps === followUps ? "unchanged" : "done";
-  return { outcome: changed ? "created" : untouched, summary: summaryOf(output), output };
+  const summary = summaryOf(output);
+  if (!changed) {
+    output.Message = "It was a working minion already.";
+    return { outcome: followedUp ? "done" : "unchanged", summary, output };
+  }
+  if (done?.minionId !== site.minionId) return { outcome: "created", summary, output };
+  output.Message = "It was a minion already, and was repaired.";
+  return { outcome: "done", summary: `repaired; ${summary}`, output };
 }
 
 /** Saltifies a host that exists. Nothing is recorded until something is about to change. */

@@ -5,7 +5,7 @@ import { destroyTasks } from "../destroy/destroy.js";
 import { fleetTag } from "../machines/labels.js";
 import type { Origin } from "../machines/new-record.js";
 import type { Known } from "../machines/subject.js";
-import { isCurrent, knownIn, surveyAll, unaskedIn } from "../machines/survey.js";
+import { damagedIn, isCurrent, knownIn, notConfigured, surveyAll, unaskedIn } from "../machines/survey.js";
 import { pick } from "../machines/targets.js";
 import { planEntry } from "../results.js";
 import type { Task } from "../run/run.js";
@@ -19,7 +19,7 @@ export interface Pruning {
   exclude: string[];
 }
 
-function isMadeBy({ map, fleet }: Origin, { record, machine }: Known): boolean {
+function isMadeBy({ map, fleet }: Origin, { record, machine }: Pick<Known, "record" | "machine">): boolean {
   if (record?.adopted) return false;
   if (fleet === undefined) return record !== undefined && record.map === map && record.fleet === undefined;
   return record ? record.fleet === fleet : machine?.labels.fleet === fleetTag(fleet);
@@ -46,13 +46,24 @@ export async function planPruning(
   const named = new Set(all.map(({ name }) => name));
   const unnamed = knownIn(found).filter((known) => isCurrent(known) && !named.has(known.name));
   const ours = unnamed.filter((known) => isMadeBy(origin, known));
-  const kept = new Set(pick([...all, ...ours], { exclude: options.exclude }).map(({ name }) => name));
+  const labels = new Set([...found.unasked.keys(), ...[...found.listings.keys()].map(({ label }) => label)]);
+  const orphans = [...found.records.values()].filter((record) => {
+    const isLost = options.provider === undefined && !labels.has(`${record.provider}:${record.driver}`);
+    return isLost && record.map === origin.map && !named.has(record.name) && isMadeBy(origin, { record });
+  });
+  const kept = new Set(pick([...all, ...ours, ...orphans], { exclude: options.exclude }).map(({ name }) => name));
   const doomed = ours.filter(({ name }) => kept.has(name));
   const strangers = unnamed.filter((known) => !ours.includes(known));
+  // A damaged record may be this map's.
+  const untold = damagedIn(found, (name) => !named.has(name) && !ours.some((known) => known.name === name));
   return {
     plan: [...strangers.map((one) => planEntry(one, "stranger")), ...doomed.map((one) => planEntry(one, "destroy"))],
     tasks: await destroyTasks(workspace, doomed, found, (_, label) => ["destroyed", label]),
-    errors: unaskedIn(found),
+    errors: [
+      ...unaskedIn(found),
+      ...untold.values(),
+      ...orphans.filter(({ name }) => kept.has(name)).map(notConfigured),
+    ],
     exclude: [...named].filter((name) => !kept.has(name)),
   };
 }

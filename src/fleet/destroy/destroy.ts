@@ -2,7 +2,7 @@ import type { Planned, Result, Saltern, Selection } from "../api.js";
 import { type Found, findByName, type Search } from "../machines/find.js";
 import { recall } from "../machines/recall.js";
 import type { Subject } from "../machines/subject.js";
-import { isCurrent, knownIn, type Survey, surveyAll, unaskedIn } from "../machines/survey.js";
+import { damagedIn, isCurrent, knownIn, type Survey, surveyAll, unaskedIn } from "../machines/survey.js";
 import { labelsOf, pathOf, plainResult, planEntry, stopAtPlan } from "../results.js";
 import { type LockedTurn, runTasks, type Task } from "../run/run.js";
 import type { Workspace } from "../workspace.js";
@@ -68,9 +68,7 @@ export async function destroy(workspace: Workspace, options: Selection & Planned
     });
   }
   // A host has no tags, so with its record lost only a look at it can tell whether it has a minion.
-  const found = search.found.filter(
-    (one) => isCurrent(one) || (one.cloud.existingHosts && one.spec?.settings.deploy),
-  );
+  const found = search.found.filter((one) => isCurrent(one) || (one.cloud.existingHosts && one.spec?.settings.deploy));
   return destroyAll(workspace, { ...search, found }, options, "cloud.destroy");
 }
 
@@ -80,10 +78,13 @@ export async function reap(
 ): Promise<Result> {
   const survey = await surveyAll(workspace, options.provider);
   const now = Date.now() / 1000;
-  const found = knownIn(survey).filter((known) => {
+  const all = knownIn(survey);
+  const found = all.filter((known) => {
     const expires = known.machine ? known.machine.labels.expires : known.record?.expires;
     return isCurrent(known) && expires !== undefined && expires <= now;
   });
-  const errors = unaskedIn(survey);
+  // With no machine listed, only the record could tell whether its time is up.
+  const untold = damagedIn(survey, (name) => !all.some((known) => known.name === name && known.machine));
+  const errors = [...unaskedIn(survey), ...untold.values()];
   return destroyAll(workspace, { found, errors, survey }, options, "cloud.reap");
 }

@@ -12,8 +12,8 @@ import { newRecord } from "../machines/new-record.js";
 import { announcer } from "../machines/salt-events.js";
 import { LockedRecord } from "../machines/saved-record.js";
 import { type OpenSite, withSite } from "../machines/site.js";
-import { asDeployed, isOwnHead, keyOf, type Subject, withSettings } from "../machines/subject.js";
-import { isRecordOf, liveMachine, type Survey } from "../machines/survey.js";
+import { asDeployed, isOwnHead, type Subject, withSettings } from "../machines/subject.js";
+import { currentRecord, liveMachine, type Survey } from "../machines/survey.js";
 import type { LockedTurn } from "../run/run.js";
 import type { Ending } from "../run/track.js";
 import type { Workspace } from "../workspace.js";
@@ -71,15 +71,6 @@ function destroyMachine(subject: Subject, record: LockedRecord, signal: AbortSig
     journal: record.journal,
     signal,
   });
-}
-
-/** The record as it is now that the lock is ours. One of another machine of that name is not this machine's. */
-async function currentRecord(workspace: Workspace, subject: Subject, signal: AbortSignal): Promise<Subject["record"]> {
-  const record = await (await workspace.store()).get(keyOf(subject), signal);
-  if (!record || subject.cloud.existingHosts) return record;
-  return record.token === subject.record?.token || (subject.machine && isRecordOf(record, subject.machine))
-    ? record
-    : undefined;
 }
 
 async function takeDown(

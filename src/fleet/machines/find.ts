@@ -6,7 +6,16 @@ import { warnUnasked, withMasterHosts } from "./master-hosts.js";
 import { withRecordedProfiles } from "./recall.js";
 import { chooseSpecs, isFromFile, readSpecs } from "./select.js";
 import { headOfMap, type Known, keyOf, keyText, type Subject, subjectOf } from "./subject.js";
-import { damagedIn, isCurrent, knownIn, type Survey, surveyAll, surveyFor, unaskedIn } from "./survey.js";
+import {
+  damagedIn,
+  isCurrent,
+  knownIn,
+  notConfigured,
+  type Survey,
+  surveyAll,
+  surveyFor,
+  unaskedIn,
+} from "./survey.js";
 import { namesFor, pick } from "./targets.js";
 
 /** A known machine, with its settings if a map or roster gave them. */
@@ -72,11 +81,9 @@ export async function providerOf({ config }: Workspace, { provider, profile }: S
   return `${spec?.provider.alias}:${spec?.provider.driver}`;
 }
 
-/** A record whose provider has left the configuration: its machine may well exist. */
-function withoutProvider({ records }: Survey, name: string): string | undefined {
-  const record = [...records.values()].find((one) => one.name === name);
-  const advice = "Put that provider back, or use -c with the folder that has it.";
-  return record && `${name} was made under ${record.provider}:${record.driver}, which is not configured. ${advice}`;
+function withoutProvider({ records, damaged }: Survey, name: string): string | undefined {
+  const record = [...records.values(), ...damaged].find((one) => one.name === name);
+  return record && notConfigured(record);
 }
 
 /** Taken as the name of a machine that is gone, it would let a destroy succeed and leave them all. */

@@ -5,7 +5,7 @@ import type { MachineRecord, RecordKey } from "../../store/record.js";
 import type { DamagedRecord } from "../../store/store.js";
 import type { Cloud, Workspace } from "../workspace.js";
 import { matchesProvider } from "./select.js";
-import { type Known, keyText, type Subject } from "./subject.js";
+import { type Known, keyOf, keyText, type Subject } from "./subject.js";
 
 /** The records, and then what the providers list. In that order, a machine is never newer than the listing. */
 export interface Survey {
@@ -27,6 +27,12 @@ export function isRecordOf(record: MachineRecord, machine: Machine): boolean {
 export function notAsked(label: string, cause: unknown): SalternError {
   const message = `The provider ${label} could not be asked. ${describeError(cause)}`;
   return new SalternError("provider-unreachable", message, { cause });
+}
+
+/** For a record whose provider has left the configuration: its machine may well exist. */
+export function notConfigured({ name, provider, driver }: RecordKey): string {
+  const advice = "Put that provider back, or use -c with the folder that has it.";
+  return `${name} was made under ${provider}:${driver}, which is not configured. ${advice}`;
 }
 
 export function unaskedIn({ unasked }: Survey): string[] {
@@ -99,8 +105,8 @@ export async function openClouds(
   selector: string | undefined,
 ): Promise<{ clouds: Cloud[]; unopened: Map<string, SalternError> }> {
   const { config, signal } = workspace;
-  const { records } = await (await workspace.store()).list(signal);
-  const bare = records.some(({ provider, driver }) => provider === "saltify" && driver === "saltify")
+  const { records, damaged } = await (await workspace.store()).list(signal);
+  const bare = [...records, ...damaged].some(({ provider, driver }) => provider === "saltify" && driver === "saltify")
     ? await bareSaltify(workspace, selector)
     : [];
   const onlyBare = bare.length > 0 && selector && !config.providerNames().some((one) => matchesProvider(one, selector));
@@ -145,6 +151,8 @@ export function knownIn({ records, listings }: Survey): Known[] {
         cloud.existingHosts ? cloud.label : cloud.provider.driver,
         machine.id,
         machine.name,
+        // Two accounts may well use the same ids.
+        machine.labels.token,
       ]);
       if (record) unlisted.delete(record);
       if (known.has(identity) && (!record || known.get(identity)?.record)) continue;
@@ -162,4 +170,17 @@ export function isCurrent({ machine, record }: Known): boolean {
 
 export function liveMachine({ machine }: Known): Machine | undefined {
   return machine?.phase === "gone" ? undefined : machine;
+}
+
+/** The record as it is now that the lock is ours. One of another machine of that name is not this machine's. */
+export async function currentRecord(
+  workspace: Workspace,
+  subject: Known,
+  signal: AbortSignal,
+): Promise<MachineRecord | undefined> {
+  const record = await (await workspace.store()).get(keyOf(subject), signal);
+  if (!record || subject.cloud.existingHosts) return record;
+  return record.token === subject.record?.token || (subject.machine && isRecordOf(record, subject.machine))
+    ? record
+    : undefined;
 }

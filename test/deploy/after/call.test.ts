@@ -16,6 +16,7 @@ describeWith("root")("saltern call", () => {
     await must("-p", "host", "web1", "--detailed-exitcode");
 
     write({ [file]: 'def old(n=0):\n    print("noise", end="")\n    return ["one", n]\n' });
+    expect((await saltern("-p", "host", "web1", "--detailed-exitcode")).code).toBe(2);
     expect(await answer("mine.old", "n=2")).toEqual(["one", 2]);
 
     write({ [file]: 'def old():\n    return "one"\ndef new():\n    return "new"\n' });

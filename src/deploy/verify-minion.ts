@@ -27,6 +27,7 @@ class Verification {
   readonly #trial: Trial;
   readonly #begin = performance.now();
   #startEvent: Promise<void> | undefined;
+  #justStarted = false;
   #pid: number | undefined;
   #lastAlive = this.#begin;
   #restarts = 0;
@@ -39,6 +40,7 @@ class Verification {
     if (watches.length === 0) return;
     this.#startEvent = Promise.race(watches.map((watch) => watch.started)).then(() => {
       this.#startEvent = undefined;
+      this.#justStarted = true;
     });
   }
 
@@ -51,19 +53,23 @@ class Verification {
       if (!lack) return;
       const left = this.#begin + this.#trial.timeoutMs - performance.now();
       if (left <= 0) return this.#giveUp(lack);
-      await this.#pause(Math.min(pause, left));
+      if (!this.#justStarted) await this.#pause(Math.min(pause, left));
     }
   }
 
   /** Gives what is still lacking, and throws what is final. */
   async #attempt(): Promise<Error | undefined> {
-    const first = await this.#look();
-    if (first instanceof Error) return first;
     const pinging = this.#trial.level === "ping";
+    // The start event says that it listens, so a pid seen earlier will do. The look after the ping checks all the rest.
+    const listens = pinging && this.#justStarted && this.#pid !== undefined;
+    this.#justStarted = false;
+    const first = listens ? undefined : await this.#look();
+    if (first instanceof Error) return first;
+    const pid = this.#pid;
     const answered = pinging ? await this.#ping() : await sleep(STEADY_MS, this.#site.signal);
     const second = await this.#look();
     if (second instanceof Error) return second;
-    if (second.pids.minion !== first.pids.minion) return restarting(second);
+    if (second.pids.minion !== pid) return restarting(second);
     if (!pinging || answered) return undefined;
     const message = `The minion is connected, but did not answer test.ping in ${seconds(this.#trial.timeoutMs)}.`;
     const fix = "Check that minion.master names the master that master_access reaches, or raise verify_timeout.";

@@ -14,6 +14,12 @@ export function unreachable(message: string, details?: FailureDetails): SalternE
   return new SalternError("master-unreachable", message, details);
 }
 
+/** For a job whose answers were coming over the event bus. */
+export function cutOff(label: string, fun: string): SalternError {
+  const fix = "See that salt-master is running, and run this again.";
+  return unreachable(`The connection to ${label} ended while ${fun} was under way.`, { fix });
+}
+
 export function denied(message: string, details?: FailureDetails): SalternError {
   return new SalternError("master-denied", message, details);
 }

@@ -2,12 +2,14 @@
 import { chownSync, existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { findProgram } from "../../src/drivers/sandbox/installation.js";
 import { pickPorts } from "../../src/drivers/sandbox/place.js";
 import { startHost, tempDir, testWith, writeTree } from "../lab/index.js";
 import { deployScript, eventually, keyPair, SALT_KINDS, startMaster, startMinion, textOf } from "../lab/salt.js";
 import { failureOf, open, reach, signal, within } from "./forms.js";
 
 const { publicKey } = await keyPair();
+const STAND_IN_CLIENT = join(import.meta.dirname, "stand-in-client.py");
 
 /** A master's files, with no daemon. `{root}` stands for their folder. */
 function filesOnly(config, more = {}) {
@@ -63,7 +65,6 @@ test("saltern's own pki_dir beats the local master's", async () => {
 
 describe("the salt command", async () => {
   const lab = await startMaster({ kind: "stand-in" });
-  await startMinion(lab, "web1");
   const salt = (body) => ({ salt: { content: `#!/bin/sh\n${body}\n`, mode: 0o755 } });
   const withCommands = (bin_dir) => open({ local: { config_dir: lab.configDir, bin_dir } });
 
@@ -76,29 +77,53 @@ describe("the salt command", async () => {
   ])("that %s gives no verdict", async (_what, tree, failure) => {
     expect(await failureOf(withCommands(tempDir(tree)).ping("web1", within(5)))).toMatch(failure);
   });
+});
 
-  test("is started while a minion is awaited, is used for its ping, and does not outlive the wait", async () => {
-    const bin = tempDir(salt(`echo $$ >>"$0.pids"; exec ${lab.binDir}/salt "$@"`));
-    const pids = () => textOf(join(bin, "salt.pids")).split("\n").filter(Boolean);
-    await eventually(() => open(lab.access).ping("web1", within(1))).toBe(true);
-    const master = withCommands(bin);
-    await master.watch("web1", signal);
-    await eventually(() => pids().length).toBe(1);
-    expect([await master.ping("web1", within(30)), pids().length]).toEqual([true, 1]);
-    const watch = await master.watch("web2", signal);
-    await eventually(() => pids().length).toBe(2);
-    watch.close();
-    await eventually(() => pids().map((pid) => textOf(`/proc/${pid}/cmdline`))).toEqual(["", ""]);
+describe.each(SALT_KINDS)("the Python client of a %s master", async (kind) => {
+  const lab = await startMaster({ kind });
+  await startMinion(lab, "web1");
+  await eventually(() => open(lab.access).ping("web1", within(5))).toBe(true);
+  const realPython = () => /^#!(.*)/.exec(textOf(join(lab.binDir, "salt")))[1];
+
+  /** A onedir package that notes what is started. `before` is shell text that its Python runs first. */
+  function onedir(before = "") {
+    const python = kind === "real" ? `${realPython()} "$@"` : `python3 -I -u ${STAND_IN_CLIENT} "$@"`;
+    const script = (body) => ({ content: `#!/bin/sh\n${body}\n`, mode: 0o755 });
+    const dir = tempDir();
+    writeTree(dir, {
+      salt: script(`echo command >>${dir}/started; exec ${lab.binDir}/salt "$@"`),
+      "bin/python3": script(`echo client >>${dir}/started; echo $$ >${dir}/pid; ${before}\nexec ${python}`),
+    });
+    const master = open({ local: { config_dir: lab.configDir, bin_dir: dir } });
+    return {
+      master,
+      started: () => textOf(join(dir, "started")).trim().split("\n"),
+      pid: () => textOf(join(dir, "pid")).trim(),
+    };
+  }
+
+  test("sends every ping of a run, is started again if it dies, and ends with the run", async () => {
+    const { master, started, pid } = onedir();
+    await master.check({ running: true }, signal);
+    expect([await master.ping("web1", within(30)), await master.ping("nobody", within(30))]).toEqual([true, false]);
+    expect(started()).toEqual(["client"]);
+    process.kill(Number(pid()), "SIGKILL");
+    expect([await master.ping("web1", within(30)), await master.ping("web1", within(30))]).toEqual([true, true]);
+    expect(started().filter((what) => what === "client")).toHaveLength(2);
+    await master.close();
+    await eventually(() => textOf(`/proc/${pid()}/cmdline`)).toBe("");
   });
 
-  test("that was installed after the wait began is found", async () => {
-    const bin = tempDir(salt('touch "$0.tried"; exit 127'));
-    const master = withCommands(bin);
-    await master.watch("web1", signal);
-    await eventually(() => existsSync(join(bin, "salt.tried"))).toBe(true);
-    await new Promise((resolve) => setTimeout(resolve, 500));
-    writeTree(bin, salt(`exec ${lab.binDir}/salt "$@"`));
-    expect(await master.ping("web1", within(30))).toBe(true);
+  test("that fails leaves the pings to the salt command, and is soon not tried again", async () => {
+    const { master, started } = onedir("echo No module named salt; exit 1");
+    for (let ping = 0; ping < 4; ping++) expect(await master.ping("web1", within(30))).toBe(true);
+    expect(started().join()).toBe(`${"client,command,".repeat(3)}command`);
+    expect(master.events).toContainEqual(expect.objectContaining({ message: expect.stringContaining("No module") }));
+  });
+
+  test("is not believed unless the bus shows the ping", async () => {
+    const { master, started } = onedir("read request; echo jid: 1; echo exit: 0; exec cat >/dev/null");
+    expect([await master.ping("web1", within(1)), started()]).toEqual([true, ["client", "command"]]);
   });
 });
 
@@ -127,6 +152,7 @@ describe.each(SALT_KINDS)("a %s master behind OpenSSH", (kind) => {
       await host.write("/etc/salt/master", "worker_threads: 3\n");
       await host.write("/root/deploy.sh", deployScript({ kind }), 0o755);
       await host.must("/root/deploy.sh -M -N >/root/log 2>&1");
+      if (kind === "real") await host.must(`ln -sf ${findProgram("salt")} /usr/local/bin/salt`);
       const login = { host: host.address, key_filename: host.keyFile };
       const master = open({ ssh: { ...login, username: "ann", sudo_password: "ann-password" } });
       await eventually(() => failureOf(master.check({ running: true }, signal))).toMatch(/^no failure/);
@@ -137,10 +163,11 @@ describe.each(SALT_KINDS)("a %s master behind OpenSSH", (kind) => {
       await startMinion({ kind, minion: { master: host.address } }, "web1", { filed: {} });
       await watch.started;
       expect(await master.ping("web1", within(30))).toBe(true);
+      expect((await host.must("ps -eo args")).includes("salt.client")).toBe(kind === "real");
       await host.dropConnections();
       await eventually(() => master.ping("web1", within(30)).catch(String)).toBe(true);
       await master.close();
-      await eventually(() => host.must("ps -eo args")).not.toMatch(/args-stdin|master_event_pub/);
+      await eventually(() => host.must("ps -eo args")).not.toMatch(/args-stdin|master_event_pub|salt\.client/);
 
       for (const ssh of [{ username: "bob" }, { username: "bob", sudo: false }, { username: "nobody" }])
         expect(await failureOf(open({ ssh: { ...login, ...ssh } }).key("web1", signal))).toMatch(/^master-denied/);

@@ -1,4 +1,4 @@
-import { accessSync, constants, mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { accessSync, constants, mkdirSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
 import { codeOf } from "../../common/errors.js";
 import { packageFile, pathSegment, writeAtomic } from "../../common/files.js";
@@ -52,6 +52,11 @@ exec ${[process.execPath, ...sandboxProgram(name)]} "$@"
 
 export async function installCommands(kind: SaltKind, binDir: string): Promise<void> {
   await Promise.all(launchers(kind).map(([name, script]) => writeAtomic(join(binDir, name), script, { mode: 0o755 })));
+  const real = kind === "real" && findProgram("salt");
+  if (!real) return;
+  // A link shows which Python runs it, so that pings take the same way as on any master.
+  rmSync(join(binDir, "salt"));
+  symlinkSync(real, join(binDir, "salt"));
 }
 
 function mirrorWithoutSalt(dir: string, mirror: string): string {

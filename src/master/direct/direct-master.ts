@@ -16,8 +16,9 @@ import { Bus } from "./bus.js";
 import { type KeyFiles, type MasterMachine, Refused } from "./machine.js";
 import { layoutOf, type MasterLayout, readMasterConfig } from "./master-config.js";
 import { publishWithSalt } from "./publish.js";
+import { pingQuickly } from "./quick-ping.js";
+import { SaltClient } from "./salt-client.js";
 import { type SaltInstall, saltProgram } from "./salt-command.js";
-import { SaltStarter } from "./salt-starter.js";
 
 /** Each `salt` command is a Python start: a second of CPU and some 80 MB. */
 const SALT_COMMANDS = 2;
@@ -41,14 +42,14 @@ export class DirectMaster implements Master {
   readonly #version = new SharedWork(() => this.#askVersion());
   readonly #running = new SharedWork(() => this.#jobs.probe(this.#lifetime.signal));
   readonly #bus: Bus;
-  readonly #starter: SaltStarter;
+  readonly #client: SaltClient;
   readonly #jobs: Dispatcher;
 
   constructor(options: DirectOptions) {
     this.label = options.label;
     this.#options = options;
     this.#bus = new Bus(this.label, () => this.#openBus(), options.report);
-    this.#starter = new SaltStarter(options, this.#lifetime.signal);
+    this.#client = new SaltClient(options, this.#lifetime.signal);
     this.#jobs = new Dispatcher({ label: this.label, width: SALT_COMMANDS, publish: (job) => this.#publish(job) });
   }
 
@@ -84,14 +85,8 @@ export class DirectMaster implements Master {
     await this.#withKeys(signal, (files) => files.remove(paths, signal));
   }
 
-  async watch(id: string, signal: AbortSignal): Promise<MinionWatch> {
-    const watch = await this.#bus.feed.watch(id, signal);
-    this.#starter.expect(id);
-    const close = (): void => {
-      watch.close();
-      this.#starter.forget(id);
-    };
-    return { started: watch.started, close };
+  watch(id: string, signal: AbortSignal): Promise<MinionWatch> {
+    return this.#bus.feed.watch(id, signal);
   }
 
   ping(id: string, deadline: Deadline): Promise<boolean> {
@@ -140,8 +135,10 @@ export class DirectMaster implements Master {
   }
 
   #publish(job: Job): Promise<void> {
-    const master = { ...this.#options, feed: this.#bus.feed, starter: this.#starter };
-    return this.#asking(job.signal, () => publishWithSalt(master, job));
+    const master = { ...this.#options, feed: this.#bus.feed, client: this.#client };
+    return this.#asking(job.signal, async () => {
+      if (!(await pingQuickly(master, job))) await publishWithSalt(master, job);
+    });
   }
 
   async #withKeys<T>(signal: AbortSignal, work: (files: KeyFiles) => Promise<T>): Promise<T> {

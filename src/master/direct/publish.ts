@@ -1,19 +1,24 @@
 import type { Duplex } from "node:stream";
-import type { SalternError } from "../../common/errors.js";
-import { sentence } from "../../common/errors.js";
+import { type SalternError, sentence } from "../../common/errors.js";
 import { OutputLines } from "../../common/lines.js";
-import { denied, unreachable, WITHOUT_PING } from "../errors.js";
+import { cutOff, denied, unreachable, WITHOUT_PING } from "../errors.js";
 import type { EventFeed, SaltEvent } from "../event-feed.js";
 import type { Job } from "../job.js";
 import type { MasterMachine } from "./machine.js";
-import { jobInput, NOT_FOUND, type SaltInstall, type SaltLine, saltLineReader, saltProgram } from "./salt-command.js";
-import type { SaltStarter } from "./salt-starter.js";
+import {
+  jobInput,
+  NOT_FOUND,
+  type SaltInstall,
+  type SaltLine,
+  saltLineReader,
+  saltProgram,
+  saltScript,
+} from "./salt-command.js";
 
 export interface Publishing extends SaltInstall {
   label: string;
   machine: MasterMachine;
   feed: EventFeed;
-  starter: SaltStarter;
 }
 
 /**
@@ -22,8 +27,10 @@ export interface Publishing extends SaltInstall {
  */
 export async function publishWithSalt(master: Publishing, job: Job): Promise<void> {
   await master.feed.connect(job.signal);
-  const ids = "ids" in job.target ? job.target.ids : [];
-  await master.starter.use(ids, (command) => new Publication(master, job, command).run());
+  const command = await master.machine.open(saltScript(master), { subject: "the salt command", signal: job.signal });
+  // An error is learnt of by reading. This listener only keeps a late one from ending the process.
+  command.on("error", () => {});
+  await new Publication(master, job, command).run().finally(() => command.destroy());
 }
 
 class Publication {
@@ -69,9 +76,7 @@ class Publication {
 
   #loseBus(): void {
     this.#busLost = true;
-    if (!this.#onBus) return;
-    const message = `The connection to ${this.master.label} ended while ${this.job.call.fun} was under way.`;
-    this.job.fail(unreachable(message, { fix: "See that salt-master is running, and run this again." }));
+    if (this.#onBus) this.job.fail(cutOff(this.master.label, this.job.call.fun));
   }
 
   #read(line: SaltLine): void {

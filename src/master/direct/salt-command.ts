@@ -23,8 +23,8 @@ export function saltProgram({ binDir }: SaltInstall): string {
 }
 
 /**
- * The script that starts `salt` before its job is known, since Python takes most of a ping's time to start. It reads
- * `jobInput`, and ends its output with the exit code. Once stdin closes it is killed, so it never outlives saltern.
+ * The script that runs `salt`. It reads `jobInput`, so that no argument shows in the process list, and ends its output
+ * with the exit code. Once stdin closes it is killed, so it never outlives saltern.
  */
 export function saltScript(install: SaltInstall): string {
   const env = ["PYTHONUNBUFFERED=1", ...(hasUsualName(install) ? [] : [`SALT_MASTER_CONFIG=${install.configFile}`])];

@@ -2,7 +2,9 @@ import { isMapping, type Mapping } from "../common/data.js";
 import { messageOf, SalternError } from "../common/errors.js";
 import { sameKey } from "../common/salt-keys.js";
 import { parseSaltYaml } from "../config/salt-yaml.js";
+import { sh } from "../ssh/quote.js";
 import type { Site } from "./context.js";
+import { PID_OF } from "./daemons.js";
 import { withDomain } from "./intent.js";
 import { layoutOf } from "./layout.js";
 import { MARK, type ProbeOptions, probeScript } from "./probe-script.js";
@@ -92,4 +94,10 @@ function parseState(output: string): HostState {
 /** Looks, and changes nothing. No private key leaves the host. */
 export async function probe(site: Site, options: ProbeOptions = {}): Promise<HostState> {
   return parseState(await chore(site, "looking at Salt's files", probeScript(layoutOf(site.spec), options)));
+}
+
+/** The pid of the minion daemon, if it runs. Much lighter than a whole look. */
+export async function minionPid(site: Site): Promise<number | undefined> {
+  const script = `${PID_OF}\n${sh`pid_of salt-minion ${layoutOf(site.spec).pidFile("minion")}; echo "$pid"`}`;
+  return Number(await chore(site, "looking for the minion", script)) || undefined;
 }

@@ -4,7 +4,7 @@ import type { MinionWatch } from "../master/master.js";
 import type { Site } from "./context.js";
 import { type Expected, fault, judgeFiles, judgeLink, notRunning, restarting } from "./judge.js";
 import { answersPing } from "./ping.js";
-import { type HostState, probe } from "./probe.js";
+import { type HostState, minionPid, probe } from "./probe.js";
 
 /** With no ping to span, the daemon must keep its pid for this long. */
 const STEADY_MS = 3000;
@@ -60,13 +60,17 @@ class Verification {
   /** Gives what is still lacking, and throws what is final. */
   async #attempt(): Promise<Error | undefined> {
     const pinging = this.#trial.level === "ping";
-    // The start event says that it listens, so a pid seen earlier will do. The look after the ping checks all the rest.
-    const listens = pinging && this.#justStarted && this.#pid !== undefined;
+    // The start event says that it listens. If its pid is known by then, the ping need not wait for the look.
+    const atOnce = pinging && this.#justStarted && this.#pid !== undefined;
     this.#justStarted = false;
-    const first = listens ? undefined : await this.#look();
-    if (first instanceof Error) return first;
+    const looking = atOnce ? this.#look() : await this.#look();
+    if (looking instanceof Error) return looking;
     const pid = this.#pid;
-    const answered = pinging ? await this.#ping() : await sleep(STEADY_MS, this.#site.signal);
+    const [first, answered] = await Promise.all([
+      looking,
+      pinging ? this.#ping() : sleep(STEADY_MS, this.#site.signal),
+    ]);
+    if (answered && !(first instanceof Error) && (await minionPid(this.#site)) === pid) return undefined;
     const second = await this.#look();
     if (second instanceof Error) return second;
     if (second.pids.minion !== pid) return restarting(second);

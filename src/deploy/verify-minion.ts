@@ -13,6 +13,8 @@ const START_MS = 30_000;
 /** A ping that is sent before the minion listens is lost, so a connected minion gets this long to say that it does. */
 const START_EVENT_MS = 2000;
 const FIRST_PING_MS = 5000;
+/** Each look slows a minion that is slow to start, and its start event ends the pause anyway. */
+const LONGEST_PAUSE_MS = { listening: 5000, deaf: 2000 };
 const MOST_RESTARTS = 3;
 
 export interface Trial extends Expected {
@@ -45,7 +47,7 @@ class Verification {
   }
 
   async run(): Promise<void> {
-    for (let pause = 100; ; pause = Math.min(pause * 1.5, 2000)) {
+    for (let pause = 100; ; pause = Math.min(pause * 1.5, LONGEST_PAUSE_MS[this.#startEvent ? "listening" : "deaf"])) {
       const lack = await this.#attempt().catch((error) => {
         if (codeOf(error) === "ssh-connection-lost") return error;
         throw error;

@@ -11,7 +11,7 @@ const GATHER_MS = { idle: 15, busy: 250 };
 /** Bounds how many answers reach the master at once. */
 const LARGEST_BATCH = 400;
 /** However late a job was sent, its minions get this long, or the caller's timeout if that is shorter. */
-const LEAST_ANSWER_MS = 2000;
+const LEAST_ANSWER_MS = 5000;
 /** How long past a caller's deadline the master may take to send the job. */
 const PUBLISH_MS = 60_000;
 /** A master that has just started listens some seconds before its workers take jobs. */

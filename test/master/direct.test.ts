@@ -1,7 +1,7 @@
 // What is particular to a master whose files and commands we use, here or over SSH.
 import { chownSync, existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test, vi } from "vitest";
 import { findProgram } from "../../src/drivers/sandbox/installation.js";
 import { pickPorts } from "../../src/drivers/sandbox/place.js";
 import { startHost, tempDir, testWith, writeTree } from "../lab/index.js";
@@ -82,7 +82,7 @@ describe("the salt command", async () => {
 describe.each(SALT_KINDS)("the Python client of a %s master", async (kind) => {
   const lab = await startMaster({ kind });
   await startMinion(lab, "web1");
-  await eventually(() => open(lab.access).ping("web1", within(5))).toBe(true);
+  beforeAll(() => vi.waitUntil(() => open(lab.access).ping("web1", within(5)), 80_000));
   const realPython = () => /^#!(.*)/.exec(textOf(join(lab.binDir, "salt")))[1];
 
   /** A onedir package that notes what is started. `before` is shell text that its Python runs first. */

@@ -79,7 +79,7 @@ export function chooseCommand(line: CommandLine, saved: Flags): Choice {
     if (!strict && name !== "hard" && !MODE_FLAGS.includes(name)) continue;
     const typed = name in line.flags;
     const message = `${flagLabel(name)}${typed ? "" : ", set in the Saltfile,"} does not go with ${label}.`;
-    if (strict && (typed || CHANGE_NOTHING.includes(name))) {
+    if (strict && (typed || CHANGE_NOTHING.includes(name) || entry.refuses?.includes(name))) {
       problems.push({ code: "bad-usage", message, fix: "Nothing was done." });
     } else if (typed) warnings.push({ code: "ignored-flag", message, fix: "It is ignored." });
     delete flags[name];

@@ -4,6 +4,8 @@ import type { FlagName } from "./flags.js";
 export interface Entry {
   /** Which of the strict flags, `map`, `profile` and `hard` it acts on. */
   takes: FlagName[];
+  /** Flags that it cannot act on, and must not pass over even in a Saltfile. */
+  refuses?: FlagName[];
   /** It has nothing to do with the user's machines, so it stays out of their configuration and default log file. */
   apart?: true;
   load(): Promise<Command>;
@@ -51,6 +53,7 @@ export const VERBS: Record<string, Verb> = {
     usage: "",
     about: "Destroy the machines that are past their ttl",
     takes: [...PLAN, "provider"],
+    refuses: ["exclude"],
     load: async () => (await machines()).reap,
   },
   etcd: {

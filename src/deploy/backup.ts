@@ -24,6 +24,12 @@ function unusedMasterFile({ spec }: Site, hadMaster: boolean | undefined): strin
   return spec.settings.make_master && !hadMaster ? [posix.join(layoutOf(spec).configDir, "master")] : [];
 }
 
+/** Such a master's key directory may hold keys that were put there by hand. In a backup, `master` is the file. */
+function unusedMasterKeys({ spec }: Site, hadMaster: boolean | undefined): { path: string; saved: string } | undefined {
+  const path = posix.join(layoutOf(spec).configDir, "pki/master");
+  return spec.settings.make_master && !hadMaster ? { path, saved: "master-keys" } : undefined;
+}
+
 /** What the host had before us. A resumed deploy keeps the first answer, since the host now shows our own work. */
 export function previousOf({ spec, record, before }: Deployment): Previous {
   const master = before.has.has("master-key") || before.pids.master !== undefined;
@@ -53,11 +59,15 @@ export function makeWay(deployment: Deployment, { backup, master }: Previous): s
     ...overriding.map(({ path }) => path),
   ];
   const part = `${backup}.part`;
-  const copy = sh`if [ ! -d ${backup} ]; then
+  const keys = unusedMasterKeys(deployment, master);
+  const copyKeys = keys ? sh`[ ! -e ${keys.path} ] || cp -pPR ${keys.path} ${`${part}/${keys.saved}`} || exit` : "";
+  const copy = [
+    sh`if [ ! -d ${backup} ]; then
   rm -rf ${part} && mkdir -m 700 ${part} || exit
-  for file in ${[...minionFiles(layout), ...masterFile]}; do [ ! -e "$file" ] || cp -pPR "$file" ${part} || exit; done
-  mv ${part} ${backup} || exit
-fi`;
+  for file in ${[...minionFiles(layout), ...masterFile]}; do [ ! -e "$file" ] || cp -pPR "$file" ${part} || exit; done`,
+    copyKeys,
+    sh`mv ${part} ${backup} || exit; fi`,
+  ].join("\n");
   const disabled = daemonsOf(deployment).filter((daemon) => before.disabled.includes(daemon));
   return [
     ...(backup ? [copy] : []),
@@ -86,6 +96,7 @@ export const restoreHost: Undo<Recorded> = {
       ...(newMaster ? ["master" as const] : []),
     ];
     const files = [...minionFiles(layout), ...unusedMasterFile(context, master)];
+    const keys = unusedMasterKeys(context, master);
     const [trees, link] = rootsFiles(layout);
     const script = controlScript(
       layout,
@@ -99,7 +110,8 @@ export const restoreHost: Undo<Recorded> = {
         ["stop", daemon],
         ["disable", daemon],
       ]),
-      sh`rm -rf ${files} ${newMaster ? [posix.join(layout.configDir, "pki/master")] : []}`,
+      sh`rm -rf ${files} ${keys ? [keys.path] : []}`,
+      backup && keys ? sh`saved=${`${backup}/${keys.saved}`}; [ ! -e "$saved" ] || cp -pPR "$saved" ${keys.path}` : "",
       backup &&
         sh`for file in ${files}; do
   saved=${backup}/\${file##*/}

@@ -1,4 +1,5 @@
-import { accessSync, constants } from "node:fs";
+import { accessSync, constants, readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { ConfigError, messageOf } from "../common/errors.js";
 import type { Reporter } from "../common/events.js";
 import type { Problem } from "../common/problem.js";
@@ -77,10 +78,15 @@ function checkApi(spec: MachineSpec, complain: Complain): void {
   }
 }
 
+function assertReadable(path: string): void {
+  accessSync(path, constants.R_OK);
+  if (statSync(path).isDirectory()) for (const name of readdirSync(path)) assertReadable(join(path, name));
+}
+
 function checkFiles({ settings }: MachineSpec, complain: Complain): void {
   const readable = (path: string[], file: string): void => {
     try {
-      accessSync(file, constants.R_OK);
+      assertReadable(file);
     } catch (error) {
       complain(
         path,

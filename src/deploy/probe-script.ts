@@ -21,7 +21,7 @@ if [ -f "$pki/minion.pem" ]; then
   if command -v openssl >/dev/null; then openssl rsa -pubout -passin pass: -in "$pki/minion.pem" 2>/dev/null || echo unusable; fi
 fi
 if [ -f "$config/pki/master/master.pem" ]; then say has master-key; fi
-if [ -f "$config/master" ]; then say has master-config; fi
+if [ -f "$config/master" ] || [ -d "$config/pki/master" ]; then say has master-config; fi
 if [ -f "$log" ]; then say log-size; wc -c <"$log"; fi`;
 
 // Salt may run the minion proper in a child of the process in the pid file.

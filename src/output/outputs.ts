@@ -124,8 +124,12 @@ export class Outputs {
 
   /** Finishes the reports, and gives the exit code that stands after that. */
   close(code: number): number {
-    const { exitCode, faults } = this.#reports.close(code);
-    for (const fault of faults) this.screen.say(`error: ${fault}`, "red");
+    // A failed write has been reported already, but some file systems tell of one only at the close.
+    const reported = this.#file?.fault;
+    this.#file?.close();
+    const late = reported ? [] : [this.#file?.fault ?? []].flat();
+    const { exitCode, faults } = this.#reports.close(late.length > 0 && [0, 2].includes(code) ? 1 : code);
+    for (const fault of [...late, ...faults]) this.screen.say(`error: ${fault}`, "red");
     return exitCode;
   }
 

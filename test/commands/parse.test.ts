@@ -157,6 +157,11 @@ describe("choosing the command", () => {
     },
   );
 
+  test("reap does not destroy what the Saltfile excludes, though a listing may show it", () => {
+    expect(() => choose("reap", { exclude: ["db"] })).toThrow("--exclude, set in the Saltfile,");
+    expect(choose("jobs", { exclude: ["db"] }).flags).toEqual({});
+  });
+
   test.each([
     "-d a --explain",
     "-d a --fleet x",

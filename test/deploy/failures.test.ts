@@ -144,13 +144,16 @@ describeWith("root")("under systemd", () => {
     await host.write("/usr/local/bin/systemctl", SYSTEMCTL, 0o755);
     await host.write("/usr/local/bin/salt-minion", "#!/bin/sh", 0o755);
     await host.write("/etc/salt/master", "# sample\n");
+    await host.write("/etc/salt/pki/master/minions/db", "seeded by hand\n");
     const { run, write } = await saltifyProject(host, { verify: "none" }, { cloud: { make_master: true } });
     const deploy = async (script, ...flags) => {
       write({ "cloud.deploy.d/deploy.sh": script });
       return [(await run("-p", "host", "units", ...flags)).code, await host.read("/run/unit")];
     };
-    expect(await deploy("exit 1")).toEqual([1, "enabled\n"]);
-    expect(await host.must("cd /etc; grep -r . salt*")).toBe("salt/master:# sample\n");
+    expect(await deploy("echo new >/etc/salt/pki/master/master.pem; exit 1")).toEqual([1, "enabled\n"]);
+    expect(await host.must("cd /etc; grep -r . salt* | sort; rm -r salt/pki/master")).toBe(
+      "salt/master:# sample\nsalt/pki/master/minions/db:seeded by hand\n",
+    );
 
     await host.write("/run/unit", "disabled\n");
     write({ cloud: { minion: { file_client: "local" } } });

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFileSync, symlinkSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -224,6 +224,12 @@ test("salt-bootstrap itself is never rendered as Jinja", async () => {
   expect(await renderScript({ path: "bootstrap-salt.sh", content }, async () => ({}))).toEqual(content);
 });
 
+function withDanglingLink() {
+  const dir = tempDir({ "inner/file": "" });
+  symlinkSync("/no/such/file", join(dir, "inner/link"));
+  return dir;
+}
+
 test.each([
   [{ script: "missing" }, "web", /cloud\.profiles:\d+:\d+.*"missing" was not found/],
   [{ key_filename: "/no/such/key" }, "web", /no\/such\/key/],
@@ -232,6 +238,7 @@ test.each([
   [{ script_args: "-PX stable" }, "web", /starts no minion/],
   [{ priv_key: "/root/minion.pem" }, "web", /not an unencrypted RSA private key/],
   [{ file_map: { "/no/such/file": "/x" } }, "web", /file_map names a file/],
+  [{ file_map: { [withDanglingLink()]: "/x" } }, "web", /file_map names a file.*inner\/link/],
   [{ master_access: "none", verify: "ping" }, "web", /no master can be asked/],
   [{ master_access: { api: { url: "http://127.0.0.1:9", token: "some-token" } } }, "web_1", /salt-api keeps only/],
   [{ script: "jinja" }, "web", /jinja\.sh:2/],

@@ -3,6 +3,7 @@ import { beforeAll, test } from "vitest";
 import {
   acceptedKey,
   ec2Project,
+  labMaster,
   minionPid,
   privateKeysInTemp,
   SHORT_VERIFY,
@@ -10,7 +11,7 @@ import {
   scriptAround,
 } from "../fleet/support.js";
 import { startEc2 } from "../lab/ec2.js";
-import { describeWith, startHost } from "../lab/index.js";
+import { describeWith, startHost, tempDir } from "../lab/index.js";
 
 const PID = "$(cat /var/run/salt-minion.pid)";
 const NEW_KEY =
@@ -114,6 +115,19 @@ describeWith("root")("on an existing host, a deploy fails and is undone if the s
       await host.stop();
     });
   }
+
+  test.concurrent("starts a minion that answers its ping, but has no pid afterwards", async (context) => {
+    const [host, master] = [await startHost(), await labMaster()];
+    const salt = `#!/bin/sh
+words=$(cat)
+case $words in *fleeting*) rm ${host.root}/run/salt-minion.pid ;; esac
+printf '%s\\n' "$words" | ${master.binDir}/salt "$@"`;
+    const bin_dir = tempDir({ salt: { content: salt, mode: 0o755 } });
+    const settings = { script: scriptAround(), master_access: { local: { ...master.access.local, bin_dir } } };
+    const row = ["", { ...settings, verify_timeout: 10 + SHORT_VERIFY }, "verify", /^minion-died$/, /has died/];
+    await fails(context, await saltifyProject(host, ...settingsOf(row)), "host", "fleeting", row);
+    await host.stop();
+  });
 });
 
 // A unit that an earlier destroy disabled, and whose daemon fails before it has a log.

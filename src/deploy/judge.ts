@@ -65,7 +65,9 @@ export function notRunning(state: HostState, wasSeen: boolean, { scriptRan }: Ex
   const fix = scriptRan
     ? "Have the script start salt-minion, or set `verify: none` if it should not."
     : "Start salt-minion on the host, or saltify the host to repair it.";
-  return fault(state, "minion-not-running", "Salt is installed, but the minion was never started.", fix);
+  const elsewhere = "If it does run, set minion.pidfile to its pid file.";
+  const message = "Salt is installed, but the minion was never started.";
+  return fault(state, "minion-not-running", message, `${fix} ${elsewhere}`);
 }
 
 export function restarting(state: HostState): SalternError {

@@ -5,13 +5,20 @@ import type { MasterMachine } from "./machine.js";
 import { type SaltInstall, type SaltLine, saltLineReader, saltProgram } from "./salt-command.js";
 
 // It reports each ping in the `salt` command's words. Salt tries three times, so a silent master holds it for 15 s.
+// It ends with its stdin even then, and so never outlives saltern.
 const PYTHON = `
-import json, os, sys, traceback
+import json, os, queue, sys, threading, traceback
+requests = queue.Queue()
+def read():
+    for line in sys.stdin:
+        requests.put(line)
+    os._exit(0)
+threading.Thread(target=read).start()
 try:
     import salt.client
     client = salt.client.get_local_client(sys.argv[1])
-    for line in sys.stdin:
-        jid, ids = json.loads(line)
+    while True:
+        jid, ids = json.loads(requests.get())
         if client.run_job(ids, "test.ping", tgt_type="list", jid=jid, timeout=5):
             print("jid: " + jid)
         print("exit: 0")

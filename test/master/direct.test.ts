@@ -1,9 +1,11 @@
 // What is particular to a master whose files and commands we use, here or over SSH.
 import { chownSync, existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { beforeAll, describe, expect, test, vi } from "vitest";
 import { findProgram } from "../../src/drivers/sandbox/installation.js";
 import { pickPorts } from "../../src/drivers/sandbox/place.js";
+import { localMachine } from "../../src/master/direct/local-machine.js";
 import { startHost, tempDir, testWith, writeTree } from "../lab/index.js";
 import { deployScript, eventually, keyPair, SALT_KINDS, startMaster, startMinion, textOf } from "../lab/salt.js";
 import { failureOf, open, reach, signal, within } from "./forms.js";
@@ -61,6 +63,13 @@ test("saltern's own pki_dir beats the local master's", async () => {
   const { root, configDir } = filesOnly("pki_dir: /theirs\n", { "theirs/minions/a": "", "ours/minions/b": "" });
   const master = open("local", { masterFile: join(configDir, "master"), opts: { pki_dir: join(root, "ours") } });
   expect(await master.acceptedIds(signal)).toEqual(["b"]);
+});
+
+test("a local command's last words are read though it ended before it was written to", async () => {
+  const command = await localMachine.open("echo last words", { subject: "echo", signal });
+  await new Promise((resolve) => setTimeout(resolve, 300));
+  command.write("too late\n");
+  expect(await text(command)).toBe("last words\n");
 });
 
 describe("the salt command", async () => {

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { constants, hostname, networkInterfaces } from "node:os";
-import { Duplex, type Readable, type Writable } from "node:stream";
+import { Duplex, PassThrough, type Readable, Writable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { codeOf } from "../../common/errors.js";
 import { withDeadline } from "../../common/wait.js";
@@ -43,7 +43,13 @@ async function runShell(script: string, signal: AbortSignal): Promise<RunResult>
 async function openShell(script: string): Promise<Duplex> {
   const child = spawn("/bin/sh", ["-c", script], { detached: true, stdio: ["pipe", "pipe", "ignore"] });
   await once(child, "spawn");
-  return joined(child.stdout, child.stdin).on("close", () => killGroup(child.pid));
+  // A script may end before it has read all. That must not cost us its output, which says why.
+  child.stdin.on("error", () => {});
+  const input = new Writable({ write: (chunk, _encoding, done) => void child.stdin.write(chunk, () => done()) });
+  return joined(child.stdout.pipe(new PassThrough()), input).on("close", () => {
+    for (const stream of [child.stdin, child.stdout]) stream.destroy();
+    killGroup(child.pid);
+  });
 }
 
 function joined(readable: Readable, writable: Writable): Duplex {

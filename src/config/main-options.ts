@@ -62,7 +62,7 @@ export async function readMainOptions(
     opts: optsOf(tree),
     tree,
     lowest: merge(inherited, forMachines(main)),
-    highest: forMachines(flags),
+    highest: forMachines(sdb.fill(flags)),
     sdb,
   };
 }

@@ -154,6 +154,13 @@ test("sdb values come from the environment, take their setting's type, and are s
   expect(await refusal(machineWith("sudo: sdb://osenv/THE_TIER", SDB))).not.toContain("gold");
 });
 
+test("a flag or an override may be an sdb address too", async () => {
+  vi.stubEnv("THE_ARGS", "-x python3");
+  const given = (script_args) => machineOf({ ...METAL, ...RACK, ...SDB }, { overrides: { script_args } });
+  expect((await given("sdb://osenv/THE_ARGS")).settings.script_args).toBe("-x python3");
+  expect(await refusal(given("sdb://osenv/UNSET"))).toContain("UNSET is not set");
+});
+
 test.each([
   ["sdb://osenv/NOT_SET_ANYWHERE", "NOT_SET_ANYWHERE is not set"],
   ["sdb://osnev/A", 'Change it to "osenv"'],

@@ -24,7 +24,7 @@ export interface Machine {
   location?: string;
   publicIps: string[];
   privateIps: string[];
-  /** Empty on a machine that someone else made. */
+  /** A machine that someone else made has none, or only `minionId` once it is renamed. */
   labels: Labels;
   /** Its entry in `-Q`. */
   summary: Mapping;
@@ -127,6 +127,8 @@ export interface Driver<Own = Mapping> {
   readonly actions: Record<string, Action>;
   /** For `-f`. The `list_nodes*` and `avail_*` functions come for free. */
   readonly functions: Record<string, DriverFunction>;
+  /** Sets these labels and keeps the others. A driver with a `rename` action needs it, for the minion's id. */
+  relabel?(machine: Machine, labels: Labels, signal: AbortSignal): Promise<void>;
   /** True if these settings name no key for the cloud to install, so that one must be made. */
   wantsLoginKey?(spec: MachineSpec<Own>): boolean;
   /** The id of an existing machine that these settings adopt in place of making one. */

@@ -216,6 +216,26 @@ describeWith("root", "moto")("verify", () => {
       ["after"],
     ]);
     expect(await run("verify", "after")).toMatchObject({ code: 0, json: { after: { verified: "ping" } } });
+
+    rmSync(recordFiles()[0]);
+    expect(await run("-dy", "after")).toMatchObject({ code: 0 });
+    expect(acceptedKey(master, "after")).toBeUndefined();
+  });
+
+  test("a renamed machine of salt-cloud's that keeps its minion id loses that key when destroyed", async () => {
+    const ec2 = await startEc2();
+    const { run, master, recordFiles } = await ec2Project(ec2);
+    const { json } = await run("-p", "web", "old-name", "--no-deploy");
+    rmSync(recordFiles()[0]);
+    const ours = { "Tag.1.Key": "saltern:token", "Tag.2.Key": "saltern:profile" };
+    await ec2.call("DeleteTags", { "ResourceId.1": json["old-name"].id, ...ours });
+    writeTree(master.pkiDir, { "minions/old-name": (await keyPair()).publicKey });
+    expect(await run("-ya", "rename", "old-name", "newname=new-name")).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining('key stay "old-name"'),
+    });
+    expect(await run("-dy", "new-name")).toMatchObject({ code: 0 });
+    expect(acceptedKey(master, "old-name")).toBeUndefined();
   });
 });
 

@@ -14,6 +14,8 @@ import { argumentsFor } from "./operation.js";
 import { Region } from "./region.js";
 import { DEFAULT_OWNERS } from "./resolve.js";
 import type { Ec2Provider, Ec2Settings } from "./settings.js";
+import { setTags } from "./tagging.js";
+import { labelTags } from "./tags.js";
 
 function accountOf({ id, role_arn, location, endpoint, service_url }: Ec2Settings): string {
   const identity = JSON.stringify([role_arn ?? id, endpoint ?? service_url]);
@@ -79,6 +81,9 @@ export function ec2Driver(provider: Ec2Provider, { report }: DriverContext): Dri
       ...Object.fromEntries(functions),
       avail_images: async (args, signal) =>
         images(regionAt(), commaList(argumentsFor("avail_images", args), "owner") ?? owners, signal),
+    },
+    async relabel({ id, location }, labels, signal) {
+      await setTags(regionAt(location), id, labelTags(labels), signal);
     },
     wantsLoginKey,
     adopts: (spec) => spec.settings.instance_id,

@@ -66,6 +66,13 @@ async function moveMinion(site: OpenSite, newName: string, publicKey: string): P
   for (const master of masters) await master.remove(minionId, ["accepted"], signal);
 }
 
+/** A runner with no record finds the key by this label, and without it by the machine's name. */
+async function labelWithId({ cloud, machine }: Subject, minionId: string, turn: LockedTurn): Promise<void> {
+  if (!machine || machine.labels.minionId === minionId) return;
+  turn.track.resources = () => [`the accepted key ${minionId}, which the tags of ${machine.id} do not name`];
+  await cloud.driver.relabel?.(machine, { minionId }, turn.signal);
+}
+
 /** `-a rename`: the cloud's own action, and then the record, the minion and its key. */
 export async function rename(
   workspace: Workspace,
@@ -97,6 +104,7 @@ export async function rename(
           message: `Its minion id and key stay "${site.minionId}".`,
         });
       }
+      if (site.masters.length > 0) await labelWithId(subject, key ? newName : site.minionId, turn);
       return output;
     });
   } finally {

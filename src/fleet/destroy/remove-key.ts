@@ -31,7 +31,8 @@ async function otherClaim(
   const rival = knownIn(surveyed).find((known) => {
     const machine = liveMachine(known);
     if (!machine || known.record || machine.id === subject.machine?.id) return false;
-    return (machine.labels.token ? machine.labels.minionId : machine.name) === id;
+    const { token, minionId } = machine.labels;
+    return (minionId ?? (token ? undefined : machine.name)) === id;
   });
   if (rival) return `${rival.machine?.id} under ${rival.cloud.label} has that id too`;
   const [unasked] = surveyed.unasked.keys();

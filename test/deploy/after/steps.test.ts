@@ -1,6 +1,6 @@
 // Steps that need no Salt.
 import { expect, test } from "vitest";
-import { CHECKOUT, describeWith, startHost } from "../../lab/index.js";
+import { describeWith, startHost } from "../../lab/index.js";
 import { NO_SALT, outcomes, project } from "./support.js";
 
 describeWith("root")("commands and scripts", () => {
@@ -43,9 +43,11 @@ describeWith("root")("commands and scripts", () => {
     const settings = { ...NO_SALT, ssh_host: host.address, ssh_username: "ann", post_deploy: [step] };
     const { must, write } = await project(settings, script("old"));
     const output = async () => (await must("-p", "host", "web1")).result.web1.post_deploy[0].output;
+    // Not empty if the checkout, which every host mounts, lies in /tmp.
+    const inTemp = () => host.must("find /tmp -xdev | sort");
+    const before = await inTemp();
     expect(await output()).toBe("old|0|`a`\n'b'|it's $(two) words|7|");
-    const inTemp = (await host.must("find /tmp -xdev")).trim().split("\n");
-    expect(inTemp.filter((path) => !`${CHECKOUT}/`.startsWith(`${path}/`))).toEqual([]);
+    expect(await inTemp()).toBe(before);
     write(script("new"));
     expect(await output()).toMatch(/^new\|/);
   });

@@ -67,10 +67,21 @@ async function moveMinion(site: OpenSite, newName: string, publicKey: string): P
 }
 
 /** A runner with no record finds the key by this label, and without it by the machine's name. */
-async function labelWithId({ cloud, machine }: Subject, minionId: string, turn: LockedTurn): Promise<void> {
+async function labelWithId(
+  workspace: Workspace,
+  { cloud, machine, name }: Subject,
+  { newName, minionId }: { newName: string; minionId: string },
+  turn: LockedTurn,
+): Promise<void> {
   if (!machine || machine.labels.minionId === minionId) return;
-  turn.track.resources = () => [`the accepted key ${minionId}, which the tags of ${machine.id} do not name`];
-  await cloud.driver.relabel?.(machine, { minionId }, turn.signal);
+  if (cloud.driver.relabel) {
+    turn.track.resources = () => [`the accepted key ${minionId}, which the tags of ${machine.id} do not name`];
+    await cloud.driver.relabel(machine, { minionId }, turn.signal);
+  } else if ((machine.labels.minionId ?? newName) !== minionId) {
+    const message = `${cloud.label} cannot label ${newName} with its minion id, so a destroy that has no record of it would leave the key of "${minionId}".`;
+    const fix = "After such a destroy, delete that key with salt-key, or add relabel to the driver.";
+    workspace.report({ type: "warning", machine: name, problem: { code: "minion-id-unlabelled", message, fix } });
+  }
 }
 
 /** `-a rename`: the cloud's own action, and then the record, the minion and its key. */
@@ -104,7 +115,8 @@ export async function rename(
           message: `Its minion id and key stay "${site.minionId}".`,
         });
       }
-      if (site.masters.length > 0) await labelWithId(subject, key ? newName : site.minionId, turn);
+      const minionId = key ? newName : site.minionId;
+      if (site.masters.length > 0) await labelWithId(workspace, subject, { newName, minionId }, turn);
       return output;
     });
   } finally {

@@ -97,7 +97,12 @@ async function undoAll(life: Life, { before }: History): Promise<Ending> {
   if (undoing.whole) await (before ? turn.lock.save(before) : record.remove()).catch(record.onFault);
   const Comment =
     "Salt's configuration and keys on the host are as they were. Whatever else was installed or uploaded stays.";
-  const output = staysUp && undoing.whole && life.touched ? { Comment } : {};
+  // The rest of the output tells of a machine that is no more, but what its steps said may be all that explains why.
+  const { post_deploy } = life.output;
+  const output = {
+    ...(staysUp && undoing.whole && life.touched && { Comment }),
+    ...(post_deploy !== undefined && { post_deploy }),
+  };
   return { outcome: undoing.whole ? "rolled-back" : "failed", leftBehind: undoing.leftBehind, output };
 }
 

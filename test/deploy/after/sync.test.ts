@@ -32,6 +32,21 @@ async function masterless(files, settings = { file_roots: { base: ["states"] } }
 }
 
 describeWith("root")("the roots of a masterless host", () => {
+  test(
+    "go with the undo of a failed run, whose result still has what its steps said",
+    async () => {
+      const lab = await startHost();
+      const roots = { file_roots: { base: ["states"] }, pillar_roots: { base: ["pillar"] } };
+      const post_deploy = [{ cmd: "ls /etc/salt/saltern/current/pillar_roots/base/0; false" }];
+      const files = { "states/a.sls": "{}", "pillar/top.sls": "{}" };
+      const { saltern } = await project({ ...MASTERLESS, ...roots, ssh_host: lab.address, post_deploy }, files);
+      const { code, result } = await saltern("-p", "host", "web1", "--on-error", "destroy");
+      expect([code, result.web1.post_deploy[0].output]).toEqual([1, "top.sls"]);
+      expect(await lab.exists("/etc/salt/saltern")).toBe(false);
+    },
+    SLOW,
+  );
+
   test("only what differs is sent, whatever its name, and what was deleted goes", async () => {
     const names = ["a b", "it's", "-rf", "$(x)", "back\\slash", "two\nlines", "ünï", "*", "folder/deep/file"];
     const files = Object.fromEntries(names.map((name) => [`states/${name}`, randomBytes(40)]));

@@ -1,3 +1,4 @@
+import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { configFor, readUserConfig } from "../../src/ssh/user-config.js";
@@ -61,5 +62,14 @@ test.each([
   homeWith({ config });
   expect(await newRun().check({ password: "x" }, { host: "web" })).toMatchObject([
     { code: "ssh-config-invalid", message: expect.stringMatching(message) },
+  ]);
+});
+
+test("an Include folder that cannot be read is not taken for an empty one", async () => {
+  const folder = join(homeWith({ config: "\nInclude more/*" }), ".ssh/more");
+  // A link to itself, since root can read a folder of any mode.
+  symlinkSync("more", folder);
+  expect(await newRun().check({ password: "x" }, { host: "web" })).toMatchObject([
+    { code: "ssh-config-invalid", message: expect.stringContaining(`config:2: the folder ${folder} cannot be read`) },
   ]);
 });

@@ -3,5 +3,5 @@ export { checkFollowUps } from "./check.js";
 export { exportsOf } from "./exports.js";
 export { hasWorkLeft } from "./plan.js";
 export { rootsConfig } from "./roots.js";
-export { runFollowUps } from "./run.js";
+export { FOLLOW_UP_RESULTS, runFollowUps } from "./run.js";
 export { FUNCTION_NAME } from "./salt-words.js";

@@ -13,6 +13,9 @@ import { commandFailed, runShell, show, userCommand } from "./shell.js";
 import { runStep, type StepReport, usesSalt, type Values } from "./step.js";
 import { type SentRoots, sendRoots, sendsAllModules } from "./sync.js";
 
+/** The fields that follow-ups add to a machine's result. */
+export const FOLLOW_UP_RESULTS: readonly string[] = ["sync", "sync_after_install", "ret", "post_deploy"];
+
 /** One machine's follow-ups in one run. */
 class FollowUps {
   readonly #context: FollowUpContext;

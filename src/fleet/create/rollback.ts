@@ -1,4 +1,5 @@
 import { codeOf, describeError, messageOf } from "../../common/errors.js";
+import { FOLLOW_UP_RESULTS } from "../../deploy/after/index.js";
 import { restoreHost } from "../../deploy/backup.js";
 import type { Recorded, Undo } from "../../deploy/context.js";
 import { withdrawKey } from "../../deploy/preseed.js";
@@ -97,11 +98,11 @@ async function undoAll(life: Life, { before }: History): Promise<Ending> {
   if (undoing.whole) await (before ? turn.lock.save(before) : record.remove()).catch(record.onFault);
   const Comment =
     "Salt's configuration and keys on the host are as they were. Whatever else was installed or uploaded stays.";
-  // The rest of the output tells of a machine that is no more, but what its steps said may be all that explains why.
-  const { post_deploy } = life.output;
+  // What the follow-ups said may be all that explains the failure. The rest tells of a minion that is no more.
+  const lasting = [...FOLLOW_UP_RESULTS, ...(staysUp ? ["tmp_dir"] : [])];
   const output = {
     ...(staysUp && undoing.whole && life.touched && { Comment }),
-    ...(post_deploy !== undefined && { post_deploy }),
+    ...Object.fromEntries(Object.entries(life.output).filter(([key]) => lasting.includes(key))),
   };
   return { outcome: undoing.whole ? "rolled-back" : "failed", leftBehind: undoing.leftBehind, output };
 }

@@ -33,15 +33,20 @@ async function masterless(files, settings = { file_roots: { base: ["states"] } }
 
 describeWith("root")("the roots of a masterless host", () => {
   test(
-    "go with the undo of a failed run, whose result still has what its steps said",
+    "go with the undo of a failed run, whose result still has what the follow-ups said and where the uploads stay",
     async () => {
       const lab = await startHost();
       const roots = { file_roots: { base: ["states"] }, pillar_roots: { base: ["pillar"] } };
       const post_deploy = [{ cmd: "ls /etc/salt/saltern/current/pillar_roots/base/0; false" }];
       const files = { "states/a.sls": "{}", "pillar/top.sls": "{}" };
-      const { saltern } = await project({ ...MASTERLESS, ...roots, ssh_host: lab.address, post_deploy }, files);
-      const { code, result } = await saltern("-p", "host", "web1", "--on-error", "destroy");
+      const { saltern } = await project(
+        { ...MASTERLESS, ...roots, ssh_host: lab.address, start_action: "test.ping", post_deploy },
+        files,
+      );
+      const { code, result } = await saltern("-p", "host", "web1", "--on-error", "destroy", "--keep-tmp");
       expect([code, result.web1.post_deploy[0].output]).toEqual([1, "top.sls"]);
+      expect(result.web1).toMatchObject({ deployed: false, ret: true, sync: { sent: 2 }, tmp_dir: expect.any(String) });
+      expect(await lab.exists(`${result.web1.tmp_dir}/deploy.sh`)).toBe(true);
       expect(await lab.exists("/etc/salt/saltern")).toBe(false);
     },
     SLOW,

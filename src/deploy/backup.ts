@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { sh } from "../ssh/quote.js";
 import type { MachineRecord } from "../store/record.js";
-import type { Deployment, Recorded, Site, Undo } from "./context.js";
+import type { Deployment, HostContext, Recorded, Undo } from "./context.js";
 import { type Control, controlScript } from "./daemons.js";
 import { isSyndic, needsKey, startsNoMinion } from "./intent.js";
 import { DAEMONS, type Daemon, keyFiles, layoutOf, minionFiles, rootsFiles } from "./layout.js";
@@ -20,12 +20,15 @@ function daemonsOf({ spec }: Deployment): Daemon[] {
 }
 
 /** The configuration of a master that never ran, such as a package's sample. It would keep ours out. */
-function unusedMasterFile({ spec }: Site, hadMaster: boolean | undefined): string[] {
+function unusedMasterFile({ spec }: HostContext, hadMaster: boolean | undefined): string[] {
   return spec.settings.make_master && !hadMaster ? [posix.join(layoutOf(spec).configDir, "master")] : [];
 }
 
 /** Such a master's key directory may hold keys that were put there by hand. In a backup, `master` is the file. */
-function unusedMasterKeys({ spec }: Site, hadMaster: boolean | undefined): { path: string; saved: string } | undefined {
+function unusedMasterKeys(
+  { spec }: HostContext,
+  hadMaster: boolean | undefined,
+): { path: string; saved: string } | undefined {
   const path = posix.join(layoutOf(spec).configDir, "pki/master");
   return spec.settings.make_master && !hadMaster ? { path, saved: "master-keys" } : undefined;
 }

@@ -2,7 +2,7 @@ import { codeOf, SalternError, sentence } from "../common/errors.js";
 import { OutputLines } from "../common/lines.js";
 import { sleep } from "../common/wait.js";
 import { sh } from "../ssh/quote.js";
-import type { Deployment, Recorded, Site, Step } from "./context.js";
+import type { Deployment, HostContext, Recorded, Step } from "./context.js";
 import { controlScript } from "./daemons.js";
 import { needsKey, startsNoMinion } from "./intent.js";
 import { layoutOf } from "./layout.js";
@@ -14,7 +14,7 @@ import { removeUploads } from "./upload.js";
 /** Ending a script in the middle of a package install can leave the host worse off, so it gets some time. */
 const EARLIER_SCRIPT_S = 300;
 
-export async function restartMinion(site: Site): Promise<void> {
+export async function restartMinion(site: HostContext): Promise<void> {
   await chore(
     site,
     "restarting the minion",
@@ -48,7 +48,7 @@ async function restartOldMinion(deployment: Deployment): Promise<void> {
 
 /** Every failure quotes the last lines of output. `kind` starts its code. */
 async function runOrFail(
-  site: Site,
+  site: HostContext,
   script: string,
   { subject, kind, fix }: { subject: string; kind: "preflight" | "script"; fix: string },
 ): Promise<void> {

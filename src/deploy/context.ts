@@ -9,7 +9,7 @@ import type { HostState } from "./probe.js";
 import type { DeployScript } from "./script.js";
 
 /** One host, and the masters that it answers to. */
-export interface Site {
+export interface HostContext {
   spec: MachineSpec;
   minionId: string;
   /** The masters that hold its key. */
@@ -36,7 +36,7 @@ export interface SavedRecord {
 }
 
 /** All that an undo has to go on, so that it serves a half-finished step and a later process alike. */
-export interface Recorded extends Site {
+export interface Recorded extends HostContext {
   record: SavedRecord;
 }
 

@@ -1,12 +1,12 @@
 import { codeOf, SalternError } from "../common/errors.js";
 import { seconds, waitFor } from "../common/wait.js";
-import type { Site } from "./context.js";
+import type { HostContext } from "./context.js";
 import { type HostState, probe } from "./probe.js";
 
 const MOST_LOST_CONNECTIONS = 10;
 
 /** The host's state once its first boot is over. sshd may restart meanwhile, and cloud-init may yet write Salt's files. */
-export function settledState(site: Site): Promise<HostState> {
+export function settledState(site: HostContext): Promise<HostState> {
   const { spec, report, signal } = site;
   const timeoutMs = spec.settings.script_timeout * 1000;
   let busy: string | undefined;

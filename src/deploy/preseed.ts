@@ -2,7 +2,7 @@ import { codeOf, SalternError } from "../common/errors.js";
 import { fingerprint, sameKey } from "../common/salt-keys.js";
 import type { KeyState, Master } from "../master/master.js";
 import type { MachineRecord } from "../store/record.js";
-import type { Deployment, Recorded, Site, Step, Undo } from "./context.js";
+import type { Deployment, HostContext, Recorded, Step, Undo } from "./context.js";
 import { needsKey } from "./intent.js";
 
 const ANSWER_MS = 3000;
@@ -37,7 +37,7 @@ export async function keyTaken(master: Master, id: string, signal: AbortSignal):
   });
 }
 
-export function acceptedKeys({ masters, minionId, signal }: Site): Promise<(string | undefined)[]> {
+export function acceptedKeys({ masters, minionId, signal }: HostContext): Promise<(string | undefined)[]> {
   return Promise.all(
     masters.map(async (master) => {
       const state = await master.key(minionId, signal);

@@ -3,7 +3,7 @@ import { messageOf, SalternError } from "../common/errors.js";
 import { sameKey } from "../common/salt-keys.js";
 import { parseSaltYaml } from "../config/salt-yaml.js";
 import { sh } from "../ssh/quote.js";
-import type { Site } from "./context.js";
+import type { HostContext } from "./context.js";
 import { PID_OF } from "./daemons.js";
 import { withDomain } from "./intent.js";
 import { layoutOf } from "./layout.js";
@@ -92,12 +92,12 @@ function parseState(output: string): HostState {
 }
 
 /** Looks, and changes nothing. No private key leaves the host. */
-export async function probe(site: Site, options: ProbeOptions = {}): Promise<HostState> {
+export async function probe(site: HostContext, options: ProbeOptions = {}): Promise<HostState> {
   return parseState(await chore(site, "looking at Salt's files", probeScript(layoutOf(site.spec), options)));
 }
 
 /** The pid of the minion daemon, if it runs. Much lighter than a whole look. */
-export async function minionPid(site: Site): Promise<number | undefined> {
+export async function minionPid(site: HostContext): Promise<number | undefined> {
   const script = `${PID_OF}\n${sh`pid_of salt-minion ${layoutOf(site.spec).pidFile("minion")}; echo "$pid"`}`;
   return Number(await chore(site, "looking for the minion", script)) || undefined;
 }

@@ -5,7 +5,7 @@ import { waitFor } from "../common/wait.js";
 import type { MachineSpec } from "../config/config.js";
 import type { Master, SaltCall } from "../master/master.js";
 import { sh } from "../ssh/quote.js";
-import type { Site } from "./context.js";
+import type { HostContext } from "./context.js";
 import { controlScript } from "./daemons.js";
 import { keyFiles, layoutOf, rootsFiles } from "./layout.js";
 import { probe } from "./probe.js";
@@ -43,7 +43,7 @@ function removalScript(spec: MachineSpec, config: boolean): string {
 }
 
 /** Stops the minion and removes it, and checks that it is so. */
-export async function removeMinion(site: Site, { config }: Removal): Promise<void> {
+export async function removeMinion(site: HostContext, { config }: Removal): Promise<void> {
   await chore(site, "removing the minion", removalScript(site.spec, config));
   const { pids, hasPrivateKey } = await probe(site);
   if (pids.minion === undefined && !(config && hasPrivateKey)) return;
@@ -53,7 +53,7 @@ export async function removeMinion(site: Site, { config }: Removal): Promise<voi
 }
 
 /** The command returns first, since the connection is about to go. */
-export async function powerLater(site: Site, command: "reboot" | "poweroff"): Promise<void> {
+export async function powerLater(site: HostContext, command: "reboot" | "poweroff"): Promise<void> {
   const script = sh`command -v ${command} >/dev/null || { echo "There is no" ${command} "command." >&2; exit 1; }
 nohup sh -c 'sleep 1; exec "$0"' ${command} >/dev/null 2>&1 &`;
   await chore(site, `the ${command}`, script);
@@ -68,7 +68,11 @@ export async function callThrough(master: Master, id: string, call: SaltCall, si
 }
 
 /** For a host that we have no login for. The minion does the work, so we can check only that it falls silent. */
-export async function removeMinionThrough(master: Master, site: Site, { config, shutdown }: Removal): Promise<void> {
+export async function removeMinionThrough(
+  master: Master,
+  site: HostContext,
+  { config, shutdown }: Removal,
+): Promise<void> {
   const { spec, minionId, signal } = site;
   // Without its key a minion cannot sign its answer, so the work starts after that, and outside the service.
   const later = `sleep 2\n${removalScript(spec, config)}\n${shutdown ? "poweroff" : ""}`;

@@ -1,9 +1,9 @@
 import { SalternError } from "../common/errors.js";
 import { OutputLines, tailOf } from "../common/lines.js";
 import { type Host, type RunOptions, type RunResult, TAIL_BYTES } from "../ssh/host.js";
-import type { Site } from "./context.js";
+import type { HostContext } from "./context.js";
 
-type Watched = Pick<Site, "spec" | "report" | "signal">;
+type Watched = Pick<HostContext, "spec" | "report" | "signal">;
 
 /** The limit for our own short commands. */
 const CHORE_MS = 120_000;
@@ -12,12 +12,12 @@ const CHORE_MS = 120_000;
 export const FIND_SALT = 'PATH="$PATH:/usr/local/bin:/usr/bin:/usr/sbin:/sbin:/opt/saltstack/salt"';
 
 /** Runs a short script of ours as root. Any exit code is a result. */
-export async function ask({ host, signal }: Site, subject: string, script: string): Promise<RunResult> {
+export async function ask({ host, signal }: HostContext, subject: string, script: string): Promise<RunResult> {
   return (await host(signal)).run(`${FIND_SALT}\n${script}`, { subject, root: true, timeoutMs: CHORE_MS, signal });
 }
 
 /** Like `ask`, for a script that must succeed. `subject` follows "failed at". */
-export async function chore(site: Site, subject: string, script: string): Promise<string> {
+export async function chore(site: HostContext, subject: string, script: string): Promise<string> {
   const { code, stdout, stderr } = await ask(site, subject, script);
   if (code === 0) return stdout;
   throw new SalternError("host-command-failed", `The host failed at ${subject}, with exit code ${code}.`, {

@@ -3,7 +3,7 @@ import { SalternError } from "../common/errors.js";
 import { sameKey } from "../common/salt-keys.js";
 import { dumpSaltYaml } from "../config/yaml-writer.js";
 import type { MachineRecord } from "../store/record.js";
-import type { Site } from "./context.js";
+import type { HostContext } from "./context.js";
 import { isMasterless, needsKey, usesNoMaster } from "./intent.js";
 import { suppliedPair } from "./key-pairs.js";
 import { acceptedKeys, keyTaken, mayReplace } from "./preseed.js";
@@ -31,13 +31,13 @@ function mastersOf(config: Mapping): string {
   return usesNoMaster(config) ? "no master" : [config.master ?? "salt"].flat().map(String).sort().join(", ");
 }
 
-async function hasOurFiles(site: Site, { files, grains }: HostState): Promise<boolean> {
+async function hasOurFiles(site: HostContext, { files, grains }: HostState): Promise<boolean> {
   const wanted = grainsText(site.spec);
   return files[0]?.text === dumpSaltYaml(await pinnedConfig(site)) && (wanted === undefined || wanted === grains);
 }
 
 /** The rows of the table of names that take a look at the host. Changes nothing; throws a refusal. */
-export async function standingOf(site: Site, state: HostState, claim: Claim): Promise<Standing> {
+export async function standingOf(site: HostContext, state: HostState, claim: Claim): Promise<Standing> {
   const { spec, masters, minionId, signal } = site;
   const { force_minion_config, make_minion } = spec.settings;
   const { record, replaceKey, ownMachine } = claim;

@@ -7,7 +7,7 @@ import type { Upload } from "../ssh/host.js";
 import { sh } from "../ssh/quote.js";
 import { makeWay, previousOf } from "./backup.js";
 import { commandLine, environmentWrapper } from "./command-line.js";
-import type { Deployment, Recorded, Site, Step, Undo } from "./context.js";
+import type { Deployment, HostContext, Recorded, Step, Undo } from "./context.js";
 import { mappedFiles, ownership } from "./file-map.js";
 import { suppliedPair } from "./key-pairs.js";
 import { layoutOf, newUploadDir } from "./layout.js";
@@ -21,7 +21,7 @@ type Files = Record<string, string | Buffer | undefined>;
 const SEEDS = "preseed-minion-keys";
 
 /** The minion's configuration, pinned to its master if there is just one and we can read its key. */
-export async function pinnedConfig({ spec, masters, signal }: Site): Promise<Mapping> {
+export async function pinnedConfig({ spec, masters, signal }: HostContext): Promise<Mapping> {
   const [only] = masters.length === 1 ? masters : [];
   return minionConfig(spec, (await only?.check({ running: false }, signal))?.publicKey);
 }

@@ -1,7 +1,7 @@
 import { codeOf } from "../common/errors.js";
 import { seconds, sleep } from "../common/wait.js";
 import type { MinionWatch } from "../master/master.js";
-import type { Site } from "./context.js";
+import type { HostContext } from "./context.js";
 import { type Expected, fault, judgeFiles, judgeLink, notRunning, restarting } from "./judge.js";
 import { answersPing } from "./ping.js";
 import { type HostState, minionPid, probe } from "./probe.js";
@@ -25,7 +25,7 @@ export interface Trial extends Expected {
 
 /** Watches one minion until it has proved itself, or has shown that it will not. */
 class Verification {
-  readonly #site: Site;
+  readonly #site: HostContext;
   readonly #trial: Trial;
   readonly #begin = performance.now();
   #startEvent: Promise<void> | undefined;
@@ -35,7 +35,7 @@ class Verification {
   #restarts = 0;
   #pings = 0;
 
-  constructor(site: Site, trial: Trial) {
+  constructor(site: HostContext, trial: Trial) {
     this.#site = site;
     this.#trial = trial;
     const watches = trial.started?.watches ?? [];
@@ -121,6 +121,6 @@ class Verification {
   }
 }
 
-export function verifyMinion(site: Site, trial: Trial): Promise<void> {
+export function verifyMinion(site: HostContext, trial: Trial): Promise<void> {
   return new Verification(site, trial).run();
 }

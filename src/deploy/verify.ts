@@ -4,7 +4,7 @@ import { waitFor } from "../common/wait.js";
 import type { VerifyLevel } from "../config/settings.js";
 import type { Master } from "../master/master.js";
 import { sh } from "../ssh/quote.js";
-import type { Site } from "./context.js";
+import type { HostContext } from "./context.js";
 import { isSyndic } from "./intent.js";
 import { notInstalled } from "./judge.js";
 import { layoutOf } from "./layout.js";
@@ -22,7 +22,7 @@ export function isNoVerdict(error: unknown): boolean {
   return codeOf(error) === "master-unreachable" || codeOf(error) === "master-denied";
 }
 
-async function verifyLocal(site: Site): Promise<void> {
+async function verifyLocal(site: HostContext): Promise<void> {
   const script = sh`salt-call -c ${layoutOf(site.spec).configDir} --local --out=json -l quiet test.ping`;
   const { code, stdout, stderr } = await ask(site, "salt-call --local", script);
   if (code === 0 && /"local":\s*true/.test(stdout)) return;
@@ -36,7 +36,7 @@ async function verifyLocal(site: Site): Promise<void> {
   );
 }
 
-async function verifyMaster(site: Site, master: Master, timeoutMs: number): Promise<void> {
+async function verifyMaster(site: HostContext, master: Master, timeoutMs: number): Promise<void> {
   const { spec, signal } = site;
   let daemon: "master" | "syndic" = "master";
   let why = "";
@@ -70,7 +70,7 @@ async function verifyMaster(site: Site, master: Master, timeoutMs: number): Prom
 }
 
 /** Proves what `level` demands, of the host's master too if it runs one, or throws the cause. */
-export async function verifyHost(site: Site, demand: Demand): Promise<Proof> {
+export async function verifyHost(site: HostContext, demand: Demand): Promise<Proof> {
   const { spec, minionId, ownMaster, scriptRan } = site;
   const { level, timeoutMs = spec.settings.verify_timeout * 1000 } = demand;
   if (level === "none") return level;

@@ -1,5 +1,5 @@
 import { messageOf } from "../common/errors.js";
-import type { Site } from "./context.js";
+import type { HostContext } from "./context.js";
 import { ask } from "./shell.js";
 
 function isNewer(version: string, than: string): boolean {
@@ -7,7 +7,7 @@ function isNewer(version: string, than: string): boolean {
 }
 
 /** Salt supports no minion that is newer than its master. Never rejects: this is advice, and no part of the proof. */
-export async function warnIfNewer(site: Site): Promise<void> {
+export async function warnIfNewer(site: HostContext): Promise<void> {
   const { spec, masters, report, signal } = site;
   try {
     const [{ stdout }, ...versions] = await Promise.all([

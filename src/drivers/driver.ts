@@ -14,6 +14,8 @@ export interface Labels {
   fleet?: string;
   /** When `ttl` runs out, in seconds since the epoch. */
   expires?: number;
+  /** Someone else made the machine, so nothing destroys it unless it is named. */
+  adopted?: boolean;
 }
 
 export interface Machine {
@@ -24,7 +26,10 @@ export interface Machine {
   location?: string;
   publicIps: string[];
   privateIps: string[];
-  /** A machine that someone else made has none, or only `minionId` once it is renamed. */
+  /**
+   * A machine that someone else made has none, or only `minionId` once it is renamed. A copy of one of ours has none
+   * either, though it carries the original's tags.
+   */
   labels: Labels;
   /** Its entry in `-Q`. */
   summary: Mapping;
@@ -79,13 +84,17 @@ export interface Access {
 export interface DestroyRequest {
   /** Absent if it is not known whether the machine was ever made, or if it is gone. */
   machine?: Machine;
-  /** Finds what a lost reply made. */
+  /** Finds what a lost reply made. Absent if the machine is known to be gone: then only the journal is cleared. */
   token?: string;
+  /** The recorded id. No other machine may be removed, and an address or record that serves another stays. */
+  machineId?: string;
   location?: string;
   /** Undoing a create: remove all that it made, termination protection or not. Otherwise the user's settings rule. */
   rollback: boolean;
   /** Undo only the journal: the machine was adopted, and stays. */
   keepMachine?: boolean;
+  /** Delete no disk that may hold data, whatever the settings say. The boot disk goes with its machine. */
+  keepData?: boolean;
   journal: Journal;
   signal: AbortSignal;
 }
@@ -95,6 +104,16 @@ export interface Destroyed {
   output: Mapping;
   /** What should have gone and did not, each with its kind, its id and the reason. */
   leftBehind: string[];
+  /** What stays on purpose, in the same form: a data volume, or an address that now serves something else. */
+  kept?: string[];
+}
+
+/** What an edit of each setting means for a machine that exists. */
+export interface SettingKinds {
+  /** They say how it was made, such as `image` and `size`: only a new machine can follow them. */
+  fixed: string[];
+  /** They are its tags, which `retag` can set. */
+  tags: string[];
 }
 
 /** `key=value` arguments from the command line. */
@@ -105,20 +124,29 @@ export type Catalog = "images" | "sizes" | "locations";
 
 /** One provider's cloud. It knows nothing of SSH, Salt keys or printing. A failure to ask is always thrown. */
 export interface Driver<Own = Mapping> {
-  /** Equal for two providers that see the same machines under the same ids. Holds no secret. */
-  readonly account: string;
   /**
-   * Step 1: what the cloud would refuse. Changes nothing, and asks each question once however many machines share it.
+   * What the cloud says the account is, such as AWS's account id: the same in every location, and after the credential
+   * is rotated. It is shown to users. Plain text if the driver knows it without asking.
+   */
+  readonly account: string | ((signal: AbortSignal) => Promise<string>);
+  /** Where a machine with these settings goes, as `Machine.location` gives it. Default: the `location` setting. */
+  locationOf?(settings: MachineSpec<Own>["settings"] | ProviderSpec<Own>["settings"]): string | undefined;
+  /**
+   * What the cloud would refuse. Changes nothing, and asks each question once however many machines share it.
    * Returns the faults of the settings; throws if the cloud could not be asked.
    */
   check(spec: MachineSpec<Own>, signal: AbortSignal): Promise<Problem[]>;
   /** Every machine, over all pages, in the provider's location and in `locations`. */
   list(locations: string[], signal: AbortSignal): Promise<Machine[]>;
+  /** One machine by its id. `undefined` only if the cloud says that there is none. Default: a new listing. */
+  get?(id: string, location: string | undefined, signal: AbortSignal): Promise<Machine | undefined>;
   /**
    * Resolves once the machine runs and has its address, volumes and records. Asked again with the same token, after
    * any failure and from any process, it finishes the same machine and never makes a second.
    */
   create(request: CreateRequest<Own>): Promise<Machine>;
+  /** Removes what the machine needed only to boot. Called after the first login, or after `create` if there is none. */
+  afterLogin?(machine: Machine, journal: Journal, signal: AbortSignal): Promise<void>;
   access(machine: Machine, spec: MachineSpec<Own>): Access;
   /** Resolves once the cloud confirms that the machine is going, or is not there. Throws if the machine stays. */
   destroy(request: DestroyRequest): Promise<Destroyed>;
@@ -127,8 +155,19 @@ export interface Driver<Own = Mapping> {
   readonly actions: Record<string, Action>;
   /** For `-f`. The `list_nodes*` and `avail_*` functions come for free. */
   readonly functions: Record<string, DriverFunction>;
-  /** Sets these labels and keeps the others. A driver with a `rename` action needs it, for the minion's id. */
+  /** Sets these labels, removes those given as `undefined`, and keeps the others. `rename` and `ttl` need it. */
   relabel?(machine: Machine, labels: Labels, signal: AbortSignal): Promise<void>;
+  /** Default: `image`, `size` and `location` are fixed. User data is always compared. */
+  readonly settingKinds?: SettingKinds;
+  /** The machine's real value of each fixed or tag setting that the cloud shows, spelt as in `spec` if they agree. */
+  observe?(machine: Machine, spec: MachineSpec<Own>, signal: AbortSignal): Promise<Mapping>;
+  /** Gives it the tags of `spec`, and removes those that only `before`, the tag settings last applied, asked for. */
+  retag?(machine: Machine, spec: MachineSpec<Own>, before: Mapping, signal: AbortSignal): Promise<void>;
+  /**
+   * Why a machine with these settings cannot be made while its predecessor exists, such as "its address is fixed", or
+   * `undefined` if it can. Without this member it never can.
+   */
+  blocksSuccessor?(spec: MachineSpec<Own>): string | undefined;
   /** True if these settings name no key for the cloud to install, so that one must be made. */
   wantsLoginKey?(spec: MachineSpec<Own>): boolean;
   /** The id of an existing machine that these settings adopt in place of making one. */

@@ -7,7 +7,7 @@ const KEYS = {
   minionId: "minion-id",
   fleet: "fleet",
   expires: "expires",
-} satisfies Record<keyof Labels, string>;
+} satisfies Partial<Record<keyof Labels, string>>;
 
 export function labelPairs(labels: Labels): [key: string, value: string][] {
   return Object.entries(KEYS).flatMap(([label, key]) => {

@@ -3,7 +3,7 @@ import { SalternError } from "../../common/errors.js";
 import type { MachineSpec } from "../../config/config.js";
 import type { VerifyLevel } from "../../config/settings.js";
 import type { SaltHost } from "../../deploy/after/context.js";
-import type { Site } from "../../deploy/context.js";
+import type { HostContext } from "../../deploy/context.js";
 import { isSyndic, levelOf, minionIdOf, needsKey } from "../../deploy/intent.js";
 import { masterOnHost } from "../../master/on-host.js";
 import type { Head } from "../masters.js";
@@ -13,7 +13,7 @@ import { recall } from "./recall.js";
 import { isOwnHead, keyOf, keyText, type Subject, subjectOf, withSettings } from "./subject.js";
 import { knownIn, liveMachine, openClouds, survey } from "./survey.js";
 
-export interface OpenSite extends Site {
+export interface OpenSite extends HostContext {
   login: Login;
   close(): void;
 }
@@ -118,6 +118,6 @@ export function saltHostOf(workspace: Workspace, site: OpenSite): SaltHost {
   return { spec, minionId, master: masters[0], report, signal, pillar, host: () => site.host(signal) };
 }
 
-export function levelAt({ head }: Subject, { spec, masters }: Site): VerifyLevel {
+export function levelAt({ head }: Subject, { spec, masters }: HostContext): VerifyLevel {
   return levelOf(spec, masters.length > 0 || head !== undefined);
 }

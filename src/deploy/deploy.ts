@@ -3,9 +3,9 @@ import { fingerprint } from "../common/salt-keys.js";
 import type { VerifyLevel } from "../config/settings.js";
 import { bootstrap, restartMinion } from "./bootstrap.js";
 import type { Deployment, Step } from "./context.js";
+import type { ExistingMinion } from "./existing-minion.js";
 import { isMasterless, needsKey } from "./intent.js";
 import { preseed } from "./preseed.js";
-import type { Standing } from "./standing.js";
 import { upload } from "./upload.js";
 import { type Proof, verifyHost } from "./verify.js";
 import { warnIfNewer } from "./versions.js";
@@ -68,15 +68,20 @@ export interface Outcome {
 /** Turns a host that we are logged in to into a verified minion. `onChange` is called before the first change. */
 export async function deploy(
   deployment: Deployment,
-  { level, standing, step, onChange }: { level: VerifyLevel; standing: Standing; step: RunStep; onChange(): void },
+  {
+    level,
+    existing,
+    step,
+    onChange,
+  }: { level: VerifyLevel; existing: ExistingMinion; step: RunStep; onChange(): void },
 ): Promise<Outcome> {
   const { spec, record, output } = deployment;
-  if (standing.heldKey) deployment.keys = { publicKey: standing.heldKey };
+  if (existing.heldKey) deployment.keys = { publicKey: existing.heldKey };
   // An earlier run that did not see its script end may have left the files in place, and the rest undone.
   const cutShort = record.value.previous !== undefined && record.value.step !== "verify";
   const installed = deployment.before.has.has(isMasterless(spec) ? "salt-call" : "salt-minion") || !needsKey(spec);
   try {
-    let outcome = standing.inPlace && installed && !cutShort ? await verifyInPlace(deployment, level, step) : undefined;
+    let outcome = existing.inPlace && installed && !cutShort ? await verifyInPlace(deployment, level, step) : undefined;
     if (!outcome) {
       onChange();
       for (const { name, run } of INSTALL) await step(name, () => run(deployment));

@@ -5,9 +5,9 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
+import { inspectMinion } from "../../src/deploy/existing-minion.js";
 import { minionIdOf } from "../../src/deploy/intent.js";
 import { renderScript } from "../../src/deploy/script.js";
-import { standingOf } from "../../src/deploy/standing.js";
 import {
   acceptedKey,
   privateKeysInTemp,
@@ -216,7 +216,7 @@ test("a minion with local files that still uses another master is not taken over
   const config = (master) => ({ id: "web", file_client: "local", use_master_when_local: true, master });
   const settings = { deploy: true, make_minion: true, master: {}, minion: config("ours") };
   const site = { spec: { name: "web", provider: {}, settings }, masters: [], minionId: "web" };
-  await expect(standingOf(site, { id: "web", config: config("theirs") }, {})).rejects.toThrow("under theirs");
+  await expect(inspectMinion(site, { id: "web", config: config("theirs") }, {})).rejects.toThrow("under theirs");
 });
 
 test("salt-bootstrap itself is never rendered as Jinja", async () => {

@@ -5,11 +5,11 @@ import { exportsOf, runFollowUps } from "../../deploy/after/index.js";
 import { outwaitEarlierRun } from "../../deploy/bootstrap.js";
 import type { Deployment } from "../../deploy/context.js";
 import { deploy, type Outcome } from "../../deploy/deploy.js";
+import type { ExistingMinion } from "../../deploy/existing-minion.js";
 import { settledState } from "../../deploy/first-look.js";
 import { needsKey } from "../../deploy/intent.js";
 import { suppliedPair } from "../../deploy/key-pairs.js";
 import type { HostState } from "../../deploy/probe.js";
-import type { Standing } from "../../deploy/standing.js";
 import type { MachineRecord } from "../../store/record.js";
 import type { CreateOptions } from "../api.js";
 import type { Origin } from "../machines/new-record.js";
@@ -77,7 +77,7 @@ export class Life {
     });
   }
 
-  async deploy(before: HostState, standing: Standing, replaceKey: boolean): Promise<Outcome> {
+  async deploy(before: HostState, existing: ExistingMinion, replaceKey: boolean): Promise<Outcome> {
     const { site, record, output, announce, turn } = this;
     const { workspace, options } = this.creation;
     const { spec, minionId } = site;
@@ -96,7 +96,7 @@ export class Life {
       announce("deploying", "executing deploy script", { kwargs });
     };
     const level = levelAt(this.subject, site);
-    const outcome = await deploy(deployment, { level, standing, step: turn.track.step, onChange });
+    const outcome = await deploy(deployment, { level, existing, step: turn.track.step, onChange });
     Object.assign(output, { deployed: true, verified: outcome.proof, minion_id: minionId });
     record.note({ minionId, verified: outcome.proof });
     if (outcome.proof !== "none")

@@ -4,8 +4,8 @@ import { listTree } from "../../deploy/after/host-tree.js";
 import { readTree } from "../../deploy/after/local-tree.js";
 import { keepsTree } from "../../deploy/after/plan.js";
 import { ROOT_SETTINGS, rootsOf } from "../../deploy/after/roots.js";
+import { inspectMinion } from "../../deploy/existing-minion.js";
 import { probe } from "../../deploy/probe.js";
-import { standingOf } from "../../deploy/standing.js";
 import { progressOf } from "../machines/saved-record.js";
 import { type OpenSite, saltHostOf, withSite } from "../machines/site.js";
 import { isOwnHead, type Subject } from "../machines/subject.js";
@@ -30,7 +30,7 @@ async function isInPlace(creation: Creation, subject: Subject, site: OpenSite): 
   if (!site.spec.settings.deploy) return site.host(site.signal).then(() => true);
   const state = await probe(site);
   const masters = isOwnHead(subject) && !state.has.has("master-key") ? [] : site.masters;
-  const { inPlace } = await standingOf({ ...site, masters }, state, claimOf(creation, site, subject.record));
+  const { inPlace } = await inspectMinion({ ...site, masters }, state, claimOf(creation, site, subject.record));
   return inPlace && (site.masters.length === 0 || state.pids.minion !== undefined);
 }
 

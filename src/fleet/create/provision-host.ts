@@ -1,8 +1,8 @@
 import { SalternError } from "../../common/errors.js";
 import { hasWorkLeft } from "../../deploy/after/index.js";
+import { type Claim, inspectMinion } from "../../deploy/existing-minion.js";
 import { acceptedKeys, isRecordedKey } from "../../deploy/preseed.js";
 import { callThrough } from "../../deploy/remove.js";
-import { type Claim, standingOf } from "../../deploy/standing.js";
 import type { SaltifySettings } from "../../drivers/saltify/index.js";
 import type { MachineRecord } from "../../store/record.js";
 import { newRecord } from "../machines/new-record.js";
@@ -69,10 +69,10 @@ async function saltify(life: Life, claim: Claim, done: MachineRecord | undefined
   const { site, record, output } = life;
   if (!done) life.prepareKeys();
   const state = await life.connect();
-  const standing = await standingOf(site, state, claim);
+  const existing = await inspectMinion(site, state, claim);
   // The key of a finished host is ours to replace, but also one to put back if the repair fails.
   const ours = done && (await acceptedKeys(site)).every((key) => key === undefined || isRecordedKey(done, key));
-  const { changed } = await life.deploy(state, standing, claim.replaceKey || Boolean(ours));
+  const { changed } = await life.deploy(state, existing, claim.replaceKey || Boolean(ours));
   const fingerprints = [
     ...new Set([...record.value.fingerprints, ...(output.fingerprint ? [String(output.fingerprint)] : [])]),
   ];

@@ -1,5 +1,5 @@
 import { SalternError } from "../../common/errors.js";
-import { standingOf } from "../../deploy/standing.js";
+import { inspectMinion } from "../../deploy/existing-minion.js";
 import type { MachineRecord } from "../../store/record.js";
 import { onMasters } from "../machines/holdings.js";
 import { labelsFor } from "../machines/labels.js";
@@ -99,7 +99,7 @@ async function build(life: Life, resumed: boolean): Promise<void> {
       announce("ssh_ready_reactor", "ssh is available", address);
     release("attaching_volumes");
     const claim = { record: record.value, replaceKey, ownMachine: !record.value.adopted };
-    await life.deploy(state, await standingOf(site, state, claim), replaceKey);
+    await life.deploy(state, await inspectMinion(site, state, claim), replaceKey);
   } else release("attaching_volumes");
   const { driver } = cloud.provider;
   const facts =

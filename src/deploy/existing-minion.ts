@@ -12,7 +12,7 @@ import { grainsText, minionConfig } from "./salt-files.js";
 import { pinnedConfig } from "./upload.js";
 
 /** How a host stands before a deploy. */
-export interface Standing {
+export interface ExistingMinion {
   /** The key that the host holds and may keep. */
   heldKey: string | undefined;
   /** It is set up as asked, so that it may need no script. */
@@ -37,7 +37,7 @@ async function hasOurFiles(site: HostContext, { files, grains }: HostState): Pro
 }
 
 /** The rows of the table of names that take a look at the host. Changes nothing; throws a refusal. */
-export async function standingOf(site: HostContext, state: HostState, claim: Claim): Promise<Standing> {
+export async function inspectMinion(site: HostContext, state: HostState, claim: Claim): Promise<ExistingMinion> {
   const { spec, masters, minionId, signal } = site;
   const { force_minion_config, make_minion } = spec.settings;
   const { record, replaceKey, ownMachine } = claim;

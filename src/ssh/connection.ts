@@ -6,7 +6,6 @@ import { codeOf, messageOf, SalternError } from "../common/errors.js";
 import { abortable, seconds, withDeadline } from "../common/wait.js";
 import type { Login } from "./credentials.js";
 import { keyText } from "./known-hosts.js";
-import { loadSsh2 } from "./library.js";
 import { addressOf, type Hop, nameOf } from "./route.js";
 import type { Trust } from "./trust.js";
 
@@ -48,7 +47,9 @@ export class Connection {
     { login, trust, gateway }: { login: Login; trust: Trust; gateway: Connection | undefined },
     signal: AbortSignal,
   ): Promise<Connection> {
-    const connection = new Connection(new (await loadSsh2()).Client(), hop, login.username);
+    // ssh2 is slow to load, and many commands never log in.
+    const { default: ssh2 } = await import("ssh2");
+    const connection = new Connection(new ssh2.Client(), hop, login.username);
     try {
       await withDeadline(nameOf(hop), { timeoutMs: hop.attemptMs, signal }, async (attempt) => {
         connection.#socket = await (gateway ? gateway.#forward(hop, attempt) : dial(hop, attempt));
@@ -151,24 +152,11 @@ export class Connection {
   }
 }
 
-/** ssh2 writes each packet in three pieces, and with no Nagle delay each would be a TCP segment of its own. */
-function batchWrites(socket: Socket): Socket {
-  const write = socket.write.bind(socket);
-  socket.write = (data: Uint8Array): boolean => {
-    if (socket.writableCorked === 0) {
-      socket.cork();
-      process.nextTick(() => socket.uncork());
-    }
-    return write(data);
-  };
-  return socket;
-}
-
 function dial(hop: Hop, signal: AbortSignal): Promise<Socket> {
   const socket = connect({ host: hop.host, port: hop.port, noDelay: true });
   const connected = new Promise((resolve, reject) => socket.on("connect", resolve).on("error", reject));
   return abortable(connected, signal).then(
-    () => batchWrites(socket),
+    () => socket,
     (cause) => {
       socket.destroy();
       if (codeOf(cause) === "ECONNREFUSED") throw portClosed(hop);

@@ -1,10 +1,8 @@
-import { createPrivateKey, sign } from "node:crypto";
+import { createPrivateKey } from "node:crypto";
 import { readFileSync } from "node:fs";
 import type { ParsedKey } from "ssh2";
 import { codeOf, messageOf, SalternError } from "../common/errors.js";
 import { registerSecret } from "../common/secrets.js";
-import { loadSsh2 } from "./library.js";
-import { toOpenSsh } from "./login-key.js";
 
 /** Private key files. Each is parsed once, since unlocking one is slow by design. */
 export class PrivateKeys {
@@ -33,16 +31,16 @@ function readKeyFile(file: string): string {
 }
 
 async function parseKey(file: string, text: string, passphrase: string | undefined): Promise<ParsedKey> {
-  const ssh2 = await loadSsh2();
+  const { default: ssh2 } = await import("ssh2");
   if (text.includes("PRIVATE KEY-----")) registerSecret(text);
   try {
     // A key that was pasted into a CI variable often has Windows line ends, or blank lines around it.
     const tidy = text.replaceAll("\r\n", "\n").trim();
     const isPkcs8 = /-----BEGIN (ENCRYPTED )?PRIVATE KEY-----/.test(tidy);
-    const key = ssh2.parseKey(isPkcs8 ? fromPkcs8(tidy, passphrase) : tidy, passphrase);
+    const key = ssh2.utils.parseKey(isPkcs8 ? await fromPkcs8(tidy, passphrase) : tidy, passphrase);
     if (key instanceof Error) throw key;
     if (!key.isPrivateKey()) throw new Error("it holds a public key");
-    return withQuickSigning(key);
+    return key;
   } catch (cause) {
     if (!/ENCRYPTED/.test(text) && !/passphrase/i.test(messageOf(cause))) {
       throw new SalternError("key-file-invalid", `${file} is no usable private key: ${messageOf(cause)}.`, {
@@ -56,18 +54,8 @@ async function parseKey(file: string, text: string, passphrase: string | undefin
   }
 }
 
-/** ssh2 decodes the key's PEM text for every signature, which costs more than the signing. */
-function withQuickSigning(key: ParsedKey): ParsedKey {
-  if (key.type !== "ssh-ed25519" && key.type !== "ssh-rsa") return key;
-  const decoded = createPrivateKey(key.getPrivatePEM());
-  const usualHash = key.type === "ssh-rsa" ? "sha1" : null;
-  key.sign = (data, hash) => sign(hash || usualHash, Buffer.from(data), decoded);
-  return key;
-}
-
 /** ssh2 reads no PKCS#8. */
-function fromPkcs8(text: string, passphrase = ""): string {
-  const key = createPrivateKey({ key: text, passphrase });
-  if (key.asymmetricKeyType === "ed25519") return toOpenSsh(key).privateKey;
-  return key.export({ type: key.asymmetricKeyType === "ec" ? "sec1" : "pkcs1", format: "pem" }).toString();
+async function fromPkcs8(text: string, passphrase = ""): Promise<string> {
+  const { toOpenSsh } = await import("./login-key.js");
+  return toOpenSsh(createPrivateKey({ key: text, passphrase })).privateKey;
 }

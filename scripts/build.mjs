@@ -1,4 +1,4 @@
-// `node scripts/build.mjs [main|sandbox]`: the quick build, of one target or of both.
+// The quick build: the bundle, without types or notices.
 import { bundle } from "./bundle.mjs";
 
-await bundle(process.argv.length > 2 ? process.argv.slice(2) : undefined);
+await bundle();

@@ -4,9 +4,10 @@ import { readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import manifest from "../package.json" with { type: "json" };
 import { bundle } from "./bundle.mjs";
-import { notices } from "./notices.mjs";
+import { bundledPackages, notices, sbom } from "./notices.mjs";
 
 const NOTICES = "dist/NOTICES.txt";
+const SBOM = "dist/sbom.cdx.json";
 
 function tsc(...args) {
   try {
@@ -19,14 +20,16 @@ function tsc(...args) {
 
 process.chdir(dirname(import.meta.dirname));
 const outputs = await bundle();
-writeFileSync(NOTICES, notices(outputs));
+const packages = bundledPackages(outputs);
+writeFileSync(NOTICES, notices(packages));
+writeFileSync(SBOM, sbom(manifest, packages));
 
 // Type errors are for `npm run typecheck` to find.
 tsc("--emitDeclarationOnly", "--noCheck");
 const entries = Object.values(manifest.exports).flatMap((entry) => entry.types ?? []);
 const publicTypes = tsc("--ignoreConfig", "--listFilesOnly", "--module", "nodenext", ...entries).split(/\r?\n/);
 
-const shipped = new Set([NOTICES, ...outputs.map(([path]) => path), ...publicTypes].map((path) => resolve(path)));
+const shipped = new Set([NOTICES, SBOM, ...outputs.map(([path]) => path), ...publicTypes].map((path) => resolve(path)));
 for (const name of readdirSync("dist", { recursive: true })) {
   const path = resolve("dist", name);
   if (!shipped.has(path) && statSync(path).isFile()) rmSync(path);

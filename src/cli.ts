@@ -1,13 +1,15 @@
 #!/usr/bin/env node
-import { loadScript } from "./commands/code-cache.js";
+import module from "node:module";
 import { VERSION } from "./common/version.js";
 
 const args = process.argv.slice(2);
 
-// Nothing more is imported up here: start-up time is mostly the time to load code.
 if (args.length === 1 && args[0] === "--version") {
-  process.getBuiltinModule("node:fs").writeSync(1, `saltern ${VERSION}\n`);
+  process.stdout.write(`saltern ${VERSION}\n`);
 } else {
-  const { exports, keep } = loadScript<typeof import("./commands/main.js")>(`${import.meta.dirname}/command.js`);
-  await exports.main(args, keep);
+  // Node 22 and later can keep compiled code. Its default folder is in /tmp, where another user could plant some.
+  const { enableCompileCache } = module as { enableCompileCache?(folder: string): unknown };
+  const { XDG_CACHE_HOME, HOME } = process.env;
+  if (XDG_CACHE_HOME || HOME) enableCompileCache?.(`${XDG_CACHE_HOME || `${HOME}/.cache`}/saltern`);
+  await (await import("./commands/main.js")).main(args);
 }

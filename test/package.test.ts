@@ -79,7 +79,7 @@ async function expectToWork(project) {
 
 test("the tarball holds only what users need", () => {
   const allowed =
-    /^(package\.json|README\.md|LICENSE|(docs|examples|profiles|schema)\/.*|dist\/.*\.(js|d\.ts)|dist\/NOTICES\.txt)$/;
+    /^(package\.json|README\.md|LICENSE|(docs|examples|profiles|schema)\/.*|dist\/.*\.(js|d\.ts)|dist\/(NOTICES\.txt|sbom\.cdx\.json))$/;
   expect(packed.filter((path) => !allowed.test(path) || /stale|types\/commands/i.test(path))).toEqual([]);
   expect(packed).toEqual(expect.arrayContaining(["LICENSE", "dist/NOTICES.txt", "dist/types/index.d.ts"]));
 });
@@ -89,6 +89,16 @@ test("the notices name what is bundled, and no old axios is among it", () => {
   for (const name of ["ssh2", "yaml", "@aws-sdk/client-ec2"]) expect(notices).toMatch(new RegExp(`^${name} \\d`, "m"));
   expect(notices).toContain("Permission is hereby granted");
   expect(notices).not.toMatch(/^(vitest|axios 0\.)/m);
+});
+
+test("the SBOM gives the exact version of each package that the notices name", () => {
+  const read = (path) => readFileSync(join(repository, path), "utf8");
+  const { bomFormat, components } = JSON.parse(read("dist/sbom.cdx.json"));
+  const version = JSON.parse(read("package.json")).devDependencies["@aws-sdk/client-ec2"];
+  expect([bomFormat, packed.includes("dist/sbom.cdx.json")]).toEqual(["CycloneDX", true]);
+  expect(components.map(({ purl }) => purl)).toContain(`pkg:npm/%40aws-sdk/client-ec2@${version}`);
+  const notices = read("dist/NOTICES.txt");
+  expect(components.filter(({ name, version }) => !notices.includes(`\n${name} ${version}`))).toEqual([]);
 });
 
 test.concurrent("installed from the tarball with no scripts, the demo, the library and its types work", async () => {

@@ -1,5 +1,5 @@
+import yargs from "yargs";
 import { type Command, refuseWords } from "./command.js";
-import { yargs } from "./yargs.js";
 
 /** The script for the shell in `$SHELL`. It calls back with `--get-yargs-completions`. */
 export const completion: Command = async ({ words }) => {

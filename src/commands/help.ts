@@ -1,9 +1,9 @@
 import type { Argv } from "yargs";
+import yargs from "yargs";
 import { columns } from "../output/text.js";
 import type { Command } from "./command.js";
 import { FLAG_GROUPS, FLAGS } from "./flags.js";
 import { VERBS } from "./table.js";
-import { yargs } from "./yargs.js";
 
 const EXAMPLES = [
   ["saltern -p web web1 web2", "Create two verified minions"],

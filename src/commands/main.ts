@@ -42,15 +42,13 @@ class Invocation {
   #saltern: Saltern | undefined;
   #answer: Answer = "yes";
   #leaving = false;
-  #label = "about";
 
-  async run(line: CommandLine, onSuccess: (command: string) => void): Promise<void> {
+  async run(line: CommandLine): Promise<void> {
     process.on("uncaughtException", (error) => this.#leave(error));
     this.#flags = line.flags;
     const code = await this.#execute(line).catch((error) => this.#fail(error));
     const closed = await this.#close().catch((error) => this.#fail(error));
     if (this.#leaving) return;
-    if (code === EXIT.ok) onSuccess(`${this.#label}${this.#isDryRun() ? " --dry-run" : ""}`);
     await this.#exit(code || (closed ?? EXIT.ok));
   }
 
@@ -86,7 +84,6 @@ class Invocation {
     }
     const { entry, label, flags, words } = choice;
     this.#flags = { ...configured, ...flags };
-    this.#label = label;
     outputs.openResult(label);
     if (entry.takes.includes("on-error") && !this.#isDryRun()) {
       const policy = flags["on-error"] ?? "rollback";
@@ -175,9 +172,8 @@ class Invocation {
   }
 }
 
-/** `onSuccess` is told which command it was, just before the process ends. */
-export async function main(args: string[], onSuccess: (command: string) => void): Promise<void> {
-  if (args[0] !== "--get-yargs-completions") return new Invocation().run(parseCommandLine(args), onSuccess);
+export async function main(args: string[]): Promise<void> {
+  if (args[0] !== "--get-yargs-completions") return new Invocation().run(parseCommandLine(args));
   const { completions } = await import("./help.js");
   process.stdout.write((await completions(args.slice(1))).map((word) => `${word}\n`).join(""));
 }

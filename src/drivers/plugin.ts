@@ -3,7 +3,6 @@ import { pathToFileURL } from "node:url";
 import { ConfigError, codeOf, messageOf } from "../common/errors.js";
 import { expandHome, packageFile, readIfPresent } from "../common/files.js";
 import type { Driver, DriverDefinition } from "./driver.js";
-import { importUrl } from "./import-url.js";
 
 const PATH = /^(\.{0,2}|~)\//;
 const PACKAGE_SUFFIX = /^[\w.-]+$/;
@@ -70,7 +69,7 @@ async function importDefinition(name: string, configDir: string): Promise<Driver
       ? locatePath(resolve(configDir, expandHome(name)))
       : locatePackage(`saltern-driver-${name}`, configDir));
     if (!url) return undefined;
-    const exported = (await importUrl(url)).default;
+    const exported = (await import(url)).default;
     // TypeScript's CommonJS output nests the default export.
     const definition = exported?.__esModule ? exported.default : exported;
     if (typeof definition?.name !== "string" || !definition.settings?.shape || typeof definition.open !== "function") {

@@ -11,12 +11,13 @@ function startDemo() {
     HOME: home,
     XDG_STATE_HOME: home,
     XDG_CACHE_HOME: home,
+    NODE_DISABLE_COMPILE_CACHE: "1",
     TMPDIR: temp,
     SALT_CLOUD_CONFIG: `${config}/cloud`,
   };
   const leftovers = async () => [
     ...readdirSync(home),
-    ...readdirSync(temp).filter((name) => !/^(node-compile-cache|saltern-code-\d+)$/.test(name)),
+    ...readdirSync(temp),
     ...(await succeed("ps", ["axeww"])).split("\n").filter((line) => line.includes(temp)),
   ];
   return { run: runCli(["demo"], { env }), leftovers };

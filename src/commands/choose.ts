@@ -45,6 +45,11 @@ function findMode(flags: Flags, words: string[]): Found | undefined {
   return undefined;
 }
 
+/** The command or mode that the line itself names. */
+export function namedCommand(line: CommandLine): Found | undefined {
+  return findVerb(line) ?? findMode(line.flags, line.words);
+}
+
 function nothingToDo([first]: string[]): ConfigError {
   const verb = first && nearest(first, Object.keys(VERBS));
   return usageError(
@@ -64,7 +69,7 @@ export function chooseCommand(line: CommandLine, saved: Flags): Choice {
   if (line.flags["set-password"]) {
     throw usageError("--set-password is not supported.", "Keep the password in an sdb:// value.");
   }
-  const found = findVerb(line) ?? findMode(line.flags, line.words) ?? findMode(saved, line.words);
+  const found = namedCommand(line) ?? findMode(saved, line.words);
   if (!found) throw nothingToDo(line.words);
   const { entry, label, words, own } = found;
   const flags = { ...saved, ...line.flags };

@@ -3,6 +3,7 @@ import { ConfigError } from "../common/errors.js";
 import type { Reporter } from "../common/events.js";
 import { splitGlobs } from "../common/glob.js";
 import type { OpenOptions, Planned, Result, Saltern, Selection } from "../fleet/api.js";
+import type { ShownResult } from "../output/outputs.js";
 import type { Flags } from "./flags.js";
 
 /** What a command is given. */
@@ -21,8 +22,8 @@ export interface Context {
   planned: Planned;
   /** Writes data as `--out` asks. Resolves to false once nobody reads it any more. */
   print(data: unknown): Promise<boolean>;
-  /** The same for text that is laid out already. */
-  printText(text: string): Promise<boolean>;
+  /** The same for text that is laid out already. Long lines are broken to fit a terminal, unless it is `verbatim`. */
+  printText(text: string, options?: { verbatim?: boolean }): Promise<boolean>;
   /** A heading among the progress. */
   narrate(text: string): void;
   /** Shows how the machines of a result fared, for a command that makes several calls. */
@@ -30,7 +31,7 @@ export interface Context {
 }
 
 /** A result is printed and sets the exit code. A command that prints for itself gives none, and throws to fail. */
-export type Command = (context: Context) => Promise<Result | undefined>;
+export type Command = (context: Context) => Promise<ShownResult | undefined>;
 
 export function usageError(message: string, fix?: string): ConfigError {
   return new ConfigError({ code: "bad-usage", message, fix });

@@ -54,7 +54,7 @@ const running = {
   "assume-yes": { short: "y", about: "Go ahead without asking" },
   parallel: { short: "P", about: "Work on machines side by side" },
   "pool-size": { added: true, takes: ["N"], kind: "count", about: "With -P, work on at most N machines at once" },
-  batch: { ...guarded, takes: ["N"], kind: "count", about: "With call, run on N hosts at a time" },
+  batch: { ...guarded, takes: ["N"], kind: "count", about: "Work on N machines at a time" },
   hard: { short: "H", about: "Also destroy machines that the map made and no longer names" },
   "on-error": {
     ...guarded,
@@ -71,6 +71,9 @@ const running = {
   ttl: { ...guarded, takes: ["SECONDS"], kind: "count", about: "With etcd set, how long the key lives" },
   recurse: { ...guarded, about: "With etcd get, rm or watch, take in the whole folder" },
   count: { ...guarded, takes: ["N"], kind: "count", about: "With etcd watch, stop after N changes" },
+  failed: { ...guarded, about: "With jobs, only what did not succeed" },
+  machine: { ...guarded, takes: ["NAME"], about: "With jobs, only this machine" },
+  "older-than": { ...guarded, takes: ["AGE"], about: "With gc, the age of what is removed, by default 30d" },
 } as const;
 
 const output = {
@@ -78,7 +81,7 @@ const output = {
     aliases: ["output"],
     saltfile: "output",
     takes: ["FORMAT"],
-    about: "nested (default), json, yaml, raw, pprint, txt or quiet",
+    about: "nested (default), highstate, json, yaml, raw, pprint, txt or quiet",
   },
   "out-indent": {
     aliases: ["output-indent"],

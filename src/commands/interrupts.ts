@@ -1,3 +1,4 @@
+import { isatty } from "node:tty";
 import { SalternError } from "../common/errors.js";
 
 const EXIT_CODES = { SIGHUP: 129, SIGINT: 130, SIGTERM: 143 } as const;
@@ -15,8 +16,11 @@ export class Interrupts {
   #isEcho = true;
 
   constructor(onFirst: (name: string) => void, onSecond: () => void) {
+    // Node undoes nohup's order to ignore SIGHUP, and keeps no trace of it. But nohup also takes away the terminal.
+    const hasTerminal = [0, 1, 2].some(isatty);
     for (const name of Object.keys(EXIT_CODES) as SignalName[]) {
       process.on(name, () => {
+        if (name === "SIGHUP" && !hasTerminal) return;
         if (this.exitCode === undefined) this.#first(name, onFirst);
         // A terminal that closes during the clean-up is no request to give it up.
         else if (!this.#isEcho && name !== "SIGHUP") onSecond();

@@ -1,4 +1,4 @@
-import type { CreateOptions } from "../fleet/api.js";
+import type { CreateOptions, Planned, Result, Saltern, Selection } from "../fleet/api.js";
 import {
   type Command,
   type Context,
@@ -8,6 +8,9 @@ import {
   splitLists,
   usageError,
 } from "./command.js";
+
+/** The functions whose answers Salt shows with its highstate outputter. */
+const APPLIES_STATES = /^state\.(apply|highstate|sls|sls_id|single|top|high|template|template_str|test)$/;
 
 function createOptions({ flags, planned }: Context): CreateOptions {
   return {
@@ -30,6 +33,19 @@ function targets(words: string[]): string[] {
   const names = splitLists(words);
   if (words.length > 0 && names.length === 0) throw usageError("The target is empty.", "For all machines, write '*'.");
   return names;
+}
+
+/** A command that changes the machines of its targets. It takes `--dry-run` and `--batch`, and asks first. */
+export function onTargets(
+  verb: string,
+  run: (saltern: Saltern, options: Selection & Planned & { batch?: number }) => Promise<Result>,
+): Command {
+  return async (context) => {
+    const names = targets(context.words);
+    if (!namesMachines(context, names)) throw usageError(`${verb} needs a target.`, `Write: saltern ${verb} NAME`);
+    const options = { ...selectionOf(context, names), ...context.planned, batch: context.flags.batch };
+    return run(await context.open(), options);
+  };
 }
 
 const explain: Command = async (context) => {
@@ -79,7 +95,8 @@ export const call: Command = async (context) => {
     throw usageError("call needs a target and a function.", "Write: saltern call 'web*' test.ping");
   }
   const selection = selectionOf(context, targets([target]));
-  return (await context.open()).call({ ...selection, fun, args, batch: context.flags.batch });
+  const result = await (await context.open()).call({ ...selection, fun, args, batch: context.flags.batch });
+  return { ...result, outputter: APPLIES_STATES.test(fun) ? "highstate" : "nested" };
 };
 
 export const reap: Command = async ({ flags, words, signal, planned, open }) => {

@@ -1,9 +1,9 @@
 import { inspect } from "node:util";
 import { ConfigError, describeError, messageOf, SalternError } from "../common/errors.js";
 import type { Problem } from "../common/problem.js";
-import type { OnError, OpenOptions, PlanEntry, Result, Saltern } from "../fleet/api.js";
+import type { OnError, OpenOptions, PlanEntry, Saltern } from "../fleet/api.js";
 import { shows } from "../output/levels.js";
-import { Outputs } from "../output/outputs.js";
+import { Outputs, type ShownResult } from "../output/outputs.js";
 import { inFlightText, planText } from "../output/summary.js";
 import { type Choice, chooseCommand } from "./choose.js";
 import { type Command, type Context, overridesOf, usageError } from "./command.js";
@@ -24,8 +24,12 @@ const ON_INTERRUPT: Record<OnError, string> = {
   destroy: "unfinished machines are destroyed",
 };
 
-async function aboutSaltern(flags: Flags): Promise<Command | undefined> {
-  if (flags.help) return (await import("./help.js")).help;
+async function aboutSaltern(line: CommandLine): Promise<Command | undefined> {
+  const { flags } = line;
+  if (flags.help) {
+    const text = (await import("./help.js")).helpText(line);
+    return async ({ printText }) => void (await printText(text));
+  }
   if (flags.version) return (await import("./versions.js")).version;
   return flags["versions-report"] && (await import("./versions.js")).versionsReport;
 }
@@ -53,7 +57,10 @@ class Invocation {
   }
 
   async #execute(line: CommandLine): Promise<number> {
-    const about = line.problems.length === 0 && (await aboutSaltern(line.flags));
+    // `saltern -p --help` asks for help, although -p has no value.
+    const isSound =
+      line.problems.length === 0 || (line.flags.help && line.problems.every(({ code }) => code === "bad-flag"));
+    const about = isSound && (await aboutSaltern(line));
     const result = await (about ? about(this.#context([])) : this.#dispatch(line));
     if (!this.#interrupts.signal.aborted) this.#requireConsent();
     if (!result) return EXIT.ok;
@@ -62,7 +69,7 @@ class Invocation {
     return result.changesPending && this.#flags["detailed-exitcode"] ? EXIT.changesPending : EXIT.ok;
   }
 
-  async #dispatch(line: CommandLine): Promise<Result | undefined> {
+  async #dispatch(line: CommandLine): Promise<ShownResult | undefined> {
     const outputs = this.#outputs;
     let [configured, saved]: [Flags, Flags] = [{}, {}];
     let choice: Choice;
@@ -103,7 +110,7 @@ class Invocation {
       close: () => this.#close(),
       planned: this.#isDryRun() ? { dryRun: true } : { confirm: (plan) => this.#confirm(plan) },
       print: (data) => outputs.print(data),
-      printText: (text) => outputs.printText(text),
+      printText: (text, options) => outputs.printText(text, options),
       narrate: (text) => outputs.screen.progress(text, "cyan"),
       summarize: (result) => outputs.summarize(result),
     };

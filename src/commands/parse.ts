@@ -22,6 +22,8 @@ function meanings(typed: string): FlagName[] {
   const exact = SPELLINGS.get(typed);
   if (exact) return [exact];
   const matches = new Set([...SPELLINGS].filter(([spelling]) => spelling.startsWith(typed)).map(([, name]) => name));
+  // Whoever types --force does not mean colour.
+  if ("force".startsWith(typed)) matches.delete("force-color");
   const original = [...matches].filter((name) => !FLAGS[name].added);
   return original.length === 1 ? original : [...matches];
 }
@@ -71,7 +73,10 @@ class Parser {
   #long(text: string): void {
     const [typed = "", attached] = text.split(/=(.*)/s);
     const [name, ...others] = meanings(typed);
-    if (name === undefined) this.#unknown(`--${typed}`, typed);
+    if (typed === "force") {
+      const fix = 'To drop the record and key of a machine that cannot be destroyed, run "saltern forget NAME".';
+      this.#fail("unknown-flag", "There is no flag --force.", fix);
+    } else if (name === undefined) this.#unknown(`--${typed}`, typed);
     else if (others.length > 0) {
       const all = [name, ...others].map((each) => `--${each}`).join(", ");
       this.#fail("ambiguous-flag", `--${typed} could be any of ${all}.`, "Type more of it.");
@@ -101,6 +106,7 @@ class Parser {
     // `--script-args $UNSET --dry-run` must not turn into a real run.
     // What follows an equals sign is not quoted back, as it may be a secret.
     const swallowed = following.find(isFlag)?.split("=")[0];
+    if (following.includes("--help")) Object.assign(this.line.flags, { help: true, [name]: following });
     const fault = swallowed
       ? `needs a value, and ${swallowed} is a flag. If that is the value, join it on: --${name}=VALUE.`
       : setFlag(this.line.flags, name, [...values, ...following]);

@@ -1,8 +1,14 @@
+// Every command and mode. The parser, help and completion all read this table, so a new command is one entry here.
 import type { Command } from "./command.js";
 import type { FlagName } from "./flags.js";
 
 export interface Entry {
-  /** Which of the strict flags, `map`, `profile` and `hard` it acts on. */
+  /** The arguments that follow it, for help. */
+  usage?: string;
+  /** For its own help: more sentences, and pairs of a command line and what that does. */
+  details?: string;
+  examples?: [string, string][];
+  /** The flags that it acts on, which its help lists. A strict flag that is not here is an error. */
   takes: FlagName[];
   /** Flags that it cannot act on, and must not pass over even in a Saltfile. */
   refuses?: FlagName[];
@@ -12,7 +18,6 @@ export interface Entry {
 }
 
 export interface Verb extends Entry {
-  /** What follows the verb, for help. */
   usage: string;
   about: string;
 }
@@ -23,42 +28,74 @@ export interface Mode extends Entry {
 }
 
 const PLAN: FlagName[] = ["dry-run", "detailed-exitcode"];
+/** For a command that shows its plan and asks first. */
+const ASK: FlagName[] = [...PLAN, "assume-yes"];
 const SELECT: FlagName[] = ["map", "roster", "provider", "exclude"];
-const CREATE: FlagName[] = [...PLAN, "on-error", "replace-key"];
-const FROM_FILES: FlagName[] = [...CREATE, "explain", "provider", "exclude", "fleet"];
+const PARALLEL: FlagName[] = ["parallel", "pool-size"];
+const CREATE: FlagName[] = [...PLAN, "on-error", "replace-key", "script-args", "keep-tmp", "show-deploy-args"];
+const FROM_FILES: FlagName[] = [...CREATE, ...PARALLEL, "no-deploy", "explain", "provider", "exclude", "fleet"];
+
+const TARGETS = "A target is a name, a glob or a comma-separated list.";
 
 const machines = () => import("./machines.js");
 const queries = () => import("./queries.js");
+const jobs = () => import("./jobs.js");
 
 export const VERBS: Record<string, Verb> = {
   verify: {
     usage: "[TARGET...]",
     about: "Verify machines again, now",
-    takes: [...SELECT, "profile"],
+    details: `${TARGETS} With none, every known machine is verified.`,
+    takes: [...SELECT, "profile", ...PARALLEL],
     load: async () => (await machines()).verify,
   },
   call: {
     usage: "TARGET FUNCTION [ARG...]",
     about: "Run a Salt function on machines, over SSH",
+    details: `${TARGETS} Put -- before arguments that start with a dash.`,
+    examples: [
+      ["saltern call 'web*' test.version", "Ask for Salt's version"],
+      ["saltern call db state.apply test=True", "Show what a highstate would change"],
+    ],
     takes: [...SELECT, "profile", "batch"],
     load: async () => (await machines()).call,
   },
   jobs: {
-    usage: "[JID]",
-    about: "List past runs, or show one with its timeline",
-    takes: [],
-    load: async () => (await import("./jobs.js")).jobs,
+    usage: "[JID | last]",
+    about: "List past runs, or show one with its timeline and errors",
+    examples: [
+      ["saltern jobs last --failed", "Show why the last failed run failed"],
+      ["saltern jobs --machine web1", "List the runs that worked on web1"],
+    ],
+    takes: ["failed", "machine"],
+    load: async () => (await jobs()).jobs,
+  },
+  gc: {
+    usage: "",
+    about: "Remove old jobs and their logs",
+    details: "It never removes a machine's record or a key.",
+    takes: ["older-than", "dry-run"],
+    load: async () => (await jobs()).gc,
   },
   reap: {
     usage: "",
     about: "Destroy the machines that are past their ttl",
-    takes: [...PLAN, "provider"],
+    takes: [...ASK, "provider", ...PARALLEL],
     refuses: ["exclude"],
     load: async () => (await machines()).reap,
   },
   etcd: {
     usage: "COMMAND [ARG...]",
     about: "get, set, ls, rm or watch a key; show a pillar; import file state",
+    examples: [
+      ["saltern etcd get KEY", "Read a key, or a folder with --recurse"],
+      ["saltern etcd set KEY VALUE", "Write a key. A VALUE of - is read from stdin"],
+      ["saltern etcd ls [PATH]", "List a folder"],
+      ["saltern etcd rm KEY", "Remove a key, or a folder with --recurse"],
+      ["saltern etcd watch KEY", "Print each change"],
+      ["saltern etcd pillar NAME", "Show a minion's pillar"],
+      ["saltern etcd import [returns]", "Copy the state folder, or only its jobs"],
+    ],
     takes: ["etcd-profile", "ttl", "recurse", "count"],
     load: async () => (await import("./etcd.js")).etcd,
   },
@@ -72,11 +109,14 @@ export const VERBS: Record<string, Verb> = {
   completion: {
     usage: "",
     about: "Print a completion script for bash, zsh or fish",
+    examples: [["saltern completion >> ~/.bashrc", "Complete flags and commands in bash"]],
     apart: true,
     takes: [],
     load: async () => (await import("./completion.js")).completion,
   },
 };
+
+const create = async (): Promise<Command> => (await machines()).create;
 
 /** In salt-cloud's order: of several that are given, the first runs. */
 export const MODES: Mode[] = [
@@ -85,13 +125,23 @@ export const MODES: Mode[] = [
   { flags: ["list-providers"], takes: [], load: async () => (await queries()).listProviders },
   { flags: ["list-profiles"], takes: [], load: async () => (await queries()).listProfiles },
   { flags: ["list-locations", "list-images", "list-sizes"], takes: [], load: async () => (await queries()).catalog },
-  { flags: ["destroy"], takes: [...SELECT, ...PLAN, "profile"], load: async () => (await machines()).destroy },
-  { flags: ["action"], takes: [...SELECT, ...PLAN], load: async () => (await machines()).action },
-  { flags: ["function"], takes: [], load: async () => (await queries()).callFunction },
-  { flags: ["profile"], takes: [...FROM_FILES, "roster"], load: async () => (await machines()).create },
-  { flags: ["map"], takes: [...FROM_FILES, "hard"], load: async () => (await machines()).create },
-  { flags: ["bootstrap"], takes: CREATE, load: async () => (await machines()).bootstrap },
-  { flags: ["roster"], takes: FROM_FILES, load: async () => (await machines()).create },
+  {
+    flags: ["destroy"],
+    usage: "NAME...",
+    takes: [...SELECT, ...ASK, "profile", ...PARALLEL],
+    load: async () => (await machines()).destroy,
+  },
+  {
+    flags: ["action"],
+    usage: "NAME... [KEY=VALUE...]",
+    takes: [...SELECT, ...ASK, ...PARALLEL],
+    load: async () => (await machines()).action,
+  },
+  { flags: ["function"], usage: "[KEY=VALUE...]", takes: [], load: async () => (await queries()).callFunction },
+  { flags: ["profile"], usage: "NAME...", takes: [...FROM_FILES, "roster"], load: create },
+  { flags: ["map"], usage: "[NAME...]", takes: [...FROM_FILES, "assume-yes", "hard"], load: create },
+  { flags: ["bootstrap"], usage: "[ID] [KEY=VALUE...]", takes: CREATE, load: async () => (await machines()).bootstrap },
+  { flags: ["roster"], usage: "[NAME...]", takes: FROM_FILES, load: create },
 ];
 
 /** Flags of which only one may be given. */

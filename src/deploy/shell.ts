@@ -32,7 +32,7 @@ export function asRoot({ spec, signal }: Watched, subject: string, timeout?: num
 /** Reports what is written to it as the machine's output, and copies the last lines to `last`. */
 export function outputOf({ spec, report }: Watched, last?: OutputLines): OutputLines {
   return new OutputLines((lines) => {
-    last?.write(`${lines.slice(-20).join("\n")}\n`);
+    last?.write(`${lines.join("\n")}\n`);
     report({ type: "output", machine: spec.name, lines, display: spec.settings.display_ssh_output });
   });
 }

@@ -2,7 +2,10 @@ import type { Mapping } from "../common/data.js";
 import type { Outcome, Reporter } from "../common/events.js";
 import type { Explanation } from "../config/config.js";
 import type { Arguments, Catalog } from "../drivers/driver.js";
-import type { Job, JobSummary } from "../store/store.js";
+import type { JobSummary } from "../store/store.js";
+import type { GcOptions, GcResult, JobFilter, JobWithLogs } from "./jobs.js";
+
+export type { GcOptions, GcResult, JobFilter, JobWithLogs };
 
 export interface OpenOptions {
   /** Default: `$SALT_CONFIG_DIR`, else `/etc/salt`. */
@@ -133,8 +136,12 @@ export interface Saltern {
   verify(selection?: Selection): Promise<Result>;
   call(options: CallOptions): Promise<Result>;
   reap(options?: Cancellable & Planned & { provider?: string }): Promise<Result>;
-  jobs(options?: Cancellable): Promise<JobSummary[]>;
-  job(jid: string, options?: Cancellable): Promise<Job | undefined>;
+  /** Oldest first. */
+  jobs(filter?: JobFilter): Promise<JobSummary[]>;
+  /** `jid` may be `last`. The job holds only the machines that pass the filter. */
+  job(jid: string, filter?: JobFilter): Promise<JobWithLogs | undefined>;
+  /** Removes old jobs and their logs, and never a record or a key. */
+  gc(options?: GcOptions): Promise<GcResult>;
   /** What a process that must leave at once would leave unfinished. */
   inFlight(): InFlight[];
   close(): Promise<void>;

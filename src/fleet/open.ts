@@ -52,8 +52,9 @@ export async function openSaltern({ configDir, overrides, reporter }: OpenOption
     listProfiles: async (provider) => (await listings()).listProfiles(await load(undefined, true), provider),
     updateBootstrap: (options = {}) =>
       within(options, async (ws) => (await import("./update-bootstrap.js")).updateBootstrap(ws)),
-    jobs: (options = {}) => within(options, async (ws) => (await ws.jobs()).list(ws.signal)),
-    job: (jid, options = {}) => within(options, async (ws) => (await ws.jobs()).get(jid, ws.signal)),
+    jobs: (options = {}) => within(options, async (ws) => (await import("./jobs.js")).listJobs(ws, options)),
+    job: (jid, options = {}) => within(options, async (ws) => (await import("./jobs.js")).readJob(ws, jid, options)),
+    gc: (options = {}) => within(options, async (ws) => (await import("./jobs.js")).gc(ws, options)),
     inFlight: () => [...running.keys()].flatMap((workspace) => [...workspace.inFlight].map((describe) => describe())),
     async close() {
       await Promise.allSettled(running.values());

@@ -1,5 +1,7 @@
-import type { Job, JobStep, JobSummary } from "../store/store.js";
-import { clip, columns, elapsed } from "./text.js";
+import { isMapping } from "../common/data.js";
+import type { GcResult, JobWithLogs } from "../fleet/api.js";
+import type { JobStep, JobSummary } from "../store/store.js";
+import { clip, columns, counted, elapsed, indented } from "./text.js";
 
 const BAR_WIDTH = 36;
 
@@ -14,13 +16,35 @@ function took({ startedAt, finishedAt }: JobSummary): string {
 }
 
 export function jobList(jobs: JobSummary[]): string {
-  if (jobs.length === 0) return "No run has been recorded.";
-  const rows = jobs.map((job) => [job.jid, job.fun, status(job), took(job), job.user, clip(job.targets.join(","), 40)]);
+  const rows = jobs.map((job) => [
+    job.jid,
+    job.fun,
+    status(job),
+    took(job),
+    job.user,
+    clip(job.targets.join(", "), 40),
+  ]);
   return columns([["JID", "FUNCTION", "RESULT", "TOOK", "USER", "MACHINES"], ...rows]).join("\n");
 }
 
+/** Why a machine did not succeed. Where the error quotes the host's output, that is not shown twice. */
+function failureLines({ machines, logs }: JobWithLogs, name: string): string[] {
+  const { ok, result } = machines[name] ?? {};
+  if (ok) return [];
+  const entry = isMapping(result) ? result : {};
+  const error = typeof entry.Error === "string" ? entry.Error : "";
+  const { file, lastOutput } = logs[name] ?? {};
+  const parts = [
+    error,
+    lastOutput && !/^ {2}\| /m.test(error) && `Last output:\n${indented(lastOutput, "  | ")}`,
+    ...[entry.left_behind ?? []].flat().map((thing) => `Left behind: ${thing}`),
+    file && `Full log: ${file}`,
+  ];
+  return parts.flatMap((part) => (part ? indented(part, "  ") : []));
+}
+
 /** One run, with a bar for each step on a time axis that its machines share. */
-export function jobTimeline(job: Job): string {
+export function jobTimeline(job: JobWithLogs): string {
   const offset = (step: JobStep): number => Math.max(Date.parse(step.startedAt) - Date.parse(job.startedAt), 0);
   const machines = Object.entries(job.machines);
   const steps = machines.flatMap(([, machine]) => machine.steps);
@@ -41,6 +65,16 @@ export function jobTimeline(job: Job): string {
   ]);
   for (const [name, machine] of machines) {
     lines.push("", `${name}: ${machine.outcome}`, ...stepLines.splice(0, machine.steps.length));
+    lines.push(...failureLines(job, name));
+  }
+  for (const name of Object.keys(job.logs).filter((each) => !Object.hasOwn(job.machines, each))) {
+    lines.push("", `${name}: unfinished`, ...failureLines(job, name));
   }
   return lines.join("\n");
+}
+
+export function gcText({ removed, kept }: GcResult, isDryRun: boolean): string {
+  const what = `${counted(removed.length, "job")}, with ${removed.length === 1 ? "its" : "their"} logs.`;
+  const done = removed.length === 0 ? "There is no job to remove." : `${isDryRun ? "Would remove" : "Removed"} ${what}`;
+  return [done, ...Object.entries(kept).map(([jid, reason]) => `Job ${jid} stays: ${reason}.`)].join("\n");
 }

@@ -30,6 +30,6 @@ function* draw(value: unknown, indent: number, prefix: string, paint: Paint): Ge
 }
 
 /** Salt's default outputter. */
-export function nested(data: unknown, paint: Paint): string {
-  return [...draw(data, 0, "", paint)].join("\n");
+export function nested(data: unknown, paint: Paint, indent = 0): string {
+  return [...draw(data, indent, "", paint)].join("\n");
 }

@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { isMapping } from "../common/data.js";
 import { ConfigError, codeOf, messageOf, SalternError } from "../common/errors.js";
 import type { Reporter } from "../common/events.js";
 import { formatProblem, type Problem } from "../common/problem.js";
@@ -10,6 +11,7 @@ import { onGitHub, type ReportFlags, Reports } from "./reports.js";
 import { Screen } from "./screen.js";
 import { planText, showMachines } from "./summary.js";
 import { type Paint, painter, printable, withoutCommands } from "./text.js";
+import { wrap } from "./wrap.js";
 
 export interface OutputFlags extends ReportFlags {
   out?: string;
@@ -20,6 +22,16 @@ export interface OutputFlags extends ReportFlags {
   "force-color"?: true;
   map?: string;
   roster?: string;
+}
+
+/** A result, with the outputter that suits it where the user has chosen none. */
+export type ShownResult = Result & { outputter?: FormatName };
+
+/** A result less what a terminal shows just below it: all but the first line of each machine's error. */
+function withoutExcerpts(data: unknown, errors: Set<unknown>): unknown {
+  if (typeof data === "string" && errors.has(data)) return data.split("\n", 1)[0];
+  if (!isMapping(data)) return data;
+  return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, withoutExcerpts(value, errors)]));
 }
 
 /** Opening a report empties it, so it must be no other file of the run. */
@@ -50,7 +62,7 @@ export class Outputs {
   readonly screen = new Screen();
   readonly #reports = new Reports();
   #flags: OutputFlags = {};
-  #format: FormatName = "nested";
+  #format: FormatName | undefined;
   #file: OutFile | undefined;
 
   readonly report: Reporter = (event) => {
@@ -73,10 +85,10 @@ export class Outputs {
 
   /** Comes once the command is known to be sound, so that a typing mistake does not empty `--out-file`. */
   openResult(command: string): void {
-    const { out = "nested", "out-file": path, "out-file-append": append } = this.#flags;
+    const { out, "out-file": path, "out-file-append": append } = this.#flags;
     this.#reports.record.command = command.startsWith("-") ? `saltern ${command.replace(/^.*\//, "")}` : command;
     if (path) this.#file = new OutFile("--out-file", path, append ? "a" : "w");
-    if (isFormat(out)) this.#format = out;
+    if (out === undefined || isFormat(out)) this.#format = out;
     else {
       const message = `There is no outputter "${out}", so nested is used.`;
       const fix = `Choose from ${Object.keys(FORMATS).join(", ")}.`;
@@ -84,20 +96,22 @@ export class Outputs {
     }
   }
 
-  async print(data: unknown): Promise<boolean> {
+  async print(data: unknown, fallback: FormatName = "nested"): Promise<boolean> {
     const paint = this.#painter(!this.#file && process.stdout.isTTY);
-    return this.#write(await format(this.#format, data, { indent: this.#flags["out-indent"], paint }));
+    const text = await format(this.#format ?? fallback, data, { indent: this.#flags["out-indent"], paint });
+    return this.#write(wrap(text, this.#format === undefined ? this.#columns : undefined));
   }
 
-  printText(text: string): Promise<boolean> {
-    return this.#write(printable(text));
+  /** For people, unless it is `verbatim`: then no line is broken to fit a terminal. */
+  printText(text: string, { verbatim = false } = {}): Promise<boolean> {
+    return this.#write(wrap(printable(text), verbatim ? undefined : this.#columns));
   }
 
   /** The result goes first, so that on a terminal the summary is what stays in view. */
-  async result(result: Result, isDryRun: boolean): Promise<void> {
+  async result(result: ShownResult, isDryRun: boolean): Promise<void> {
     this.#reports.record.settle(result.machines);
     try {
-      await this.print(result.output);
+      await this.print(this.#dataOf(result), result.outputter);
     } finally {
       if (isDryRun) this.screen.say(`${planText(result.plan ?? [])}\nThis was a dry run. Nothing was changed.`);
       this.summarize(result);
@@ -131,6 +145,17 @@ export class Outputs {
     const { exitCode, faults } = this.#reports.close(late.length > 0 && [0, 2].includes(code) ? 1 : code);
     for (const fault of [...late, ...faults]) this.screen.say(`error: ${fault}`, "red");
     return exitCode;
+  }
+
+  /** The width of the terminal that the result goes to, if it goes to one. */
+  get #columns(): number | undefined {
+    return this.#file ? undefined : process.stdout.columns;
+  }
+
+  /** A program, or a user who names an outputter, gets the whole result. */
+  #dataOf({ output, machines }: Result): unknown {
+    if (this.#format !== undefined || this.#file || !process.stdout.isTTY) return output;
+    return process.stderr.isTTY ? withoutExcerpts(output, new Set(machines.map(({ error }) => error))) : output;
   }
 
   async #write(text: string): Promise<boolean> {

@@ -4,6 +4,7 @@ import { type Level, shows } from "./levels.js";
 import type { Live } from "./live.js";
 import { type Color, counted, indented, type Paint, painter, printable, withoutCommands } from "./text.js";
 import { wordsFor } from "./wording.js";
+import { wrap } from "./wrap.js";
 
 /** Remote output is dropped while this much waits for a slow reader. Waiting instead would stall every deadline. */
 const MOST_UNREAD_BYTES = 8 * 1024 * 1024;
@@ -46,7 +47,7 @@ export class Screen {
 
   /** Shown at every log level. */
   say(text: string, color?: Color): void {
-    const safe = withoutCommands(printable(text));
+    const safe = withoutCommands(wrap(printable(text), process.stderr.columns));
     this.write(`${color ? this.paint(color, safe) : safe}\n`);
   }
 

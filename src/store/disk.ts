@@ -16,7 +16,7 @@ function diskError(verb: "read" | "write", path: string, cause: unknown): Salter
   );
 }
 
-function unlessAbsent<T>(path: string, read: () => T): T | undefined {
+export function unlessAbsent<T>(path: string, read: () => T): T | undefined {
   try {
     return read();
   } catch (error) {

@@ -1,6 +1,7 @@
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import type { StampedEvent } from "../common/events.js";
-import { jsonFilesIn, readState, writeState } from "./disk.js";
+import { changeState, jsonFilesIn, readState, writeState } from "./disk.js";
 import { parseStored } from "./formats.js";
 import { JOB, summaryOf, unreadableJob } from "./job-format.js";
 import { nameOf, segmentOf } from "./names.js";
@@ -35,6 +36,18 @@ export class FileJobs implements Jobs {
 
   async get(jid: string): Promise<Job | undefined> {
     return this.read(jid)?.job;
+  }
+
+  async isOwn(): Promise<boolean> {
+    return true;
+  }
+
+  awaitsEtcd(): boolean {
+    return false;
+  }
+
+  remove(jid: string): Promise<void> {
+    return changeState(this.fileOf(jid), () => rmSync(this.fileOf(jid), { force: true }));
   }
 
   async close(): Promise<void> {}

@@ -1,7 +1,9 @@
+import { existsSync } from "node:fs";
 import { messageOf, SalternError } from "../common/errors.js";
 import type { StampedEvent } from "../common/events.js";
 import type { FileJobs } from "./file-jobs.js";
 import type { Returner } from "./returner.js";
+import { isOwnLoad } from "./returner-layout.js";
 import type { Job, JobSummary, Jobs } from "./store.js";
 
 /** Jobs in files and in etcd. */
@@ -48,6 +50,19 @@ export class ReturnedJobs implements Jobs {
 
   async get(jid: string, signal: AbortSignal): Promise<Job | undefined> {
     return (await this.#local.get(jid)) ?? this.#returner.job(jid, signal);
+  }
+
+  async isOwn(jid: string, signal: AbortSignal): Promise<boolean> {
+    return existsSync(this.#local.fileOf(jid)) || isOwnLoad(await this.#returner.load(jid, signal));
+  }
+
+  awaitsEtcd(jid: string): boolean {
+    return this.#local.read(jid)?.unsent !== undefined;
+  }
+
+  async remove(jid: string, signal: AbortSignal): Promise<void> {
+    await this.#returner.remove(jid, signal);
+    await this.#local.remove(jid);
   }
 
   close(): Promise<void> {

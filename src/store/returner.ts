@@ -1,6 +1,6 @@
 import { isMapping, type Mapping } from "../common/data.js";
 import type { StampedEvent } from "../common/events.js";
-import { type Entry, EtcdClient, folderOf, putOp, unchangedSince } from "../etcd/client.js";
+import { type Entry, EtcdClient, folderOf, putOp, rangeUnder, unchangedSince } from "../etcd/client.js";
 import type { ReturnerSettings } from "../etcd/profile.js";
 import { decodeValue, encodeValue, undecodable } from "../etcd/values.js";
 import { summaryOf, unreadableJob } from "./job-format.js";
@@ -66,6 +66,13 @@ export class Returner {
     }
     texts.push([this.#loadKey(jid), JSON.stringify(loadOf(job))]);
     await this.#writer.runAll(`write job ${jid}`, await this.#puts(texts, signal), signal);
+  }
+
+  /** The job and its events. A minion's note of its latest job stays, and reads as one whose job has expired. */
+  async remove(jid: string, signal: AbortSignal): Promise<void> {
+    const folders = [this.#jobs + jid, `${this.#root}events/${jid}`];
+    const success = folders.map((folder) => ({ request_delete_range: rangeUnder(folder) }));
+    await this.#writer.txn(`remove job ${jid}`, { success }, signal);
   }
 
   async jids(signal: AbortSignal): Promise<string[]> {

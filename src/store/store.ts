@@ -80,5 +80,10 @@ export interface Jobs {
   /** Oldest first. */
   list(signal: AbortSignal): Promise<JobSummary[]>;
   get(jid: string, signal: AbortSignal): Promise<Job | undefined>;
+  /** False for a job that Salt wrote to the same etcd. */
+  isOwn(jid: string, signal: AbortSignal): Promise<boolean>;
+  /** Whether it is kept here only because the etcd returner could not be written. */
+  awaitsEtcd(jid: string): boolean;
+  remove(jid: string, signal: AbortSignal): Promise<void>;
   close(): Promise<void>;
 }

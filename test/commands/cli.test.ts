@@ -1,6 +1,9 @@
 import { appendFileSync, existsSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
+import { helpText } from "../../src/commands/help.js";
+import { parseCommandLine } from "../../src/commands/parse.js";
+import { MODES, VERBS } from "../../src/commands/table.js";
 import { CLI, capture } from "../lab/index.js";
 import { toyUser } from "./support.js";
 
@@ -116,6 +119,28 @@ test("help has examples, and bash completes flags, their values and commands", a
     try --dry; try --on-error k; try ver`;
   const env = { ...user.env, SHELL: "/bin/bash", PATH: `${user.dir}:${process.env.PATH}` };
   expect((await capture("bash", ["-c", script], { env })).stdout).toBe("--dry-run\nkeep\nverify\n");
+});
+
+test("each command and mode has its own help, and all help fits 80 columns", async () => {
+  const typed = [...Object.keys(VERBS), ...MODES.map(({ flags }) => `--${flags[0]}`)];
+  const helps = typed.map((word) => helpText(parseCommandLine([word, "--help"])));
+  expect(helps.map((text) => text.split(/\s/)[2])).toEqual(typed);
+  const lines = [helpText(parseCommandLine(["--help"])), ...helps].join("\n").split("\n");
+  expect(lines.filter((line) => line.length > 80)).toEqual([]);
+  const { code, stdout } = await toyUser().run("-p --help");
+  expect([code, stdout.includes("--on-error"), stdout.includes("--recurse")]).toEqual([0, true, false]);
+});
+
+test("--force is not --force-color, and its error names what is there in its place", async () => {
+  const { code, stderr } = await toyUser().run("-dy a --force");
+  expect([code, stderr]).toEqual([64, expect.stringContaining("saltern forget")]);
+});
+
+test("-P stays within the limit on open files", async () => {
+  const user = toyUser({ map: "bare:\n{% for i in range(150) %}  - m{{ i }}\n{% endfor %}" });
+  const script = 'ulimit -n 128; exec "$0" -Pym map --out quiet --log-file log';
+  const { code, stderr } = await capture("sh", ["-c", script, CLI], { cwd: user.dir, env: user.env });
+  expect([code, user.machines().length, stderr.includes("EMFILE")]).toEqual([0, 150, false]);
 });
 
 test("a Saltfile in the working directory gives defaults, and the command line beats it", async () => {

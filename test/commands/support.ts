@@ -32,13 +32,14 @@ export function toyUser(files = {}) {
     read: (name) => readFileSync(join(dir, name), "utf8"),
     machines: () => (existsSync(join(dir, "machines")) ? readdirSync(join(dir, "machines")).sort() : []),
     release: () => writeTree(dir, { release: "" }),
-    terminal: (line, env = {}) => inTerminal(["--log-file", "log", ...words(line)], dir, { ...own, ...env }),
+    terminal: (line, env = {}, prefix = []) =>
+      inTerminal([...prefix, process.execPath, CLI, "--log-file", "log", ...words(line)], dir, { ...own, ...env }),
   };
 }
 
 /** Runs the command in a pseudo-terminal of 80 by 24, and emulates the terminal to see what its user would. */
-function inTerminal(args, cwd, env) {
-  const command = sh`stty cols 80 rows 24; exec ${[process.execPath, CLI, ...args]}`;
+export function inTerminal(args, cwd, env) {
+  const command = sh`stty cols 80 rows 24; exec ${args}`;
   const options = { cwd, env: { ...process.env, TERM: "xterm", SHELL: "/bin/sh", ...env } };
   const child = spawn("script", ["-qefc", command, "/dev/null"], options);
   onTestFinished(() => void child.kill());
@@ -56,7 +57,11 @@ function inTerminal(args, cwd, env) {
   };
   const ended = once(child, "close").then(async ([code]) => {
     await new Promise((resolve) => terminal.write("", resolve));
-    return { code, raw, text: text() };
+    const { active } = terminal.buffer;
+    const rows = Array.from({ length: active.length }, (_, row) => active.getLine(row));
+    /** The lines that were too long, and that the terminal itself broke. */
+    const overflowed = rows.filter((_, row) => rows[row + 1]?.isWrapped).map((row) => row.translateToString(true));
+    return { code, raw, text: text(), overflowed };
   });
   return {
     ended,

@@ -37,6 +37,31 @@ describeWith("script")("in a terminal", () => {
     expect(raw).not.toMatch(COLOUR);
   });
 
+  test("a failure quotes the host once, its error first, and no line overflows", async () => {
+    const user = toyUser({
+      "cloud.providers": "box:\n  driver: sandbox\n",
+      "cloud.profiles": "web:\n  provider: box\n  script: mine\n",
+      "cloud.deploy.d/mine.sh": `#!/bin/sh\necho "E: No such package"; seq 40; echo ${"long ".repeat(30)}; exit 3\n`,
+    });
+    const { code, text, overflowed } = await user.terminal("-p web w1").ended;
+    expect([code, text.match(/No such package/g).length]).toEqual([1, 1]);
+    expect(text).toMatch(/\| E: No such package\n +\| \.\.\.\n/);
+    // Only a path that is longer than the terminal is wide.
+    expect(overflowed.filter((line) => line.includes(" "))).toEqual([]);
+  });
+
+  test.each([
+    [["nohup"], 0, ["slow"]],
+    [[], 129, []],
+  ])("under %j, a hangup gives exit %i", async (prefix, exit, machines) => {
+    const user = toyUser();
+    const terminal = user.terminal("-p bare slow", {}, ["sh", "-c", 'echo $$ >pid; exec "$@"', "sh", ...prefix]);
+    await until(() => user.machines().length === 1);
+    process.kill(Number(user.read("pid")), "SIGHUP");
+    if (exit === 0) user.release();
+    expect([(await terminal.ended).code, user.machines()]).toEqual([exit, machines]);
+  });
+
   test("Ctrl-C says what follows, and the live lines give way to the summary", async () => {
     const user = toyUser();
     const terminal = user.terminal("-Pp bare slow1 slow2");

@@ -1,9 +1,10 @@
 import { join } from "node:path";
-import { expect } from "vitest";
+import { expect, test } from "vitest";
 import { format } from "../../src/output/formats.js";
 import { painter } from "../../src/output/text.js";
 import { testWith } from "../lab/index.js";
 import { askSalt } from "../lab/salt-python.js";
+import { HIGHSTATE, STATES } from "./states.js";
 
 const MACHINE = {
   id: "i-0abc",
@@ -30,11 +31,21 @@ const STYLES = [
   ["txt", null, false],
 ];
 
+test.each([STATES, { Error: "It failed.", ret: STATES }])("states are shown in order, with a summary", async (web1) => {
+  expect((await format("highstate", { web1 }, { paint: painter(false) })).replace(/ +$/gm, "")).toBe(HIGHSTATE);
+});
+
 testWith("salt")("every outputter writes what real Salt's does", async () => {
   const cases = [
     ...STYLES.flatMap((style) => [...RESULTS, LONG_TEXT].map((data) => [...style, data])),
     // Long texts are folded and quoted in another way, to the same meaning.
     ...RESULTS.map((data) => ["yaml", null, false, data]),
+    ...[{ web1: STATES, web2: {} }, { web1: ["No matching sls found"] }].map((data) => [
+      "highstate",
+      null,
+      false,
+      data,
+    ]),
   ];
   const answers = await askSalt(join(import.meta.dirname, "judge.py"), cases);
   for (const [index, [name, indent, colour, data]] of cases.entries()) {

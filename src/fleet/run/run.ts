@@ -6,6 +6,7 @@ import { codeOf, describeError, messageOf, SalternError } from "../../common/err
 import type { Reporter, StampedEvent } from "../../common/events.js";
 import { pathSegment } from "../../common/files.js";
 import { newJid } from "../../common/jid.js";
+import { machinesWithinFileLimit } from "../../common/open-files.js";
 import { maskDeep } from "../../common/secrets.js";
 import { seconds } from "../../common/wait.js";
 import { userName } from "../../store/holder.js";
@@ -88,7 +89,7 @@ class Run {
     report({ type: "run-started", jid: job.jid, operation: job.fun, machines: job.targets });
     await schedule({
       tasks,
-      poolSize,
+      poolSize: Math.min(poolSize, machinesWithinFileLimit()),
       signal,
       requires: (task) => task.requires ?? [],
       attempt: (task) => this.#attempt(task),

@@ -10,7 +10,8 @@ export class Exit extends Error {
 }
 
 /** The release whose behaviour the stand-in copies. */
-export const SALT_VERSION = "3006.0";
+/** The tests' packages of the stand-in set the variable, so that it can play several releases. */
+export const SALT_VERSION = process.env.SALTERN_STAND_IN_VERSION ?? "3006.0";
 
 export function versionLine(command: string): string {
   return `${command} ${SALT_VERSION} (saltern stand-in)`;

@@ -23,6 +23,8 @@ ln -s fd/1 "$root/dev/stdout"
 ln -s fd/2 "$root/dev/stderr"
 
 # Either may be on another file system, or in a folder that only root can enter.
+parent=$checkout
+while [ -n "$parent" ]; do chmod o+x "$root$parent" && parent=${parent%/*}; done
 mount --bind -o ro "$checkout" "$root$checkout"
 rm -f "$root/usr/local/bin/node"
 : >"$root/usr/local/bin/node"

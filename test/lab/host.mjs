@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { capture, succeed } from "./capture.mjs";
 import { BRIDGE, ipv6Of, labFolder, macOf, PREFIX_LENGTH, reserveAddress } from "./network.mjs";
 import { CHECKOUT } from "./servers.mjs";
+import { bootSystemd, ENTER_SYSTEMD, PREPARE_FOR_SYSTEMD } from "./systemd/machine.mjs";
 
 const HOST_ENV = { PATH: "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", HOME: "/root" };
 const SUDO_RULES = { true: "NOPASSWD: ALL", password: "ALL" };
@@ -97,10 +98,15 @@ async function boot(cgroup) {
 export async function startHost(options = {}) {
   const { address = reserveAddress(), port = 22, hostname = `host-${address.replaceAll(".", "-")}` } = options;
   const key = await loginKey();
-  const { init, ended } = await boot(options.cgroup);
+  const { init, ended } = await boot(options.cgroup || options.systemd);
   const link = `veth${init.pid}`;
   const enter = ["-t", `${init.pid}`, "-m", "-n", "-u", "-i", "-C", `--pid=/proc/${init.pid}/ns/pid_for_children`];
-  const must = (script, input) => succeed("nsenter", [...enter, "sh", "-ec", script], { env: HOST_ENV, input });
+  const shell = (prefix) => ({
+    exec: (script, input) => capture("nsenter", [...prefix, "sh", "-c", script], { env: HOST_ENV, input }),
+    must: (script, input) => succeed("nsenter", [...prefix, "sh", "-ec", script], { env: HOST_ENV, input }),
+  });
+  const outer = shell(enter);
+  const { exec, must } = options.systemd ? shell([...enter, ...ENTER_SYSTEMD]) : outer;
   let stopped;
   const host = {
     ...key,
@@ -109,7 +115,7 @@ export async function startHost(options = {}) {
     port,
     hostname,
     root: `/proc/${init.pid}/root`,
-    exec: (script, input) => capture("nsenter", [...enter, "sh", "-c", script], { env: HOST_ENV, input }),
+    exec,
     must,
     read: (path) => must(`cat ${word(path)}`),
     write: (path, content, mode = 0o644) =>
@@ -131,9 +137,12 @@ export async function startHost(options = {}) {
     const peer = ["peer", "name", "eth0", "address", macOf(address), "netns", `${init.pid}`];
     await succeed("ip", ["link", "add", link, "master", BRIDGE, "up", "type", "veth", ...peer]);
     const authorizedKeys = [key.publicKey, ...(options.authorizedKeys ?? [])];
-    host.hostKey = (await must(systemSetup({ ...options, address, hostname, port, authorizedKeys }))).trim();
-    if (options.setup) await must(options.setup);
-    if (options.sshd !== false) await host.startSshd();
+    host.hostKey = (await outer.must(systemSetup({ ...options, address, hostname, port, authorizedKeys }))).trim();
+    if (options.systemd) await outer.must(PREPARE_FOR_SYSTEMD);
+    if (options.repository) await outer.must(options.repository.hostSetup);
+    if (options.setup) await outer.must(options.setup);
+    if (options.systemd) Object.assign(host, await bootSystemd(outer, host));
+    else if (options.sshd !== false) await host.startSshd();
     return host;
   } catch (error) {
     await host.stop();

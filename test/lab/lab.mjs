@@ -1,7 +1,8 @@
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, mkdtempSync, rmSync } from "node:fs";
 import { constants } from "node:os";
+import { basename } from "node:path";
 import { BRIDGE, BRIDGE_ADDRESS, ipv6Of, macOf, PREFIX_LENGTH } from "./network.mjs";
 import { canMakeNamespaces, labPath, provide } from "./servers.mjs";
 
@@ -14,6 +15,9 @@ ip address add ${BRIDGE_ADDRESS}/${PREFIX_LENGTH} dev ${BRIDGE}
 "$@"
 exit`;
 const ISOLATE = "setpriv --pdeathsig KILL unshare --net --pid --fork --kill-child --mount-proc".split(" ");
+// Hosts that boot systemd make control groups below ours, in one named as the lab's folder, and those outlive processes.
+const REMOVE_GROUPS = `groups=$(findmnt -fno TARGET -t cgroup2)$(sed -n 's/^0:://p' /proc/self/cgroup)/$1
+for try in 1 2 3 4 5; do [ -d "$groups" ] || exit 0; find "$groups" -depth -type d -delete || sleep 1; done`;
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"];
 
 /**
@@ -39,6 +43,7 @@ export async function inLab(command, { servers, env = {} } = {}) {
     return code ?? 128 + constants.signals[signal];
   } finally {
     for (const signal of SIGNALS) process.off(signal, stop);
+    if (isolated) spawnSync("sh", ["-c", REMOVE_GROUPS, "lab", basename(folder)]);
     rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
   }
 }

@@ -3,7 +3,18 @@ import { works } from "./servers.mjs";
 
 /** `root` is the lab's namespace with its throw-away hosts; `salt` is real Salt on PATH. */
 export type Need =
-  "root" | "sshd" | "tcsh" | "fish" | "busybox" | "docker" | "etcd" | "moto" | "actionlint" | "script" | "salt";
+  | "root"
+  | "sshd"
+  | "systemd"
+  | "tcsh"
+  | "fish"
+  | "busybox"
+  | "docker"
+  | "etcd"
+  | "moto"
+  | "actionlint"
+  | "script"
+  | "salt";
 
 const known = new Map<Need, boolean>();
 

@@ -12,7 +12,7 @@ import { startDaemon } from "../../src/drivers/sandbox/daemon.js";
 import { installCommands, type SaltKind } from "../../src/drivers/sandbox/installation.js";
 import { masterDaemon, masterFileText } from "../../src/drivers/sandbox/master.js";
 import { configDirOf, linkRoot, makeRoot, pickPorts, powerOff, rootedAt } from "../../src/drivers/sandbox/place.js";
-import { capture, has, tempDir, writeTree } from "./index.js";
+import { CHECKOUT, capture, has, tempDir, writeTree } from "./index.js";
 
 export type { SaltKind };
 
@@ -25,14 +25,23 @@ const roots: string[] = [];
 
 afterAll(() => Promise.all(roots.map((root) => powerOff(root, signal))));
 
+/** Makes the stand-in's commands in `binDir` say that they are of another release. */
+function playVersion(binDir: string, version: string) {
+  for (const name of readdirSync(binDir)) {
+    const program = `"${process.execPath}" "${CHECKOUT}/dist/sandbox.js" ${name}`;
+    writeTree(binDir, { [name]: `#!/bin/sh\nexport SALTERN_STAND_IN_VERSION=${version}\nexec ${program} "$@"\n` });
+  }
+}
+
 /** A temp folder with Salt's commands in `bin`. What `run` starts there is ended with the test file. */
-export async function saltRoot(kind = SALT_KIND) {
+export async function saltRoot(kind = SALT_KIND, version?: string) {
   const root = tempDir();
   roots.push(root);
   makeRoot(root);
   linkRoot(root);
   const [configDir, binDir] = [configDirOf(root), join(root, "bin")];
   await installCommands(kind, binDir);
+  if (kind === "stand-in" && version) playVersion(binDir, version);
   const { env } = masterDaemon(root, undefined);
   return {
     kind,
@@ -63,8 +72,9 @@ export async function startMaster({
   api = false,
   tls = undefined,
   config = {},
+  version = undefined,
 } = {}) {
-  const place = await saltRoot(kind);
+  const place = await saltRoot(kind, version);
   const { root, configDir, binDir } = place;
   const [ports, { ret_port: apiPort }] = [await pickPorts(), await pickPorts()];
   const extra = { interface: host, ...(api && apiSettings(host, apiPort, tls)), ...config };

@@ -12,6 +12,15 @@ const SERVERS = {
     probe: "command -v sshd && ssh -V && sudo -V && ip -V && ps -V",
     debian: ["openssh-server", "openssh-client", "sudo", "iproute2", "procps"],
   },
+  systemd: {
+    // The second line is what salt-bootstrap and Salt's packages ask apt for: the lab's repository has only Salt.
+    probe: `test -x /lib/systemd/systemd && dbus-daemon --version && gpg-agent --version && openssl version && curl -V &&
+      dpkg -s systemd-sysv apt-transport-https ca-certificates dctrl-tools gnupg2 pciutils python3-yaml wget`,
+    debian: [
+      ...["systemd", "systemd-sysv", "dbus", "openssl", "curl"],
+      ...["apt-transport-https", "ca-certificates", "dctrl-tools", "gnupg2", "pciutils", "python3-yaml", "wget"],
+    ],
+  },
   tcsh: { probe: "tcsh --version", debian: ["tcsh"] },
   fish: { probe: "fish --version", debian: ["fish"] },
   busybox: { probe: "busybox true", debian: ["busybox"] },

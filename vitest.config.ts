@@ -4,6 +4,7 @@ import { labPath } from "./test/lab/servers.mjs";
 import { skipReporter } from "./test/lab/skip-reporter.js";
 
 export default defineConfig({
+  resolve: { alias: { "saltern/driver-kit": `${import.meta.dirname}/src/drivers/kit/index.ts` } },
   test: {
     include: ["test/**/*.test.ts"],
     testTimeout: 240_000,

@@ -8,6 +8,7 @@ const ENTRY_POINTS = {
   cli: "src/cli.ts",
   index: "src/index.ts",
   testing: "src/testing.ts",
+  "driver-kit": "src/drivers/kit/index.ts",
   sandbox: "src/sandbox/main.ts",
 };
 

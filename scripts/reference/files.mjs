@@ -1,5 +1,4 @@
-import { BUILT_IN } from "../../src/config/providers.js";
-import { findDriver } from "../../src/drivers/registry.js";
+import { BUILT_IN, findDriver } from "../../src/drivers/registry.js";
 import { jsonSchemas } from "./json-schemas.mjs";
 import { settingsPage } from "./settings-page.mjs";
 

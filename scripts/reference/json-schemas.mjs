@@ -1,8 +1,8 @@
 import * as z from "zod";
-import { BUILT_IN } from "../../src/config/providers.js";
 import { isRequired, shapeOf } from "../../src/config/schema-shape.js";
 import { machineSettings, runSettings } from "../../src/config/settings.js";
 import { SPELLINGS } from "../../src/config/vocabulary.js";
+import { BUILT_IN } from "../../src/drivers/registry.js";
 
 // zod's own JSON Schema would describe settings once they are read. An editor sees them as they are written, where a
 // number may be quoted, a list may be one item, and any value may be null or an sdb:// address.

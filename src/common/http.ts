@@ -9,10 +9,13 @@ export interface HttpRequest extends Deadline {
   body?: string;
   /** PEM certificates to trust in place of the system's. */
   ca?: string;
+  /** A client certificate and its key, and whether the server's certificate is checked. */
+  tls?: { cert?: string; key?: string; rejectUnauthorized?: boolean };
 }
 
 export interface HttpReply {
   status: number;
+  statusMessage: string;
   headers: IncomingMessage["headers"];
   body: Buffer;
 }
@@ -45,10 +48,10 @@ async function identityCheckFor(url: string): Promise<Pick<ConnectionOptions, "c
 
 /** Sends one request and resolves once the reply's headers are in. The caller reads or destroys the stream. */
 export async function openHttp(url: string, request: Omit<HttpRequest, "timeoutMs">): Promise<IncomingMessage> {
-  const { method = "GET", headers, body, ca, signal } = request;
+  const { method = "GET", headers, body, ca, tls, signal } = request;
   const transport = url.startsWith("https:") ? await import("node:https") : await import("node:http");
   const agent = await proxyAgentFor(url);
-  const options = { method, headers, agent, ca, signal, ...(agent && (await identityCheckFor(url))) };
+  const options = { method, headers, agent, ca, ...tls, signal, ...(agent && (await identityCheckFor(url))) };
   return new Promise((resolve, reject) => {
     transport.request(url, options, resolve).on("error", reject).end(body);
   });
@@ -67,7 +70,8 @@ export function httpRequest(url: string, request: HttpRequest): Promise<HttpRepl
         if (size > LARGEST_REPLY) throw new Error("the reply is larger than 256 MiB");
         chunks.push(chunk);
       }
-      return { status: reply.statusCode ?? 0, headers: reply.headers, body: Buffer.concat(chunks) };
+      const { statusCode: status = 0, statusMessage = "", headers } = reply;
+      return { status, statusMessage, headers, body: Buffer.concat(chunks) };
     } catch (cause) {
       const message = `No reply from ${origin}${await routeTo(url)}: ${messageOf(cause)}.`;
       throw new SalternError("http-unreachable", message, { cause });

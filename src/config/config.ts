@@ -23,6 +23,8 @@ export interface LoadOptions {
   overrides?: Mapping;
   /** Resolves to `undefined` for a driver that we lack. A path is relative to `configDir`. */
   findDriver(name: string, configDir: string): Promise<DriverSchema | undefined>;
+  /** Offered when a provider names no driver, or one that we lack. */
+  builtInDrivers?: string[];
   /** Told of each warning once. */
   warn(problem: Problem): void;
   /** Open no connection: `sdb://` values from etcd stay unresolved. */

@@ -18,7 +18,7 @@ export async function loadConfig(options: LoadOptions): Promise<Config> {
   problems.throwIfAny();
 
   const findDriver = (name: string) => options.findDriver(name, dir);
-  const providers = await Providers.read(files.providers, dir, findDriver);
+  const providers = await Providers.read(files.providers, dir, findDriver, options.builtInDrivers);
   const schemas = new Set(providers.all.flatMap(({ schema }) => schema?.settings ?? []));
   judgeMainKeys(
     main,

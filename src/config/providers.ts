@@ -6,8 +6,6 @@ import { suggestion } from "./problems.js";
 import { type Entry, nodeAt, remember, scalar, type Table, table, tableOf, textAt, without } from "./tree.js";
 import { driverName } from "./vocabulary.js";
 
-export const BUILT_IN = ["ec2", "digitalocean", "saltify", "sandbox"];
-
 export interface Provider extends Definition {
   /** The driver's own name. Empty if the provider names none. */
   driver: string;
@@ -30,12 +28,12 @@ export class Providers {
     this.all = [...this.#byAlias.values()].flat();
   }
 
-  static async read(written: Table, dir: string, findDriver: FindDriver): Promise<Providers> {
+  static async read(written: Table, dir: string, findDriver: FindDriver, builtIn?: string[]): Promise<Providers> {
     const providers = new Providers(written, dir);
     inherit(providers.all, ({ text, at }, child) => providers.find(text, at, `${child.label} extends`, child));
     const schemas = new Map<string, ReturnType<FindDriver>>();
     for (const provider of providers.all) {
-      await attachDriver(provider, (name) => remember(schemas, name, () => findDriver(name)));
+      await attachDriver(provider, (name) => remember(schemas, name, () => findDriver(name)), builtIn);
     }
     for (const siblings of providers.#byAlias.values()) refuseRepeats(siblings);
     return providers;
@@ -95,12 +93,12 @@ function newProvider({ key, value }: Entry): Provider {
   return { ...definition, driverSource, driver: driverName(driverSource) };
 }
 
-async function attachDriver(provider: Provider, findDriver: FindDriver): Promise<void> {
+async function attachDriver(provider: Provider, findDriver: FindDriver, builtIn: string[] = []): Promise<void> {
   const { label, key, settings, errors } = provider;
   const name = nameIn(settings, "driver");
   provider.settings = without(settings, "driver");
   if (!name && errors.length === 0) {
-    const fix = `Add \`driver:\` with one of ${BUILT_IN.join(", ")}, or \`extends:\` with another provider.`;
+    const fix = `Add \`driver:\` with one of ${builtIn.join(", ")}, or \`extends:\` with another provider.`;
     errors.push({ code: "missing-setting", at: key.at, message: `${label} has no driver.`, fix });
   }
   if (!name) return;
@@ -117,7 +115,7 @@ async function attachDriver(provider: Provider, findDriver: FindDriver): Promise
   if (provider.schema) provider.driver = provider.schema.name;
   else {
     const message = `${label} uses the driver "${name.text}", which saltern lacks.`;
-    const fix = suggestion(name.text, BUILT_IN, `install a plug-in named saltern-driver-${name.text}`);
+    const fix = suggestion(name.text, builtIn, `install a plug-in named saltern-driver-${name.text}`);
     errors.push({ code: "unknown-driver", at, message, fix });
   }
 }

@@ -14,6 +14,8 @@ export interface Labels {
   fleet?: string;
   /** When `ttl` runs out, in seconds since the epoch. */
   expires?: number;
+  /** When it was made, in seconds since the epoch. Set only beside `expires`, to count a new `ttl` from. */
+  created?: number;
   /** Someone else made the machine, so nothing destroys it unless it is named. */
   adopted?: boolean;
 }
@@ -129,7 +131,10 @@ export interface Driver<Own = Mapping> {
    * is rotated. It is shown to users. Plain text if the driver knows it without asking.
    */
   readonly account: string | ((signal: AbortSignal) => Promise<string>);
-  /** Where a machine with these settings goes, as `Machine.location` gives it. Default: the `location` setting. */
+  /**
+   * Where a machine with these settings goes, exactly as `Machine.location` would give it, or `undefined` if that cannot
+   * be told. Without this member the account has one location.
+   */
   locationOf?(settings: MachineSpec<Own>["settings"] | ProviderSpec<Own>["settings"]): string | undefined;
   /**
    * What the cloud would refuse. Changes nothing, and asks each question once however many machines share it.
@@ -138,6 +143,8 @@ export interface Driver<Own = Mapping> {
   check(spec: MachineSpec<Own>, signal: AbortSignal): Promise<Problem[]>;
   /** Every machine, over all pages, in the provider's location and in `locations`. */
   list(locations: string[], signal: AbortSignal): Promise<Machine[]>;
+  /** All the locations that the account may use. Only for a driver whose `list` goes by location. */
+  locations?(signal: AbortSignal): Promise<string[]>;
   /** One machine by its id. `undefined` only if the cloud says that there is none. Default: a new listing. */
   get?(id: string, location: string | undefined, signal: AbortSignal): Promise<Machine | undefined>;
   /**

@@ -1,3 +1,4 @@
+import module from "node:module";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { ConfigError, codeOf, messageOf } from "../common/errors.js";
@@ -7,16 +8,16 @@ import type { Driver, DriverDefinition } from "./driver.js";
 const PATH = /^(\.{0,2}|~)\//;
 const PACKAGE_SUFFIX = /^[\w.-]+$/;
 const MEMBERS = {
-  account: "string",
-  check: "function",
-  list: "function",
-  create: "function",
-  access: "function",
-  destroy: "function",
-  catalog: "function",
-  actions: "object",
-  functions: "object",
-} satisfies Partial<Record<keyof Driver, string>>;
+  account: ["string", "function"],
+  check: ["function"],
+  list: ["function"],
+  create: ["function"],
+  access: ["function"],
+  destroy: ["function"],
+  catalog: ["function"],
+  actions: ["object"],
+  functions: ["object"],
+} satisfies Partial<Record<keyof Driver, string[]>>;
 
 /** `import.meta.resolve`, which Node 20 cannot be told to start from another folder. */
 async function resolveFrom(folder: string, specifier: string): Promise<string> {
@@ -56,11 +57,24 @@ function checked(source: string, definition: DriverDefinition): DriverDefinition
   const { name, settings } = definition;
   async function open(...args: Parameters<DriverDefinition["open"]>): Promise<Driver> {
     const driver = await definition.open(...args);
-    const lacking = Object.entries(MEMBERS).filter(([key, type]) => typeof driver?.[key as keyof Driver] !== type);
+    const lacking = Object.entries(MEMBERS).filter(
+      ([key, types]) => !types.includes(typeof driver?.[key as keyof Driver]),
+    );
     if (lacking.length === 0) return driver;
     throw badPlugin(source, `what its \`open\` gives lacks ${lacking.map(([key]) => key).join(", ")}`);
   }
   return { name, settings, open };
+}
+
+let kitOffered = false;
+
+/** A plug-in's `import "saltern/driver-kit"` gets the running saltern's, wherever the two are installed. */
+function offerKit(): void {
+  if (kitOffered) return;
+  kitOffered = true;
+  const kit = JSON.stringify(pathToFileURL(packageFile("dist", "driver-kit.js")).href);
+  const hook = `export const resolve = (name, context, next) => next(name === "saltern/driver-kit" ? ${kit} : name, context);`;
+  module.register(`data:text/javascript,${encodeURIComponent(hook)}`);
 }
 
 async function importDefinition(name: string, configDir: string): Promise<DriverDefinition | undefined> {
@@ -69,6 +83,7 @@ async function importDefinition(name: string, configDir: string): Promise<Driver
       ? locatePath(resolve(configDir, expandHome(name)))
       : locatePackage(`saltern-driver-${name}`, configDir));
     if (!url) return undefined;
+    offerKit();
     const exported = (await import(url)).default;
     // TypeScript's CommonJS output nests the default export.
     const definition = exported?.__esModule ? exported.default : exported;

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { Config } from "../config/config.js";
 import { loadConfig } from "../config/load.js";
-import { findDriver } from "../drivers/registry.js";
+import { BUILT_IN, findDriver } from "../drivers/registry.js";
 import type { Cancellable, OpenOptions, Saltern } from "./api.js";
 import { chooseSpecs, readSpecs } from "./machines/select.js";
 import { safeReporter } from "./reporting.js";
@@ -16,6 +16,7 @@ export async function openSaltern({ configDir, overrides, reporter }: OpenOption
       configDir,
       overrides,
       findDriver,
+      builtInDrivers: BUILT_IN,
       offline,
       signal,
       warn: (problem) => report({ type: "warning", problem }),

@@ -85,6 +85,11 @@ export class DriverBench {
     this.#opened.push(driver);
   }
 
+  async account(): Promise<string> {
+    const { account } = this.driver;
+    return typeof account === "function" ? account.call(this.driver, this.signal) : account;
+  }
+
   /** `extra` is laid over the bench's settings, as a map entry is. */
   async spec(name: string, extra: Mapping = {}): Promise<MachineSpec> {
     const specOf = (written: Mapping): MachineSpec => {
@@ -141,7 +146,9 @@ export class DriverBench {
     for (const driver of this.#opened) await driver.close?.();
   }
 
-  #sourced(written: Mapping): Sourced {
+  /** As in a user's files, `null` unsets a setting. */
+  #sourced(all: Mapping): Sourced {
+    const written = Object.fromEntries(Object.entries(all).filter(([, value]) => value !== null));
     return {
       settings: { ...machineSettings.parse(written), ...this.#options.definition.settings.parse(written) },
       positionOf: () => undefined,

@@ -62,7 +62,7 @@ async function tryRule(rule: (trial: Trial) => Promise<void>, subject: ContractS
       assertNoSecret: (shown) => assertNoSecret(subject, shown),
     });
     const journals = requests.map(({ journal }) => journal.resources);
-    assertNoSecret(subject, [bench.driver.account, bench.events, bench.records, journals]);
+    assertNoSecret(subject, [await bench.account(), bench.events, bench.records, journals]);
   } catch (error) {
     failures.push(error);
   }

@@ -32,10 +32,10 @@ async function assertLive({ live }: Trial, expected: Machine[], message: string)
 
 export const RULES: Record<string, (trial: Trial) => Promise<void>> = {
   async "a provider names the same account each time it is opened"({ bench }) {
-    const { account } = bench.driver;
+    const account = await bench.account();
     await bench.reopen();
     assert.ok(typeof account === "string" && account !== "", "account must be text");
-    assert.equal(bench.driver.account, account);
+    assert.equal(await bench.account(), account);
   },
 
   async "check tells good settings from faulty ones, and makes nothing"(trial) {

@@ -5,7 +5,7 @@ import { onTestFinished } from "vitest";
 import { ConfigError } from "../../src/common/errors.js";
 import { formatProblem } from "../../src/common/problem.js";
 import { loadConfig } from "../../src/config/load.js";
-import { findDriver } from "../../src/drivers/registry.js";
+import { BUILT_IN, findDriver } from "../../src/drivers/registry.js";
 
 export const METAL = { "cloud.providers": "metal:\n  driver: saltify\n" };
 export const RACK = { ...METAL, "cloud.profiles": "rack:\n  provider: metal\n" };
@@ -32,6 +32,7 @@ export async function open(files, options = {}) {
   const config = await loadConfig({
     configDir: dir,
     findDriver,
+    builtInDrivers: BUILT_IN,
     warn,
     signal: new AbortController().signal,
     ...options,

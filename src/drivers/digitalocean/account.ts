@@ -1,9 +1,5 @@
 import type { Action, Droplet } from "digitalocean-js";
-import { SalternError } from "../../common/errors.js";
-import type { Reporter } from "../../common/events.js";
-import { AskOnce } from "../cloud/ask-once.js";
-import { SharedPoll, whenShown } from "../cloud/poll.js";
-import { CloudError, retrying } from "../cloud/retry.js";
+import { AskOnce, CloudError, type Reporter, retrying, SalternError, SharedPoll, whenShown } from "../kit/index.js";
 import { isNotFound, orAbsent } from "./failure.js";
 import { type Services, withServices } from "./services.js";
 import type { ProviderSettings } from "./settings.js";

@@ -1,6 +1,5 @@
 import type { Action as CloudAction, Droplet } from "digitalocean-js";
-import { SalternError } from "../../common/errors.js";
-import type { Action, Machine } from "../driver.js";
+import { type Action, type Machine, SalternError } from "../kit/index.js";
 import type { Account } from "./account.js";
 import { isBusy } from "./failure.js";
 import type { Services } from "./services.js";

@@ -1,6 +1,5 @@
 import type { Image, Region, Size, SshKey } from "digitalocean-js";
-import type { Mapping } from "../../common/data.js";
-import type { Catalog } from "../driver.js";
+import type { Catalog, Mapping } from "../kit/index.js";
 import type { Account } from "./account.js";
 import { asPythonText } from "./machine.js";
 import type { Services } from "./services.js";

@@ -1,8 +1,5 @@
 import { access, constants } from "node:fs/promises";
-import { ConfigError, messageOf } from "../../common/errors.js";
-import type { Problem } from "../../common/problem.js";
-import { otherAccount, userdataSize } from "../cloud/check.js";
-import { needsLogin } from "../cloud/login.js";
+import { ConfigError, messageOf, needsLogin, otherAccount, type Problem, userdataSize } from "../kit/index.js";
 import type { Account } from "./account.js";
 import { dnsNameFor, hasDomain } from "./dns.js";
 import { orAbsent } from "./failure.js";

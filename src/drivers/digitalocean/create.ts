@@ -1,9 +1,15 @@
 import type { Droplet, DropletRequest } from "digitalocean-js";
-import { ConfigError, SalternError } from "../../common/errors.js";
-import { seconds } from "../../common/wait.js";
-import { entryFor, lagLeft, strike } from "../cloud/journal.js";
-import type { CloudError } from "../cloud/retry.js";
-import type { CreateRequest, Machine } from "../driver.js";
+import {
+  type CloudError,
+  ConfigError,
+  type CreateRequest,
+  entryFor,
+  forget,
+  lagLeft,
+  type Machine,
+  SalternError,
+  seconds,
+} from "../kit/index.js";
 import type { Account } from "./account.js";
 import { deleteDroplets } from "./destroy.js";
 import { dnsNameFor, dnsTags, pointAt, recordEntries } from "./dns.js";
@@ -47,7 +53,7 @@ async function launch(account: Account, request: Request): Promise<string> {
   if (known) {
     if (await account.droplet(known.id, account.lagging(signal, lagLeft(known, account.consistencyMs))))
       return known.id;
-    await strike(journal, known);
+    await forget(journal, known);
   }
   const pending: Entry = { kind: "droplet-request", id: labels.token };
   const patience = (error: CloudError) =>
@@ -67,7 +73,7 @@ async function launch(account: Account, request: Request): Promise<string> {
   const id = `${(await account.makeOnce({ make, find, doubtMs, signal })).id}`;
   await note(journal, { kind: "droplet", id });
   // A request that was given up for lost may yet make a droplet, so its entry stays until that has been looked for.
-  if (sent <= 1) await strike(journal, pending);
+  if (sent <= 1) await forget(journal, pending);
   return id;
 }
 
@@ -111,7 +117,7 @@ async function removeTwins(account: Account, { labels, journal, signal }: Reques
     const all = (await account.byToken.once(labels.token, signal)) ?? [];
     const twins = all.map((droplet) => `${droplet.id}`).filter((other) => other !== id);
     await deleteDroplets(account, twins, 0, signal);
-    await strike(journal, pending);
+    await forget(journal, pending);
   }
 }
 

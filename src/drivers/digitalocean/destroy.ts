@@ -1,9 +1,15 @@
 import type { Droplet } from "digitalocean-js";
-import { messageOf, SalternError } from "../../common/errors.js";
-import { entryFor, lagLeft, strike } from "../cloud/journal.js";
-import { whenShown } from "../cloud/poll.js";
-import { CloudError } from "../cloud/retry.js";
-import type { Destroyed, DestroyRequest } from "../driver.js";
+import {
+  CloudError,
+  type Destroyed,
+  type DestroyRequest,
+  entryFor,
+  forget,
+  lagLeft,
+  messageOf,
+  SalternError,
+  whenShown,
+} from "../kit/index.js";
 import type { Account } from "./account.js";
 import { dnsNameFor, hasDomain, recordEntries, removeRecords, taggedDnsName } from "./dns.js";
 import { isBusy, isNotFound, orAbsent } from "./failure.js";
@@ -69,14 +75,14 @@ export async function destroy(account: Account, request: DestroyRequest): Promis
     const [made] = entries(journal, "droplet");
     await deleteDroplets(account, ids, made && account.seen.has(made.id) ? 0 : lagOf(made), signal);
     for (const entry of [...entries(journal, "droplet"), ...entries(journal, "droplet-request")]) {
-      await strike(journal, entry);
+      await forget(journal, entry);
     }
   }
 
   for (const record of records) {
     const keep = !rollback && (record.data?.keep || !account.settings.delete_dns_record);
     const removal = keep ? Promise.resolve() : removeRecords(account, record, lagOf(record), signal);
-    await removal.then(() => strike(journal, record), leave(record));
+    await removal.then(() => forget(journal, record), leave(record));
   }
   return { output: ids[0] ? { id: Number(ids[0]), state: "destroyed" } : {}, leftBehind };
 }

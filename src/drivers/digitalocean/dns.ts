@@ -1,8 +1,6 @@
 import { isIPv6, SocketAddress } from "node:net";
 import type { DomainRecord, DomainRecordRequest, Droplet } from "digitalocean-js";
-import { entryFor, lagLeft } from "../cloud/journal.js";
-import { whenShown } from "../cloud/poll.js";
-import type { Journal } from "../driver.js";
+import { entryFor, type Journal, lagLeft, whenShown } from "../kit/index.js";
 import type { Account } from "./account.js";
 import { orAbsent } from "./failure.js";
 import { type Entry, intent, note } from "./journal.js";

@@ -1,6 +1,4 @@
-import { sha256 } from "../../common/digest.js";
-import { registerSecret } from "../../common/secrets.js";
-import type { Driver, DriverContext } from "../driver.js";
+import { type Driver, type DriverContext, registerSecret, sha256 } from "../kit/index.js";
 import { Account } from "./account.js";
 import { dropletActions } from "./actions.js";
 import { catalog } from "./catalog.js";

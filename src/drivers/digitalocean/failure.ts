@@ -1,8 +1,14 @@
-import { isMapping, type Mapping } from "../../common/data.js";
-import { codeOf, messageOf } from "../../common/errors.js";
-import type { HttpReply } from "../../common/http.js";
-import { mask } from "../../common/secrets.js";
-import { CloudError, retryAfterMs, unanswered } from "../cloud/retry.js";
+import {
+  CloudError,
+  codeOf,
+  type HttpReply,
+  isMapping,
+  type Mapping,
+  mask,
+  messageOf,
+  retryAfterMs,
+  unanswered,
+} from "../kit/index.js";
 
 const LONGEST_RESET_MS = 60_000;
 const FIXES: Record<number, string> = {
@@ -41,7 +47,7 @@ export function refusal(what: string, reply: HttpReply): CloudError {
   const { id, message, request_id = headers["x-request-id"] } = bodyOf(reply) ?? {};
   const said = typeof message === "string" ? message.replace(/\.$/, "") : "the reply gives no reason";
   const text = `DigitalOcean refused ${what}: ${said} (HTTP ${status}${request_id ? `, request ${request_id}` : ""}).`;
-  return new CloudError(status === 401 ? "bad-credentials" : "cloud-refused", mask(text), {
+  return new CloudError(status === 401 ? "cloud-credentials" : "cloud-refused", mask(text), {
     status,
     reason: typeof id === "string" ? id : undefined,
     transient: status >= 500 || status === 408,

@@ -1,8 +1,13 @@
 import type { DomainRecordTypes } from "digitalocean-js";
-import type { Mapping } from "../../common/data.js";
-import { SalternError } from "../../common/errors.js";
-import { badArgument, publicKeyFile, required } from "../cloud/arguments.js";
-import type { DriverContext, DriverFunction } from "../driver.js";
+import {
+  badArgument,
+  type DriverContext,
+  type DriverFunction,
+  type Mapping,
+  publicKeyFile,
+  required,
+  SalternError,
+} from "../kit/index.js";
 import type { Account } from "./account.js";
 import { allKeys, allSizes, byName } from "./catalog.js";
 import { addRecord } from "./dns.js";

@@ -1,4 +1,4 @@
-import type { DriverDefinition } from "../driver.js";
+import type { DriverDefinition } from "../kit/index.js";
 import { digitalOceanSettings } from "./settings.js";
 
 export default {

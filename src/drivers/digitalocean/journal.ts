@@ -1,5 +1,4 @@
-import { journalOf } from "../cloud/journal.js";
-import type { Resource } from "../driver.js";
+import { journalOf, type Resource } from "../kit/index.js";
 
 /** A `droplet-request` is a call whose outcome is not known; it gives way to the droplet. */
 type Kind = "droplet-request" | "droplet" | "ssh-key" | "dns-record";

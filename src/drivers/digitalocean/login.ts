@@ -1,9 +1,6 @@
 import { createHash } from "node:crypto";
 import type { SshKey } from "digitalocean-js";
-import { SalternError } from "../../common/errors.js";
-import { entryFor, strike } from "../cloud/journal.js";
-import { needsLogin } from "../cloud/login.js";
-import type { Access, Journal, Machine } from "../driver.js";
+import { type Access, entryFor, forget, type Journal, type Machine, needsLogin, SalternError } from "../kit/index.js";
 import type { Account } from "./account.js";
 import { orAbsent } from "./failure.js";
 import { type Entry, intent } from "./journal.js";
@@ -66,5 +63,5 @@ export async function takeBackKey(
   lagMs: number,
 ): Promise<void> {
   await account.call(account.lagging(signal, lagMs), ({ keys }) => keys.deleteKey(entry.id)).catch(orAbsent);
-  await strike(journal, entry);
+  await forget(journal, entry);
 }

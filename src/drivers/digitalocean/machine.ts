@@ -1,6 +1,5 @@
 import type { Droplet, Network } from "digitalocean-js";
-import { isMapping, type Mapping } from "../../common/data.js";
-import type { Machine } from "../driver.js";
+import { isMapping, type Machine, type Mapping } from "../kit/index.js";
 import { labelsOf } from "./tags.js";
 
 const PHASES: Record<string, Machine["phase"]> = { active: "running", off: "stopped", archive: "gone" };

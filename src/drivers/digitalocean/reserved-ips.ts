@@ -1,9 +1,15 @@
 import { isIPv4 } from "node:net";
 import type { Action, FloatingIP } from "digitalocean-js";
-import type { Mapping } from "../../common/data.js";
-import { waitFor } from "../../common/wait.js";
-import { badArgument, refuseOthers, required, wholeNumber } from "../cloud/arguments.js";
-import type { Arguments, DriverFunction } from "../driver.js";
+import {
+  type Arguments,
+  badArgument,
+  type DriverFunction,
+  type Mapping,
+  refuseOthers,
+  required,
+  waitFor,
+  wholeNumber,
+} from "../kit/index.js";
 import type { Account } from "./account.js";
 import { perform } from "./actions.js";
 import { orAbsent } from "./failure.js";

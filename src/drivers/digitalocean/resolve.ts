@@ -1,5 +1,5 @@
 import type { Image, Region, Size } from "digitalocean-js";
-import type { Problem } from "../../common/problem.js";
+import type { Problem } from "../kit/index.js";
 import type { Account } from "./account.js";
 import { allImages, allKeys, allRegions, allSizes } from "./catalog.js";
 import { orAbsent } from "./failure.js";

@@ -1,6 +1,5 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import type { Mapping } from "../../common/data.js";
-import { badArgument } from "../cloud/arguments.js";
+import { badArgument, type Mapping } from "../kit/index.js";
 import { strangeReply } from "./failure.js";
 import {
   ActionService,

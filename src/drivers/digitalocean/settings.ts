@@ -1,6 +1,5 @@
 import * as z from "zod";
-import type { MachineSpec, ProviderSpec } from "../../config/config.js";
-import { duration, flag, localPath, secret, text, texts } from "../../config/kinds.js";
+import { duration, flag, localPath, type MachineSpec, type ProviderSpec, secret, text, texts } from "../kit/index.js";
 
 const splitAtCommas = (names: string[]): string[] =>
   names

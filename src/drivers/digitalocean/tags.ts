@@ -1,5 +1,4 @@
-import { labelPairs, labelsFrom } from "../cloud/labels.js";
-import type { Labels } from "../driver.js";
+import { type Labels, labelPairs, labelsFrom } from "../kit/index.js";
 
 export const OWN_PREFIX = "saltern:";
 /** Leaves room for the key within a tag's 255 characters. */

@@ -1,12 +1,18 @@
 import pLimit from "p-limit";
-import type { Mapping } from "../../common/data.js";
-import type { Reporter } from "../../common/events.js";
-import { type HttpReply, httpRequest } from "../../common/http.js";
-import { VERSION } from "../../common/version.js";
-import { abortable, seconds } from "../../common/wait.js";
-import { Pacer } from "../cloud/pace.js";
-import { type CloudError, retrying } from "../cloud/retry.js";
-import { type Witness, witnessed } from "../cloud/witness.js";
+import {
+  abortable,
+  type CloudError,
+  type HttpReply,
+  httpRequest,
+  type Intent,
+  type Mapping,
+  Pacer,
+  type Reporter,
+  retrying,
+  seconds,
+  VERSION,
+  withIntent,
+} from "../kit/index.js";
 import { bodyOf, isThrottled, noReply, refusal, strangeReply } from "./failure.js";
 import type { DigitalOceanSettings } from "./settings.js";
 
@@ -30,7 +36,7 @@ export interface Request {
 
 export interface CallOptions {
   signal: AbortSignal;
-  witness?: Witness;
+  witness?: Intent;
   /** Laid over the request's own. */
   query?: Mapping;
   /** Follow every page, and gather the lists under this key. */
@@ -116,7 +122,7 @@ export class Transport {
       await this.#pacer.turn(signal, number > 1);
       signal.throwIfAborted();
       const send = () => this.#exchange(request, signal);
-      return witness ? witnessed(witness, signal, send) : send();
+      return witness ? withIntent(witness, signal, send) : send();
     };
     return retrying(attempt, {
       timeoutMs: 0,

@@ -1,6 +1,4 @@
-import { SalternError } from "../../common/errors.js";
-import { needsLogin } from "../cloud/login.js";
-import type { Access, Machine } from "../driver.js";
+import { type Access, type Machine, needsLogin, SalternError } from "../kit/index.js";
 import type { Region } from "./region.js";
 import type { Ec2Spec } from "./settings.js";
 

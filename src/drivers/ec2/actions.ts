@@ -1,6 +1,4 @@
-import { waitFor } from "../../common/wait.js";
-import { required } from "../cloud/arguments.js";
-import type { Machine } from "../driver.js";
+import { type Machine, required, waitFor } from "../kit/index.js";
 import { decodedConsole } from "./access.js";
 import { isProtected, setProtection } from "./destroy.js";
 import { notSupported, type Operation } from "./operation.js";

@@ -1,9 +1,6 @@
 import { isIP } from "node:net";
 import type { Address, InstanceNetworkInterface } from "@aws-sdk/client-ec2";
-import { SalternError } from "../../common/errors.js";
-import { entryFor } from "../cloud/journal.js";
-import { whenShown } from "../cloud/poll.js";
-import { CloudError } from "../cloud/retry.js";
+import { CloudError, entryFor, SalternError, whenShown } from "../kit/index.js";
 import { filters } from "./api.js";
 import { NOT_FOUND, refusedWith } from "./failure.js";
 import { type Entry, entries, fulfil, intent, note } from "./journal.js";

@@ -1,8 +1,5 @@
 import type { EC2Client, Filter } from "@aws-sdk/client-ec2";
-import type { Reporter } from "../../common/events.js";
-import { Pacer } from "../cloud/pace.js";
-import { CloudError, retrying } from "../cloud/retry.js";
-import { type Witness, witnessed } from "../cloud/witness.js";
+import { CloudError, type Intent, Pacer, type Reporter, retrying, withIntent } from "../kit/index.js";
 import { makeClient } from "./client.js";
 import { type Call, COMMANDS, type Input, type Output, onlyReads, rateLimitOf } from "./commands.js";
 import { asCloudError, NO_CAPACITY, NOT_FOUND, refusedWith, THROTTLED } from "./failure.js";
@@ -23,7 +20,7 @@ export interface CallOptions {
   persist?: { reasons: RegExp; timeoutMs: number; maxIntervalMs: number };
   /** A repeat would do it twice, so do not retry when the outcome is unknown. */
   atMostOnce?: boolean;
-  witness?: Witness;
+  witness?: Intent;
 }
 
 export function filters(wanted: Record<string, string | string[] | undefined>): Filter[] {
@@ -60,7 +57,7 @@ export class Api {
       await pacer.turn(signal, number > 1);
       const { witness } = options;
       if (!witness) return this.#send(name, input, signal);
-      return witnessed(witness, signal, () => withGrace(signal, (patient) => this.#send(name, input, patient)));
+      return withIntent(witness, signal, () => withGrace(signal, (patient) => this.#send(name, input, patient)));
     };
     return retrying(attempt, {
       timeoutMs,

@@ -1,5 +1,5 @@
 import type { InstanceTypeInfo } from "@aws-sdk/client-ec2";
-import type { Mapping } from "../../common/data.js";
+import type { Mapping } from "../kit/index.js";
 import type { Region } from "./region.js";
 import { setOf } from "./xml.js";
 

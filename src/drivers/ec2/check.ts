@@ -1,7 +1,5 @@
 import type { _InstanceType, Address, Image } from "@aws-sdk/client-ec2";
-import { codeOf, messageOf } from "../../common/errors.js";
-import type { Problem } from "../../common/problem.js";
-import { needsLogin } from "../cloud/login.js";
+import { codeOf, messageOf, needsLogin, type Problem } from "../kit/index.js";
 import { NO_PUBLIC_ADDRESS_FIX } from "./access.js";
 import { addressFilter, elasticIpsOf } from "./addresses.js";
 import { filters } from "./api.js";

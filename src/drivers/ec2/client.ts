@@ -1,4 +1,4 @@
-import { ConfigError } from "../../common/errors.js";
+import { ConfigError } from "../kit/index.js";
 import { EC2Client } from "./commands.js";
 import { credentialsOf, usesInstanceRole } from "./credentials.js";
 import type { Ec2Provider } from "./settings.js";

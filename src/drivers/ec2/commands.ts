@@ -1,5 +1,5 @@
 import * as sdk from "@aws-sdk/client-ec2";
-import type { RateLimit } from "../cloud/pace.js";
+import type { RateLimit } from "../kit/index.js";
 
 export { EC2Client } from "@aws-sdk/client-ec2";
 

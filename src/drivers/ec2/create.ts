@@ -1,7 +1,4 @@
-import { SalternError } from "../../common/errors.js";
-import { seconds } from "../../common/wait.js";
-import { needsLogin } from "../cloud/login.js";
-import type { Machine } from "../driver.js";
+import { type Machine, needsLogin, SalternError, seconds } from "../kit/index.js";
 import { loginAddress, NO_PUBLIC_ADDRESS_FIX } from "./access.js";
 import { provideAddresses } from "./addresses.js";
 import { NOT_FOUND } from "./failure.js";

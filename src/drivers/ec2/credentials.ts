@@ -1,6 +1,5 @@
 import type { EC2ClientConfig } from "@aws-sdk/client-ec2";
-import { registerSecret } from "../../common/secrets.js";
-import { CloudError } from "../cloud/retry.js";
+import { CloudError, registerSecret } from "../kit/index.js";
 import { asCloudError } from "./failure.js";
 import type { Ec2Provider } from "./settings.js";
 import { requestHandler } from "./transport.js";

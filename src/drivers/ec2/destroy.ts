@@ -1,8 +1,13 @@
 import { randomUUID } from "node:crypto";
-import type { Mapping } from "../../common/data.js";
-import { messageOf, SalternError } from "../../common/errors.js";
-import { lagLeft, strike } from "../cloud/journal.js";
-import type { Destroyed, DestroyRequest } from "../driver.js";
+import {
+  type Destroyed,
+  type DestroyRequest,
+  forget,
+  lagLeft,
+  type Mapping,
+  messageOf,
+  SalternError,
+} from "../kit/index.js";
 import { allow, NOT_FOUND } from "./failure.js";
 import { entries } from "./journal.js";
 import { isGone, type Seen } from "./machine.js";
@@ -95,6 +100,6 @@ export async function destroy(region: Region, request: DestroyRequest, rename: b
   const unseen = instance ? undefined : (machine?.id ?? entries(journal, "instance")[0]?.id);
   if (unseen) Object.assign(output, await terminate(region, unseen, request).catch(allow(NOT_FOUND)));
   const leftBehind = await sweep.afterTermination();
-  if (leftBehind.length === 0) await strike(journal, ...entries(journal, "instance", "instance-request", "adoption"));
+  if (leftBehind.length === 0) await forget(journal, ...entries(journal, "instance", "instance-request", "adoption"));
   return { output, leftBehind };
 }

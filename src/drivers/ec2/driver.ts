@@ -1,6 +1,4 @@
-import { sha256 } from "../../common/digest.js";
-import { commaList } from "../cloud/arguments.js";
-import type { Action, Driver, DriverContext, DriverFunction } from "../driver.js";
+import { type Action, commaList, type Driver, type DriverContext, type DriverFunction, sha256 } from "../kit/index.js";
 import { accessTo, wantsLoginKey } from "./access.js";
 import { ACTIONS } from "./actions.js";
 import { images, locations, sizes } from "./catalog.js";

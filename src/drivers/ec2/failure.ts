@@ -1,6 +1,13 @@
-import { codeOf, messageOf, SalternError } from "../../common/errors.js";
-import { mask } from "../../common/secrets.js";
-import { CloudError, retryAfterMs, unanswered } from "../cloud/retry.js";
+import {
+  type CloudCode,
+  CloudError,
+  codeOf,
+  mask,
+  messageOf,
+  retryAfterMs,
+  SalternError,
+  unanswered,
+} from "../kit/index.js";
 
 export const THROTTLED = /^(RequestLimitExceeded|Throttling|ThrottlingException|RequestThrottled|HTTP 429)$/;
 export const NO_CAPACITY = /^Insufficient\w*Capacity$/;
@@ -33,7 +40,7 @@ function noReply(error: SalternError, what: string, who: string): CloudError {
   return new CloudError("cloud-unreachable", message, { reason, ...unanswered(reason), fix });
 }
 
-function diagnosis(reason: string): { code: string; fix?: string } {
+function diagnosis(reason: string): { code: CloudCode; fix?: string } {
   if (BAD_CREDENTIALS.test(reason)) {
     return { code: "cloud-credentials", fix: "Check the provider's id and key, and that the region is enabled." };
   }

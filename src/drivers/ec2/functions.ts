@@ -2,12 +2,20 @@ import { open, rm } from "node:fs/promises";
 import { resolve } from "node:path";
 import type { ArchitectureValues, BlockDeviceMapping, VolumeType } from "@aws-sdk/client-ec2";
 import * as z from "zod";
-import type { Mapping } from "../../common/data.js";
-import { messageOf, SalternError } from "../../common/errors.js";
-import { expandHome, pathSegment } from "../../common/files.js";
-import { registerSecret } from "../../common/secrets.js";
-import { waitFor } from "../../common/wait.js";
-import { badArgument, commaList, publicKeyFile, required, trueOrFalse } from "../cloud/arguments.js";
+import {
+  badArgument,
+  commaList,
+  expandHome,
+  type Mapping,
+  messageOf,
+  pathSegment,
+  publicKeyFile,
+  registerSecret,
+  required,
+  SalternError,
+  trueOrFalse,
+  waitFor,
+} from "../kit/index.js";
 import { NOT_FOUND } from "./failure.js";
 import { isGone, toMachine } from "./machine.js";
 import { notSupported, type Operation, yamlArgument } from "./operation.js";

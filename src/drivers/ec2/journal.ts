@@ -1,5 +1,4 @@
-import { journalOf, strike } from "../cloud/journal.js";
-import type { Journal, Resource } from "../driver.js";
+import { forget, type Journal, journalOf, type Resource } from "../kit/index.js";
 
 /** A `-request` is a call whose outcome is not known; it gives way to what the call made. */
 export type Kind =
@@ -24,5 +23,5 @@ export const { entries, note, intent } = journalOf<Entry>();
 /** Replaces a request with what it made, and when. */
 export async function fulfil(journal: Journal, request: Entry, kind: Kind, id: string): Promise<void> {
   await note(journal, { kind, id, data: { ...request.data, slot: request.id } });
-  await strike(journal, request);
+  await forget(journal, request);
 }

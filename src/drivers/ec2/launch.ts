@@ -1,6 +1,4 @@
-import { ConfigError, SalternError } from "../../common/errors.js";
-import { strike } from "../cloud/journal.js";
-import type { Journal } from "../driver.js";
+import { ConfigError, forget, type Journal, SalternError } from "../kit/index.js";
 import { allow, NOT_FOUND, refusedWith } from "./failure.js";
 import { type Entry, entries, fulfil, intent, note } from "./journal.js";
 import type { Region } from "./region.js";
@@ -25,7 +23,7 @@ async function importLoginKey(region: Region, { labels, journal, signal }: Ec2Re
 export async function removeLoginKey(region: Region, journal: Journal, signal: AbortSignal): Promise<void> {
   for (const entry of entries(journal, "key-pair")) {
     await region.call("DeleteKeyPair", { KeyName: entry.id }, signal).catch(allow(NOT_FOUND));
-    await strike(journal, entry);
+    await forget(journal, entry);
   }
 }
 

@@ -1,6 +1,5 @@
 import type { Instance } from "@aws-sdk/client-ec2";
-import type { Mapping } from "../../common/data.js";
-import type { Machine } from "../driver.js";
+import type { Machine, Mapping } from "../kit/index.js";
 import type { Reply } from "./api.js";
 import { labelsOf, tagsOf } from "./tags.js";
 import { itemsOf, setOf } from "./xml.js";

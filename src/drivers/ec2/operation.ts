@@ -1,7 +1,5 @@
 import type * as z from "zod";
-import { ConfigError, messageOf } from "../../common/errors.js";
-import { badArgument, refuseOthers, required } from "../cloud/arguments.js";
-import type { Arguments } from "../driver.js";
+import { type Arguments, badArgument, ConfigError, messageOf, refuseOthers, required } from "../kit/index.js";
 import type { Region } from "./region.js";
 
 /** What an action or a function has to work with. */

@@ -1,8 +1,5 @@
 import type { Volume } from "@aws-sdk/client-ec2";
-import { SalternError } from "../../common/errors.js";
-import type { WaitOptions } from "../../common/wait.js";
-import { AskOnce } from "../cloud/ask-once.js";
-import { type Look, SharedPoll } from "../cloud/poll.js";
+import { AskOnce, type FetchMany, SalternError, SharedPoll, type WaitOptions } from "../kit/index.js";
 import { Api, filters } from "./api.js";
 import { instancesOf, isGone, type Seen } from "./machine.js";
 import { TOKEN_TAG } from "./tags.js";
@@ -14,7 +11,7 @@ export const CHANGE_TIMEOUT_MS = 600_000;
 function batched<Thing>(
   find: (keys: string[], signal: AbortSignal) => Promise<Thing[]>,
   keyOf: (thing: Thing) => string | undefined,
-): Look<Thing> {
+): FetchMany<Thing> {
   return async (keys, signal) => {
     const batches = Array.from({ length: Math.ceil(keys.length / MOST_FILTER_VALUES) }, (_, index) =>
       find(keys.slice(index * MOST_FILTER_VALUES, (index + 1) * MOST_FILTER_VALUES), signal),

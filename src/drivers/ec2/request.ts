@@ -8,8 +8,7 @@ import type {
   RunInstancesRequest,
   Subnet,
 } from "@aws-sdk/client-ec2";
-import type { Mapping } from "../../common/data.js";
-import type { CreateRequest } from "../driver.js";
+import type { CreateRequest, Mapping } from "../kit/index.js";
 import type { BlockDeviceSettings, Ec2Settings, InterfaceSettings } from "./settings.js";
 import { labelTags, type Tags, TOKEN_TAG, tagged } from "./tags.js";
 

@@ -1,5 +1,5 @@
 import type { Image, Subnet } from "@aws-sdk/client-ec2";
-import type { Problem } from "../../common/problem.js";
+import type { Problem } from "../kit/index.js";
 import { filters, type Reply } from "./api.js";
 import type { Call, Input } from "./commands.js";
 import { allow } from "./failure.js";

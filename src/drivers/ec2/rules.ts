@@ -1,9 +1,6 @@
 import { constants } from "node:fs";
 import { access } from "node:fs/promises";
-import { messageOf } from "../../common/errors.js";
-import type { Problem } from "../../common/problem.js";
-import { otherAccount, userdataSize } from "../cloud/check.js";
-import { needsLogin } from "../cloud/login.js";
+import { messageOf, needsLogin, otherAccount, type Problem, userdataSize } from "../kit/index.js";
 import { ebsOf } from "./request.js";
 import { BLOCK_DEVICE_KEYS, EBS_KEYS, type Ec2Spec, type VolumeSettings } from "./settings.js";
 import type { Tags } from "./tags.js";

@@ -1,6 +1,15 @@
 import * as z from "zod";
-import type { MachineSpec, ProviderSpec } from "../../config/config.js";
-import { count, duration, flag, localPath, secret, text, texts } from "../../config/kinds.js";
+import {
+  count,
+  duration,
+  flag,
+  localPath,
+  type MachineSpec,
+  type ProviderSpec,
+  secret,
+  text,
+  texts,
+} from "../kit/index.js";
 
 const tags = (about: string) => z.record(z.string(), z.string()).describe(about);
 const addressKind = (about: string) => z.enum(["public_ips", "private_ips"]).describe(about).default("public_ips");

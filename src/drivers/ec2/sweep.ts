@@ -1,9 +1,14 @@
 import type { Address } from "@aws-sdk/client-ec2";
-import type { Mapping } from "../../common/data.js";
-import { messageOf } from "../../common/errors.js";
-import { entryFor, lagLeft, strike } from "../cloud/journal.js";
-import { whenShown } from "../cloud/poll.js";
-import type { DestroyRequest, Journal } from "../driver.js";
+import {
+  type DestroyRequest,
+  entryFor,
+  forget,
+  type Journal,
+  lagLeft,
+  type Mapping,
+  messageOf,
+  whenShown,
+} from "../kit/index.js";
 import { addressFilter, findAddresses } from "./addresses.js";
 import { filters } from "./api.js";
 import { allow, NOT_FOUND } from "./failure.js";
@@ -60,8 +65,8 @@ export class Sweep {
       }
       await this.#removeVolumes();
       await this.#removeInterfaces();
-    } else await strike(this.#journal, ...entries(this.#journal, "volume", "volume-request"));
-    await strike(this.#journal, ...entries(this.#journal, "volume-attachment"));
+    } else await forget(this.#journal, ...entries(this.#journal, "volume", "volume-request"));
+    await forget(this.#journal, ...entries(this.#journal, "volume-attachment"));
     return this.#leftBehind;
   }
 
@@ -83,7 +88,7 @@ export class Sweep {
   async #try(what: string, settles: Entry[], remove: () => Promise<unknown>): Promise<void> {
     try {
       await remove();
-      await strike(this.#journal, ...settles);
+      await forget(this.#journal, ...settles);
     } catch (error) {
       this.#leftBehind.push(`${what}: ${messageOf(error)}`);
     }
@@ -102,7 +107,7 @@ export class Sweep {
         const first = async () => (await find(inSlot(token, request.id)))[0];
         const id = await whenShown(first, this.#region.consistencyMs, this.#signal);
         if (id) await fulfil(this.#journal, request, kind, id);
-        else await strike(this.#journal, request);
+        else await forget(this.#journal, request);
       }
       for (const id of await find({ [`tag:${TOKEN_TAG}`]: token })) ids.add(id);
     });

@@ -1,7 +1,4 @@
-import type { Mapping } from "../../common/data.js";
-import { waitFor } from "../../common/wait.js";
-import { badArgument, commaList, required } from "../cloud/arguments.js";
-import type { Arguments } from "../driver.js";
+import { type Arguments, badArgument, commaList, type Mapping, required, waitFor } from "../kit/index.js";
 import { filters } from "./api.js";
 import type { Region } from "./region.js";
 import { type Tags, tagList } from "./tags.js";

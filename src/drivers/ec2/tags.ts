@@ -1,6 +1,5 @@
 import type { ResourceType, Tag, TagSpecification } from "@aws-sdk/client-ec2";
-import { labelPairs, labelsFrom } from "../cloud/labels.js";
-import type { Labels } from "../driver.js";
+import { type Labels, labelPairs, labelsFrom } from "../kit/index.js";
 
 export type Tags = Record<string, string>;
 

@@ -1,5 +1,5 @@
 import type { EC2ClientConfig } from "@aws-sdk/client-ec2";
-import { httpRequest } from "../../common/http.js";
+import { httpRequest } from "../kit/index.js";
 
 const REPLY_TIMEOUT_MS = 60_000;
 

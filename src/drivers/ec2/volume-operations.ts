@@ -1,8 +1,15 @@
 import * as z from "zod";
-import type { Mapping } from "../../common/data.js";
-import { messageOf, SalternError } from "../../common/errors.js";
-import { badArgument, commaList, required, trueOrFalse, wholeNumber } from "../cloud/arguments.js";
-import type { Machine } from "../driver.js";
+import {
+  badArgument,
+  commaList,
+  type Machine,
+  type Mapping,
+  messageOf,
+  required,
+  SalternError,
+  trueOrFalse,
+  wholeNumber,
+} from "../kit/index.js";
 import type { Seen } from "./machine.js";
 import { type Operation, yamlArgument } from "./operation.js";
 import { CHANGE_TIMEOUT_MS } from "./region.js";

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { CreateVolumeRequest, Volume, VolumeType } from "@aws-sdk/client-ec2";
-import { SalternError } from "../../common/errors.js";
+import { SalternError } from "../kit/index.js";
 import type { Reply } from "./api.js";
 import { NOT_FOUND, refusedWith } from "./failure.js";
 import { type Entry, entries, fulfil, intent, note } from "./journal.js";

@@ -1,5 +1,5 @@
 import { parseXML } from "@aws-sdk/xml-builder";
-import { isMapping, type Mapping } from "../../common/data.js";
+import { isMapping, type Mapping } from "../kit/index.js";
 
 function withNulls(node: unknown): unknown {
   if (Array.isArray(node)) return node.map(withNulls);

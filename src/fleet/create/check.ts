@@ -4,7 +4,7 @@ import type { MachineSpec } from "../../config/config.js";
 import { checkDeploy, checkScript, problemsOf } from "../../deploy/check.js";
 import { levelOf, minionIdOf, needsKey } from "../../deploy/intent.js";
 import { keyTaken, mayReplace, refuseRejected } from "../../deploy/preseed.js";
-import { needsLogin } from "../../drivers/cloud/login.js";
+import { needsLogin } from "../../drivers/kit/login.js";
 import type { Master } from "../../master/master.js";
 import { masterLogin } from "../../master/open.js";
 import type { MachineRecord } from "../../store/record.js";

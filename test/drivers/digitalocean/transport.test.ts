@@ -127,7 +127,7 @@ test("a bad token is not retried, and no token shows in an error or a log", asyn
   expect(fake.requests).toHaveLength(1);
   fake.fail("GET /sizes", { status: 500, message: `Bearer ${account.token} broke it` }, Infinity);
   for (const { driver } of [bench, closed]) errors.push(await driver.catalog("sizes", bench.signal).catch((e) => e));
-  expect(errors.map(({ code }) => code)).toEqual(["bad-credentials", "cloud-refused", "cloud-unreachable"]);
+  expect(errors.map(({ code }) => code)).toEqual(["cloud-credentials", "cloud-refused", "cloud-unreachable"]);
   const shown = [errors, bench.events, closed.events, revoked.events];
   expect(inspect(shown, { depth: 20, showHidden: true }) + JSON.stringify(shown)).not.toContain(account.token);
 });

@@ -2,7 +2,7 @@ import { SalternError } from "../../common/errors.js";
 import { abortable, seconds, type WaitOptions, waitFor } from "../../common/wait.js";
 
 /** Asks about many things in as few calls as the cloud allows. What it does not show is left out. */
-export type Look<Thing> = (keys: string[], signal: AbortSignal) => Promise<Map<string, Thing>>;
+export type FetchMany<Thing> = (keys: string[], signal: AbortSignal) => Promise<Map<string, Thing>>;
 
 interface Watcher<Thing> {
   key: string;
@@ -13,7 +13,7 @@ interface Watcher<Thing> {
 
 /** One poll a round, for all the things that are being waited for. */
 export class SharedPoll<Thing> {
-  readonly #look: Look<Thing>;
+  readonly #fetch: FetchMany<Thing>;
   readonly #gapMs: number;
   readonly #restMs: (waiting: number) => number;
   readonly #watchers = new Set<Watcher<Thing>>();
@@ -26,20 +26,20 @@ export class SharedPoll<Thing> {
    * `gapMs` is the least pause between rounds. It grows with the crowd, up to tenfold. `restMs` asks for a longer one,
    * where a round takes many requests.
    */
-  constructor(look: Look<Thing>, gapMs = 100, restMs = (_waiting: number) => 0) {
-    this.#look = look;
+  constructor(fetch: FetchMany<Thing>, gapMs = 100, restMs = (_waiting: number) => 0) {
+    this.#fetch = fetch;
     this.#gapMs = gapMs;
     this.#restMs = restMs;
   }
 
   /**
-   * As `waitFor`: resolves once `judge` gives something other than `undefined` or `false`, and ends with any error from
-   * it or from the look. The timeout is judged only after a look, so a slow round is never taken for a slow machine.
+   * As `waitFor`: resolves once `test` gives something other than `undefined` or `false`, and ends with any error from
+   * it or from the cloud. The timeout is judged only after a round, so a slow round is never taken for a slow machine.
    */
   async until<T>(
     subject: string,
     key: string,
-    judge: (thing: Thing | undefined) => T | undefined | false,
+    test: (thing: Thing | undefined) => T | undefined | false,
     { timeoutMs, signal, intervalMs = 200, maxIntervalMs = 5000, onTimeout }: WaitOptions,
   ): Promise<T> {
     signal.throwIfAborted();
@@ -53,7 +53,7 @@ export class SharedPoll<Thing> {
         key,
         due: performance.now(),
         see(thing) {
-          const found = judge(thing);
+          const found = test(thing);
           const now = performance.now();
           if (found !== undefined && found !== false) {
             leave();
@@ -84,8 +84,8 @@ export class SharedPoll<Thing> {
   /** As `whenShown`, in the shared rounds. */
   async whenShown(key: string, timeoutMs: number, signal: AbortSignal): Promise<Thing | undefined> {
     const end = performance.now() + timeoutMs;
-    const judge = (thing: Thing | undefined) => (thing !== undefined || performance.now() >= end) && { thing };
-    return (await this.until(key, key, judge, { timeoutMs, signal })).thing;
+    const test = (thing: Thing | undefined) => (thing !== undefined || performance.now() >= end) && { thing };
+    return (await this.until(key, key, test, { timeoutMs, signal })).thing;
   }
 
   #remove(watcher: Watcher<Thing>): void {
@@ -109,7 +109,7 @@ export class SharedPoll<Thing> {
     this.#timerAt = Number.POSITIVE_INFINITY;
     this.#round = new AbortController();
     try {
-      const things = await this.#look([...new Set(watchers.map(({ key }) => key))], this.#round.signal);
+      const things = await this.#fetch([...new Set(watchers.map(({ key }) => key))], this.#round.signal);
       for (const watcher of watchers) if (this.#watchers.has(watcher)) show(watcher, things.get(watcher.key));
     } catch (error) {
       for (const watcher of watchers) watcher.fail(error);
@@ -120,7 +120,7 @@ export class SharedPoll<Thing> {
   }
 }
 
-/** What `find` gives within `timeoutMs`. Only a look begun after that long turns "not shown" into "not there". */
+/** What `find` gives within `timeoutMs`. Only a search begun after that long turns "not shown" into "not there". */
 export async function whenShown<T>(
   find: () => Promise<T | undefined>,
   timeoutMs: number,

@@ -1,45 +1,6 @@
 import pRetry from "p-retry";
-import { type FailureDetails, SalternError } from "../../common/errors.js";
 import { type Deadline, sleep } from "../../common/wait.js";
-
-const NEVER_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ENETUNREACH)$/;
-const BAD_TLS = /CERT|^UNABLE_TO_|^ERR_TLS_|^ERR_SSL_WRONG_VERSION|^EPROTO$/;
-
-export interface CloudFailure extends FailureDetails {
-  /** The cloud's own name for it, such as `InvalidVolume.NotFound`. */
-  reason?: string;
-  status?: number;
-  /** Asking again may succeed: throttling, a server error, no reply. */
-  transient?: boolean;
-  /** The cloud may have carried out the request all the same. */
-  unsure?: boolean;
-  retryAfterMs?: number;
-}
-
-/** A call that a cloud refused or did not answer. */
-export class CloudError extends SalternError {
-  override name = "CloudError";
-  readonly reason: string;
-  readonly status: number | undefined;
-  readonly transient: boolean;
-  readonly unsure: boolean;
-  readonly retryAfterMs: number | undefined;
-
-  constructor(code: string, message: string, failure: CloudFailure = {}) {
-    super(code, message, failure);
-    this.reason = failure.reason ?? "";
-    this.status = failure.status;
-    this.transient = failure.transient ?? false;
-    this.unsure = failure.unsure ?? false;
-    this.retryAfterMs = failure.retryAfterMs;
-  }
-}
-
-/** What follows from the system's code for a request that had no reply. */
-export function unanswered(code: string): { transient: boolean; unsure: boolean } {
-  const transient = !BAD_TLS.test(code);
-  return { transient, unsure: transient && !NEVER_CONNECTED.test(code) };
-}
+import { CloudError } from "./errors.js";
 
 /** A `retry-after` header, which holds seconds or a date, in milliseconds from now. */
 export function retryAfterMs(header: string | string[] | undefined): number | undefined {

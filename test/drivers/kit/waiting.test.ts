@@ -1,10 +1,11 @@
 import { setMaxListeners } from "node:events";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { commaList, required, trueOrFalse, wholeNumber } from "../../../src/drivers/cloud/arguments.js";
-import { AskOnce } from "../../../src/drivers/cloud/ask-once.js";
-import { Pacer } from "../../../src/drivers/cloud/pace.js";
-import { SharedPoll } from "../../../src/drivers/cloud/poll.js";
-import { CloudError, retryAfterMs, retrying } from "../../../src/drivers/cloud/retry.js";
+import { commaList, required, trueOrFalse, wholeNumber } from "../../../src/drivers/kit/arguments.js";
+import { AskOnce } from "../../../src/drivers/kit/ask-once.js";
+import { CloudError } from "../../../src/drivers/kit/errors.js";
+import { Pacer } from "../../../src/drivers/kit/pace.js";
+import { SharedPoll } from "../../../src/drivers/kit/poll.js";
+import { retryAfterMs, retrying } from "../../../src/drivers/kit/retry.js";
 
 const { signal } = new AbortController();
 setMaxListeners(0, signal);

@@ -1,12 +1,13 @@
 import type { Journal, Resource } from "../driver.js";
-import type { Witness } from "./witness.js";
+import type { Intent } from "./intent.js";
 
 /** The stored entry of this kind and id. */
 export function entryFor<Entry extends Resource>(journal: Journal, { kind, id }: Entry): Entry | undefined {
   return journal.resources.find((entry): entry is Entry => entry.kind === kind && entry.id === id);
 }
 
-export async function strike(journal: Journal, ...settled: Resource[]): Promise<void> {
+/** Takes these entries out of the journal, if they are in it. */
+export async function forget(journal: Journal, ...settled: Resource[]): Promise<void> {
   for (const entry of settled) {
     const stored = entryFor(journal, entry);
     if (stored) await journal.remove(stored);
@@ -26,7 +27,7 @@ export function journalOf<Entry extends Resource>() {
   }
 
   /** Keeps `entry` in the journal for as long as any attempt, by any process, may have made something. */
-  function intent(journal: Journal, entry: Entry): Witness {
+  function intent(journal: Journal, entry: Entry): Intent {
     let doubtful = false;
     return {
       async sending() {
@@ -34,7 +35,7 @@ export function journalOf<Entry extends Resource>() {
         await note(journal, entry);
       },
       async refused() {
-        if (!doubtful) await strike(journal, entry);
+        if (!doubtful) await forget(journal, entry);
       },
     };
   }

@@ -1,0 +1,54 @@
+import type { Mapping } from "../../common/data.js";
+import type { MachineSpec, ProviderSpec } from "../../config/config.js";
+import type { Access, Driver, Machine } from "../driver.js";
+import type { Cloud } from "./cloud.js";
+import { create } from "./create.js";
+import { destroy } from "./destroy.js";
+import { CloudError } from "./errors.js";
+import { needsLogin } from "./login.js";
+import { removeLoginKeys } from "./login-key.js";
+import { Machines } from "./machines.js";
+
+function accessTo<Own, Raw>(machines: Machines<Own, Raw>, machine: Machine, spec: MachineSpec<Own>): Access {
+  const { cloud } = machines;
+  const anyAddress = needsLogin(spec) ? undefined : (machine.privateIps[0] ?? machine.publicIps[0]);
+  const host = machines.loginAddress(machine, spec) ?? anyAddress;
+  if (!host) {
+    const { ssh_interface } = spec.settings as Mapping;
+    const message = `${machine.name} (${machine.summary.state}) has no address${ssh_interface ? ` in ${ssh_interface}` : ""}.`;
+    const fix = machine.phase === "running" ? cloud.noAddressFix : "Start it with -a start.";
+    throw new CloudError("no-address", message, { fix });
+  }
+  const { usernames = ["root"], saltAddress = host, ...rest } = cloud.login?.(machine, spec) ?? {};
+  return { host, usernames, saltAddress, ...rest };
+}
+
+/** A whole driver, from what is particular to one cloud. `cloud` is a plain object: its members are used without `this`. */
+export function cloudDriver<Own, Raw>(provider: ProviderSpec<Own>, cloud: Cloud<Own, Raw>): Driver<Own> {
+  const machines = new Machines(provider, cloud);
+  const { account, locationOf, settingKinds, blocksSuccessor, wantsLoginKey, settingsFor, adopts, close } = cloud;
+  const { locations, observe, retag } = cloud;
+  return {
+    ...{ account, locationOf, settingKinds, blocksSuccessor, wantsLoginKey, settingsFor, adopts, close },
+    locations,
+    check: cloud.check ?? (async () => []),
+    catalog: cloud.catalog ?? (async () => ({})),
+    functions: cloud.functions ?? {},
+    actions: cloud.actions?.(machines) ?? {},
+    list: (others, signal) => machines.list(others, signal),
+    get: (id, location, signal) => machines.get({ id, location }, signal),
+    create: (request) => create(machines, request),
+    access: (machine, spec) => accessTo(machines, machine, spec),
+    destroy: (request) => destroy(machines, request),
+    async afterLogin(machine, journal, signal) {
+      await removeLoginKeys(cloud.loginKeys, journal, signal);
+      await cloud.afterLogin?.(machine, journal, signal);
+    },
+    relabel: cloud.setLabels && ((machine, labels, signal) => machines.relabel(machine, labels, signal)),
+    observe:
+      observe && (async (machine, spec, signal) => observe(await machines.asListed(machine, signal), spec, signal)),
+    retag:
+      retag &&
+      (async (machine, spec, before, signal) => retag(await machines.present(machine, signal), spec, before, signal)),
+  };
+}

@@ -5,7 +5,6 @@ import type { Reporter } from "../common/events.js";
 import type { Problem } from "../common/problem.js";
 import { minionIdFault } from "../common/salt-keys.js";
 import type { MachineSpec } from "../config/config.js";
-import { apiIdFault } from "../master/api-ids.js";
 import { VARIABLE } from "../ssh/quote.js";
 import { checkFollowUps } from "./after/index.js";
 import type { Deployment } from "./context.js";
@@ -55,27 +54,10 @@ function checkLevel(spec: MachineSpec, hasMaster: boolean, complain: Complain): 
 }
 
 function checkApi(spec: MachineSpec, complain: Complain): void {
-  const apis = [spec.settings.master_access].flat().filter((access) => typeof access === "object" && "api" in access);
-  if (apis.length === 0) return;
-  const bySsh = "or reach the master by ssh.";
-  if (apis.length > 1) {
-    const message = "Only one master can be reached by salt-api, since each would make its own key for the minion.";
-    complain(["master_access"], "two-api-masters", message, "Reach the others by ssh.");
-  }
-  for (const key of ["priv_key", "pub_key"] as const) {
-    if (spec.settings[key] === undefined) continue;
-    complain(
-      [key],
-      "api-makes-keys",
-      `salt-api cannot be given a key, so ${key} cannot be used.`,
-      `Remove it, ${bySsh}`,
-    );
-  }
-  const fault = apiIdFault(minionIdOf(spec));
-  if (fault) {
-    const message = `The minion id "${minionIdOf(spec)}" cannot be used: ${fault}.`;
-    complain(["master_access"], "bad-minion-id", message, `Choose another id, ${bySsh}`);
-  }
+  const silent = startsNoMinion(spec);
+  if (!silent || ![spec.settings.master_access].flat().some((one) => typeof one === "object" && "api" in one)) return;
+  const message = "salt-api can only accept a key that a minion offers, and no minion is started.";
+  complain([silent], "no-minion-started", message, "Reach the master by ssh, or set `master_access: none`.");
 }
 
 function assertReadable(path: string): void {

@@ -5,6 +5,7 @@ import { bootstrap, restartMinion } from "./bootstrap.js";
 import type { Deployment, Step } from "./context.js";
 import type { ExistingMinion } from "./existing-minion.js";
 import { isMasterless, needsKey } from "./intent.js";
+import { acceptOfferedKey } from "./offered-key.js";
 import { preseed } from "./preseed.js";
 import { upload } from "./upload.js";
 import { type Proof, verifyHost } from "./verify.js";
@@ -33,6 +34,7 @@ function withoutMinion({ spec }: Deployment): Deployment["spec"] {
 }
 
 async function verifyStarted(deployment: Deployment, level: VerifyLevel): Promise<Proof> {
+  await acceptOfferedKey(deployment);
   if (level === "none") return level;
   await joinOwnMaster(deployment);
   const { keys, before, watches = [], masters } = deployment;

@@ -65,10 +65,7 @@ export async function inspectMinion(site: HostContext, state: HostState, claim: 
 
   const supplied = suppliedPair(spec, "minion");
   const unseen = masters.length === 0 && asAsked && state.id !== undefined;
-  const keepable =
-    (holds.includes(true) || unseen) &&
-    (!supplied || sameKey(supplied.publicKey, state.publicKey)) &&
-    masters.every((master, index) => holds[index] || !master.makesKeys);
+  const keepable = (holds.includes(true) || unseen) && (!supplied || sameKey(supplied.publicKey, state.publicKey));
   const heldKey = keepable && needsKey(spec) ? state.publicKey : undefined;
   const keyed = isMasterless(spec) || (heldKey !== undefined && holds.every(Boolean));
   const exact = !(force_minion_config || isMasterless(spec)) || (await hasOurFiles(site, state));

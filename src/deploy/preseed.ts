@@ -47,34 +47,34 @@ export function acceptedKeys({ masters, minionId, signal }: HostContext): Promis
   );
 }
 
-async function seed(deployment: Deployment): Promise<void> {
-  const { spec, masters, minionId, record, signal } = deployment;
-  const kept = deployment.keys;
-  const maker = kept ? undefined : masters.find((master) => master.makesKeys);
-  deployment.keys ??= maker ? undefined : await deployment.newKeys();
-
-  // Asked again now: step 1 may be many minutes ago.
-  const accepted = await acceptedKeys(deployment);
+/**
+ * Notes the key in the record, and has it accepted on each master that can be given one. The others accept it in
+ * `acceptOfferedKey`. Throws `key-exists` if another machine's key is accepted, unless `replaceKey`.
+ */
+export async function seedKey(context: Recorded, publicKey: string, replaceKey: boolean): Promise<void> {
+  const { masters, minionId, record, signal } = context;
+  // Asked again now: the check may be many minutes ago.
+  const accepted = await acceptedKeys(context);
   const replacedKeys = { ...record.value.replacedKeys };
+  const ours = new Set(record.value.fingerprints);
   for (const [index, master] of masters.entries()) {
     const old = accepted[index];
+    if (old !== undefined && isRecordedKey(record.value, old)) ours.add(fingerprint(old));
     if (old === undefined || mayReplace(record.value, master, old)) continue;
-    if (!sameKey(old, kept?.publicKey) && !deployment.replaceKey) throw await keyTaken(master, minionId, signal);
+    if (!sameKey(old, publicKey) && !replaceKey) throw await keyTaken(master, minionId, signal);
     replacedKeys[master.label] ??= old;
   }
-  const labels = masters.map(({ label }) => label);
-  if (maker) {
-    await record.save({ step: "preseed", keyRequested: true, replacedKeys, masters: labels });
-    deployment.keys = await maker.generate(minionId, Math.max(spec.settings.keysize, 2048), signal);
-  }
-  const publicKey = deployment.keys?.publicKey ?? "";
-  const fingerprints = [...new Set([...record.value.fingerprints, fingerprint(publicKey)])];
-  const seeded = { step: "preseed", fingerprints, keyRequested: undefined, replacedKeys, masters: labels } as const;
+  const seeded = {
+    fingerprints: [...ours.add(fingerprint(publicKey))],
+    masters: [...new Set([...(record.value.masters ?? []), ...masters.map(({ label }) => label)])],
+    keyRequested: undefined,
+    replacedKeys,
+  };
   // With no master to change, the upload's own save comes in time.
   if (masters.length === 0) return record.note(seeded);
   await record.save(seeded);
   for (const [index, master] of masters.entries()) {
-    if (master !== maker && !sameKey(accepted[index], publicKey)) await master.accept(minionId, publicKey, signal);
+    if (master.takesKeys && !sameKey(accepted[index], publicKey)) await master.accept(minionId, publicKey, signal);
   }
 }
 
@@ -83,16 +83,18 @@ export const preseed: Step<Deployment> = {
   async run(deployment) {
     const { spec, masters, minionId, servesItself, output, report } = deployment;
     if (!needsKey(spec)) return;
-    await seed(deployment);
-    if (masters.length > 0 || servesItself || !deployment.keys) return;
+    deployment.keys ??= await deployment.newKeys();
     const { publicKey } = deployment.keys;
+    deployment.record.note({ step: "preseed" });
+    await seedKey(deployment, publicKey, deployment.replaceKey);
+    if (masters.length > 0 || servesItself) return;
     output.public_key = publicKey;
     const message = `Accept this key for "${minionId}" on the master. Its fingerprint is ${fingerprint(publicKey)}`;
     report({ type: "notice", machine: spec.name, message: `${message}\n${publicKey.trimEnd()}` });
   },
 };
 
-/** Removes the id's keys that `isOurs` knows, from every list but the rejected. Tells whether one was accepted. */
+/** Removes the id's keys that `isOurs` knows, from every list but the rejected. Tells what became of the accepted one. */
 export async function removeKeys(
   master: Master,
   id: string,
@@ -109,9 +111,14 @@ async function withdrawFrom(master: Master, { minionId, record, signal }: Record
   const replaced = record.value.replacedKeys?.[master.label];
   const isOurs = (key: string): boolean => isRecordedKey(record.value, key) && !sameKey(key, replaced);
   if ((await removeKeys(master, minionId, isOurs, signal)) === "another" || replaced === undefined) return [];
-  if (master.makesKeys) return [`no key for ${minionId} on ${master.label}: salt-api cannot put back the replaced one`];
-  await master.accept(minionId, replaced, signal);
-  return [];
+  return master.accept(minionId, replaced, signal).then(
+    () => [],
+    (error) => {
+      if (codeOf(error) !== "key-not-offered") throw error;
+      const fix = `restart the minion that has it, and accept ${fingerprint(replaced)}`;
+      return [`no key for ${minionId} on ${master.label}: salt-api cannot put back the replaced one, so ${fix}`];
+    },
+  );
 }
 
 export function withdrawKey(master: Master): Undo<Recorded> {

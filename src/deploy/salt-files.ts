@@ -1,22 +1,21 @@
 import { isMapping, type Mapping } from "../common/data.js";
-import { fingerprint } from "../common/salt-keys.js";
 import type { MachineSpec } from "../config/config.js";
 import { dumpSaltYaml } from "../config/yaml-writer.js";
 import { rootsConfig } from "./after/index.js";
 import { isMasterless, isSyndic, minionIdOf } from "./intent.js";
 
-/** The minion's configuration. `masterKey` is the one master's public key, to be pinned unless the user did. */
-export function minionConfig(spec: MachineSpec, masterKey?: string): Mapping {
+/** The minion's configuration. `masterFinger` is the one master's fingerprint, to be pinned unless the user did. */
+export function minionConfig(spec: MachineSpec, masterFinger?: string): Mapping {
   const { minion, master_finger, enable_cloud_grains } = spec.settings;
   const { grains: _, local_master: __, ...own } = minion;
   const { alias, driver } = spec.provider;
   const hash_type = String(own.hash_type ?? "sha256");
-  const oneMaster = masterKey && [own.master].flat().length === 1;
+  const oneMaster = [own.master].flat().length === 1;
   return {
     ...(!isMasterless(spec) && { master: isSyndic(spec) ? spec.settings.master.syndic_master : "salt" }),
     log_level: "info",
     hash_type,
-    master_finger: master_finger ?? (oneMaster ? fingerprint(masterKey, hash_type) : undefined),
+    master_finger: master_finger ?? (oneMaster ? masterFinger : undefined),
     ...own,
     ...rootsConfig(spec),
     // Salt adds `append_domain` itself.

@@ -23,7 +23,8 @@ const SEEDS = "preseed-minion-keys";
 /** The minion's configuration, pinned to its master if there is just one and we can read its key. */
 export async function pinnedConfig({ spec, masters, signal }: HostContext): Promise<Mapping> {
   const [only] = masters.length === 1 ? masters : [];
-  return minionConfig(spec, (await only?.check({ running: false }, signal))?.publicKey);
+  const info = await only?.check({ running: false }, signal);
+  return minionConfig(spec, await info?.fingerprint(String(spec.settings.minion.hash_type ?? "sha256"), signal));
 }
 
 async function masterFiles({ spec, minionId, keys, servesItself, before, signal }: Deployment): Promise<Files> {

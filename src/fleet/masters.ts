@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { describeError } from "../common/errors.js";
 import type { Reporter } from "../common/events.js";
 import type { Config, Sourced } from "../config/config.js";
 import type { Master } from "../master/master.js";
@@ -51,6 +52,18 @@ export class Masters {
     const { masterFile, opts } = this.#config;
     const byDefault = spec.settings.master_access === "local" && spec.layerOf("master_access") === undefined;
     return byDefault && !opts.pki_dir && ![masterFile, `${masterFile}.d`].some(existsSync);
+  }
+
+  /** Ends the sessions of removed keys on every master but the machines that are `gone`. Gives what failed. */
+  async endSessions(gone: string[]): Promise<string[]> {
+    // An interrupted run does this too.
+    const { signal } = new AbortController();
+    const kept = [...this.heads].filter(([key]) => !gone.some((name) => key.endsWith(`/${name}`)));
+    const made = (await Promise.allSettled(kept.map(([, head]) => head))).flatMap((head) =>
+      head.status === "fulfilled" ? head.value.master : [],
+    );
+    const ended = await Promise.allSettled([...this.#open.values(), ...made].map((one) => one.endSessions(signal)));
+    return ended.flatMap((outcome) => (outcome.status === "rejected" ? describeError(outcome.reason) : []));
   }
 
   async close(): Promise<void> {

@@ -21,13 +21,13 @@ export interface Listener {
 }
 
 /** One connection to a master's events, opened when first needed and again after it is lost. */
-export class EventFeed<Source extends EventSource = EventSource> {
+export class EventFeed {
   readonly #listeners = new Set<Listener>();
-  readonly #source: SharedWork<Source | undefined>;
+  readonly #source: SharedWork<EventSource | undefined>;
   readonly #report: Reporter;
 
   /** `open` gives `undefined` where there is no way to the events. */
-  constructor(open: () => Promise<Source | undefined>, report: Reporter) {
+  constructor(open: () => Promise<EventSource | undefined>, report: Reporter) {
     this.#report = report;
     this.#source = new SharedWork(async () => {
       const source = await open();
@@ -36,7 +36,7 @@ export class EventFeed<Source extends EventSource = EventSource> {
     });
   }
 
-  connect(signal: AbortSignal): Promise<Source | undefined> {
+  connect(signal: AbortSignal): Promise<EventSource | undefined> {
     return this.#source.get(signal);
   }
 
@@ -59,7 +59,7 @@ export class EventFeed<Source extends EventSource = EventSource> {
     return { started, close };
   }
 
-  async #relay({ events }: Source): Promise<void> {
+  async #relay({ events }: EventSource): Promise<void> {
     try {
       for await (const event of events) for (const listener of this.#listeners) listener.hear(event);
     } catch (error) {

@@ -9,6 +9,14 @@ export const NO_MINION = ".saltern-probe";
 
 export type JobTarget = { ids: string[] } | { grain: string };
 
+/**
+ * The compound target for a grain. From 3006.26, a master expects no answer from a minion whose grains it has not
+ * cached. The second term stands for just those minions on the master, and is false on every minion.
+ */
+export function grainTarget(grain: string): string {
+  return `G@${grain.replace(/\s/g, "?")} or not G@id:*`;
+}
+
 /** Salt gives the highest code when a job has several. */
 export function saltReturn(value: unknown, retcode: unknown): SaltReturn {
   const codes = typeof retcode === "object" && retcode !== null ? Object.values(retcode) : [retcode];

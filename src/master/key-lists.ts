@@ -1,5 +1,5 @@
 import { SalternError } from "../common/errors.js";
-import { minionIdFault } from "../common/salt-keys.js";
+import { fingerprint, minionIdFault } from "../common/salt-keys.js";
 import type { KeyState } from "./master.js";
 
 /** Salt's name for each list of keys: its folder, and its key in salt-api's replies. */
@@ -14,6 +14,14 @@ export const KEY_LISTS = Object.keys(KEY_FOLDERS) as (keyof KeyState)[];
 
 export function keyState(keyIn: (list: keyof KeyState, index: number) => string | undefined): KeyState {
   return Object.fromEntries(KEY_LISTS.map((list, i) => [list, keyIn(list, i)]).filter(([, key]) => key !== undefined));
+}
+
+/** Turns each list's public keys, by id, into each id's fingerprints. */
+export function fingerprintsById(keysIn: (list: keyof KeyState) => Iterable<[string, string]>): Map<string, KeyState> {
+  const found = new Map<string, KeyState>();
+  for (const list of KEY_LISTS)
+    for (const [id, key] of keysIn(list)) found.set(id, { ...found.get(id), [list]: fingerprint(key) });
+  return found;
 }
 
 /** An id becomes a file name on the master, so one such as `../master.pem` must get no further. */

@@ -1,10 +1,11 @@
 import type { Mapping } from "../common/data.js";
-import type { KeyPair } from "../common/salt-keys.js";
 import type { Deadline } from "../common/wait.js";
 
 export interface MasterInfo {
-  /** Its public key, if we can read it. */
-  publicKey?: string;
+  /** The fingerprint of the key that minions are shown, which in a cluster is the cluster's. `undefined` if unknown. */
+  fingerprint(hashType: string, signal: AbortSignal): Promise<string | undefined>;
+  /** Its `minimum_auth_version`, if we can read its configuration and that sets one. */
+  minimumAuthVersion?: number;
   /** Such as `3006.9`. Asked only when called, since it may take a second. */
   version(signal: AbortSignal): Promise<string | undefined>;
   /** Names and addresses that are known to be this master's. Empty if we cannot tell. */
@@ -46,25 +47,34 @@ export interface SaltReturn {
 export interface Master {
   /** For messages. Equal for two handles on one master. */
   readonly label: string;
-  /** True for salt-api, which cannot be given a key: use `generate` in place of `accept`. */
-  readonly makesKeys: boolean;
-  /** Step 1: we can manage its keys and, with `running`, it takes commands. Changes nothing; asked once, then cached. */
+  /** False for salt-api, which cannot be given a key: it can only accept one that a minion has offered. */
+  readonly takesKeys: boolean;
+  /** Proves that we can manage its keys and, with `running`, it takes commands. Changes nothing; asked once, then cached. */
   check(needs: { running: boolean }, signal: AbortSignal): Promise<MasterInfo>;
   key(id: string, signal: AbortSignal): Promise<KeyState>;
   acceptedIds(signal: AbortSignal): Promise<string[]>;
-  /** Accepts exactly these bytes, in place of any accepted key, and drops an identical pending one. */
+  /** Every id's keys in one read, each as its SHA-256 fingerprint. */
+  fingerprints(signal: AbortSignal): Promise<Map<string, KeyState>>;
+  /**
+   * Accepts exactly this key, in place of any accepted or pending one. Without `takesKeys` it must be the pending key,
+   * or this throws `key-not-offered`.
+   */
   accept(id: string, publicKey: string, signal: AbortSignal): Promise<void>;
-  /** Has the master make and accept a pair, in place of any accepted key. */
-  generate(id: string, bits: number, signal: AbortSignal): Promise<KeyPair>;
   /** Removes the id's keys from these lists, and checks that they are gone. */
   remove(id: string, lists: (keyof KeyState)[], signal: AbortSignal): Promise<void>;
+  /**
+   * Ends the sessions of the accepted keys that were removed or replaced through this handle since the last call, as
+   * `salt-key -d` does: the master rotates its session key within its `loop_interval`, and every minion signs in again.
+   * Does nothing if there were none, or with `rotate_aes_key: false`.
+   */
+  endSessions(signal: AbortSignal): Promise<void>;
   /** Resolves once it listens. Never throws for want of a bus. */
   watch(id: string, signal: AbortSignal): Promise<MinionWatch>;
   /** Whether the minion answered `test.ping` in time. Pings asked at about the same time share one job. */
   ping(id: string, deadline: Deadline): Promise<boolean>;
   /**
    * The answers by id. A minion that stayed silent has none, and is waited for until the deadline. By grain, that
-   * includes every accepted minion that the master has never heard from.
+   * includes every accepted minion whose grains the master has not cached.
    */
   call(
     target: { ids: string[] } | { grain: string },

@@ -1,7 +1,8 @@
 import { isMapping, type Mapping } from "../common/data.js";
 import { globMatcher } from "../common/glob.js";
+import { cannot } from "./exit.js";
 
-export type TargetType = "glob" | "list" | "grain" | "pcre";
+export type TargetType = "glob" | "list" | "grain" | "pcre" | "compound";
 
 export interface Job {
   tgt: string | string[];
@@ -36,8 +37,19 @@ function matchesGrain(grains: Mapping, expression: string): boolean {
   });
 }
 
+/** Knows globs and `G@`, with `not`, `and` and `or`. */
+function matchesCompound(expression: string, id: string, grains: Mapping): boolean {
+  const matches = (term: string): boolean => {
+    if (term.startsWith("not ")) return !matches(term.slice("not ".length));
+    if (/^[A-FH-Z]@|[()\s]/.test(term)) throw new Error(cannot(`match the target ${term}`));
+    return term.startsWith("G@") ? matchesGrain(grains, term.slice("G@".length)) : globMatcher(term)(id);
+  };
+  return expression.split(" or ").some((choice) => choice.split(" and ").every(matches));
+}
+
 export function isTargeted({ tgt, tgt_type }: Pick<Job, "tgt" | "tgt_type">, id: string, grains: Mapping): boolean {
   if (tgt_type === "list") return (typeof tgt === "string" ? tgt.split(",") : tgt).includes(id);
+  if (tgt_type === "compound") return matchesCompound(String(tgt), id, grains);
   if (tgt_type === "pcre") return new RegExp(`^(?:${tgt})`).test(id);
   return tgt_type === "grain" ? matchesGrain(grains, String(tgt)) : globMatcher(String(tgt))(id);
 }

@@ -43,7 +43,7 @@ export const machineRecord = z.looseObject({
   minionId: z.string().optional(),
   /** The minion keys that we gave it, newest last. */
   fingerprints: z.array(z.string()),
-  /** A key is being made by salt-api, so its fingerprint cannot be known yet. */
+  /** Written by 0.1.0 while salt-api made the key, whose fingerprint was then unknown. */
   keyRequested: z.boolean().optional(),
   /** The masters that its key may be accepted on. */
   masters: z.array(z.string()).optional(),

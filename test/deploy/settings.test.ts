@@ -240,7 +240,11 @@ test.each([
   [{ file_map: { "/no/such/file": "/x" } }, "web", /file_map names a file/],
   [{ file_map: { [withDanglingLink()]: "/x" } }, "web", /file_map names a file.*inner\/link/],
   [{ master_access: "none", verify: "ping" }, "web", /no master can be asked/],
-  [{ master_access: { api: { url: "http://127.0.0.1:9", token: "some-token" } } }, "web_1", /salt-api keeps only/],
+  [
+    { master_access: { api: { url: "http://127.0.0.1:9", token: "some-token" } }, script_args: "-X", verify: "none" },
+    "web1",
+    /only accept a key that a minion offers/,
+  ],
   [{ script: "jinja" }, "web", /jinja\.sh:2/],
 ])("%j for %s exits 64 before anything is made", async (profile, name, message) => {
   const { run, records } = project({

@@ -1,14 +1,14 @@
 // What is particular to salt-api: TLS, proxies, logins, permissions and failures that come under HTTP 200.
 import { once } from "node:events";
-import { mkdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { createServer } from "node:http";
 import { connect } from "node:net";
 import { join } from "node:path";
+import { json } from "node:stream/consumers";
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vitest";
 import { parse } from "yaml";
-import { mask } from "../../src/common/secrets.js";
-import { BRIDGE_ADDRESS, CHECKOUT, freePort, succeed, tempDir, testWith } from "../lab/index.js";
-import { eventually, type LabMaster, SALT_KINDS, startMaster, startMinion, textOf } from "../lab/salt.js";
+import { BRIDGE_ADDRESS, CHECKOUT, freePort, succeed, tempDir, testWith, writeTree } from "../lab/index.js";
+import { eventually, keyPair, type LabMaster, SALT_KINDS, startMaster, startMinion, textOf } from "../lab/salt.js";
 import { failureOf, open, signal, within } from "./forms.js";
 
 const least = parse(/netapi_enable_clients:[^`]*/.exec(textOf(join(CHECKOUT, "docs/masters.md")))[0]).external_auth.pam
@@ -41,7 +41,8 @@ describe.each(SALT_KINDS)("%s salt-api", (kind) => {
   const api = (settings = {}) => open({ api: { ...lab.api, ca: tls.cert, ...settings } });
   beforeAll(async () => {
     tls = await selfSigned();
-    const users = { saltern: [".*", "@wheel", "@runner"], keeper: ["@wheel"], pinger: ["test.ping"], least };
+    const earlier = [{ "@wheel": ["key.list_all", "key.print", "key.gen_accept", "key.delete_dict"] }];
+    const users = { earlier, saltern: [".*", "@wheel", "@runner"], keeper: ["@wheel"], pinger: ["test.ping"], least };
     const config = { token_expire: TOKEN_SECONDS[kind], external_auth: { sharedsecret: users } };
     lab = await startMaster({ kind, api: true, tls, config });
   }, 180_000);
@@ -97,30 +98,19 @@ describe.each(SALT_KINDS)("%s salt-api", (kind) => {
     await minion.stop();
   });
 
-  test("a key function that fails under HTTP 200 is a failure", async () => {
-    mkdirSync(join(lab.pkiDir, "minions/folder"));
-    expect(await failureOf(api().generate("folder", 2048, signal))).toMatch(/failed to run key.gen_accept.*directory/s);
-  });
-
-  test("an id that it would alter, or that is the master's own key, gets no key", async () => {
-    const before = [lab.acceptedKeys(), textOf(join(lab.pkiDir, "master.pem"))];
-    for (const id of ["web_9", "web.", "master", "mas-ter"])
-      expect(await failureOf(api().generate(id, 2048, signal))).toMatch(/^bad-minion-id/);
-    expect([lab.acceptedKeys(), textOf(join(lab.pkiDir, "master.pem"))]).toEqual(before);
-  });
-
-  test("ids that Salt makes in one file get their own keys, which are then masked", async () => {
-    const master = api();
-    const pairs = await Promise.all(["db-1", "db1"].map((id) => master.generate(id, 2048, signal)));
-    expect(["db-1", "db1"].map((id) => textOf(join(lab.pkiDir, "minions", id)))).toEqual(pairs.map((p) => p.publicKey));
-    expect(pairs[0].publicKey).not.toBe(pairs[1].publicKey);
-    expect(mask(pairs[0].privateKey.split("\n")[3])).toBe("********");
+  test("the check finds a missing right to a key function, and changes nothing", async () => {
+    const failure = await failureOf(api({ username: "earlier" }).check({ running: false }, signal));
+    expect(failure).toMatch(/^master-denied: earlier may not run key.accept_dict/);
+    await api().check({ running: false }, signal);
+    expect(existsSync(join(lab.root, "var/cache/salt/master/.dfn"))).toBe(false);
   });
 
   test("the permissions in the docs are enough", async () => {
     const master = api({ username: "least" });
-    expect((await master.check({ running: true }, signal)).publicKey).toContain("PUBLIC KEY");
-    await master.generate("short-lived", 2048, signal);
+    expect(await (await master.check({ running: true }, signal)).fingerprint("sha256", signal)).toMatch(/^\w\w:/);
+    const { publicKey } = await keyPair();
+    writeTree(lab.pkiDir, { "minions_pre/short-lived": publicKey });
+    await master.accept("short-lived", publicKey, signal);
     await master.fire("salt/cloud/short-lived/created", {}, signal);
     await master.remove("short-lived", ["accepted"], signal);
     expect(lab.acceptedKeys()).not.toContain("short-lived");
@@ -151,6 +141,25 @@ describe("what is not a working salt-api", () => {
     const master = at((await serve(replying(status, body))).url);
     expect(await failureOf(master.key("web1", signal))).toMatch(/^master-unreachable/);
     expect(await failureOf(master.ping("web1", within(1)))).toMatch(/^master-unreachable/);
+  });
+
+  test("a key function that fails under HTTP 200 is a failure", async () => {
+    const failed = JSON.stringify({ return: [{ data: { success: false, return: "Exception occurred: disk full" } }] });
+    const master = at((await serve(replying(200, failed))).url);
+    expect(await failureOf(master.key("web1", signal))).toMatch(/failed to run key.print.*disk full/s);
+  });
+
+  test("a key that took the place of ours just before it was accepted is removed again", async () => {
+    const [ours, theirs] = [(await keyPair()).publicKey, (await keyPair("other")).publicKey];
+    let keys = { minions_pre: { web1: ours } };
+    const server = await serve(async (request, response) => {
+      const [{ fun }] = await json(request);
+      if (fun === "key.accept_dict") keys = { minions: { web1: theirs } };
+      if (fun === "key.delete_dict") keys = {};
+      response.end(wheel(keys));
+    });
+    expect(await failureOf(at(server.url).accept("web1", ours, signal))).toMatch(/^key-not-offered/);
+    expect(keys).toEqual({});
   });
 
   test("a key that it reports deleted, and still has, is a failure", async () => {

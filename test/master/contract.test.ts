@@ -1,7 +1,7 @@
 // What every form of `master_access` promises, against the stand-in and, when it is on PATH, real Salt.
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
-import { publicHalf } from "../../src/common/salt-keys.js";
+import { fingerprint } from "../../src/common/salt-keys.js";
 import type { Master } from "../../src/master/master.js";
 import { writeTree } from "../lab/index.js";
 import {
@@ -43,48 +43,54 @@ describe.each(SALT_KINDS)("%s Salt", (kind) => {
     });
     afterAll(() => master.close());
 
-    test("check gives its public key and version, and changes no key", async () => {
+    test("check gives its fingerprint and version, and changes no key", async () => {
       const before = lab.acceptedKeys();
       const info = await master.check({ running: true }, signal);
-      expect(info.publicKey).toBe(textOf(join(lab.pkiDir, "master.pub")));
+      expect(await info.fingerprint("sha512", signal)).toBe(
+        fingerprint(textOf(join(lab.pkiDir, "master.pub")), "sha512"),
+      );
       expect(await info.version(signal)).toMatch(/^3\d{3}\.\d+$/);
       expect(await master.acceptedIds(signal)).toEqual(before);
     });
 
-    test("a generated key replaces the accepted one", async () => {
-      const id = `made-${form}.example`;
-      file("minions", id, other);
-      const pair = await master.generate(id, 2048, signal);
-      expect(publicHalf(pair.privateKey)).toBe(pair.publicKey.trim());
-      expect(textOf(join(lab.pkiDir, "minions", id))).toBe(pair.publicKey);
-      expect(await master.key(id, signal)).toEqual({ accepted: pair.publicKey });
+    test("a key that is pending is accepted", async () => {
+      const id = `offered_${form}`;
+      file("minions_pre", id);
+      await master.accept(id, ours.publicKey, signal);
+      expect(await master.key(id, signal)).toEqual({ accepted: ours.publicKey });
     });
 
-    test("a given key is accepted byte for byte, or refused where the master makes the keys", async () => {
+    test("another pending key is never accepted: ours takes its place, where the master can be given one", async () => {
       const id = `given-${form}`;
-      file("minions_pre", id);
+      file("minions_pre", id, other);
       const accepting = master.accept(id, ours.publicKey, signal);
-      if (master.makesKeys) await expect(accepting).rejects.toMatchObject({ code: "master-denied" });
-      else await accepting;
-      expect(await master.key(id, signal)).toEqual({ [master.makesKeys ? "pending" : "accepted"]: ours.publicKey });
+      if (master.takesKeys) await accepting;
+      else await expect(accepting).rejects.toMatchObject({ code: "key-not-offered" });
+      const left = master.takesKeys ? { accepted: ours.publicKey } : { pending: other.publicKey };
+      expect(await master.key(id, signal)).toEqual(left);
     });
 
     test("an id is exact text when its keys are read and removed", async () => {
-      const [id, bystander] = [`${form}[1]*, 'a' $x`, `${form}1-neighbour`];
-      for (const list of ["minions", "minions_rejected", "minions_denied"]) file(list, id, other);
-      file("minions_pre", id);
-      file("minions", bystander);
+      const [id, bystander] = [`${form}[1]*, 'a' $x=y`, `${form}1-neighbour`];
       const [mine, theirs] = [ours.publicKey, other.publicKey];
-      expect(await master.key(id, signal)).toEqual({
-        accepted: theirs,
-        pending: mine,
-        rejected: theirs,
-        denied: theirs,
-      });
+      file("minions", id);
+      file("minions_denied", id, other);
+      file("minions_pre", `${id}p`);
+      file("minions_rejected", `${id}r`, other);
+      file("minions", bystander);
+      expect(await master.key(id, signal)).toEqual({ accepted: mine, denied: theirs });
+      expect(await master.key(`${id}r`, signal)).toEqual({ rejected: theirs });
       expect(await master.key(`${form}*`, signal)).toEqual({});
-      await master.remove(id, ["accepted", "denied"], signal);
+      const all = await master.fingerprints(signal);
+      expect([id, `${id}p`, `${id}r`].map((one) => all.get(one))).toEqual([
+        { accepted: fingerprint(mine), denied: fingerprint(theirs) },
+        { pending: fingerprint(mine) },
+        { rejected: fingerprint(theirs) },
+      ]);
+      expect([...all].flatMap(([one, { accepted }]) => (accepted ? one : [])).sort()).toEqual(lab.acceptedKeys());
+      await master.remove(id, ["accepted"], signal);
       await master.remove(`${form}*`, ["accepted"], signal);
-      expect(await master.key(id, signal)).toEqual({ pending: mine, rejected: theirs });
+      expect(await master.key(id, signal)).toEqual({ denied: theirs });
       expect(lab.acceptedKeys()).toContain(bystander);
     });
 
@@ -123,6 +129,9 @@ describe.each(SALT_KINDS)("%s Salt", (kind) => {
     test("a call by grain reaches only that minion, and a failure has its code", async () => {
       const call = () => master.call({ grain: "role:web" }, { fun: "cmd.run", args: ["echo no; exit 3"] }, within(0.7));
       await eventually(async () => [...(await call())]).toEqual([["web1", { value: "no", retcode: 3 }]]);
+      // One whose grains the master has not cached may match too, so it must be waited for.
+      const { minions } = heard(/^salt\/job\/\d+\/new$/).findLast(({ data }) => data.fun === "cmd.run").data;
+      expect([minions.includes("silent"), minions.includes(ODD_ID)]).toEqual([true, false]);
     });
 
     test("a watch hears the minion start, and one ping is then enough", async () => {

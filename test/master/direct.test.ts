@@ -3,6 +3,7 @@ import { chownSync, existsSync, mkdirSync, readdirSync, statSync } from "node:fs
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { beforeAll, describe, expect, test, vi } from "vitest";
+import { fingerprint } from "../../src/common/salt-keys.js";
 import { findProgram } from "../../src/drivers/sandbox/installation.js";
 import { pickPorts } from "../../src/drivers/sandbox/place.js";
 import { localMachine } from "../../src/master/direct/local-machine.js";
@@ -28,10 +29,12 @@ describe.each(["local", "ssh"])("a master reached by %s", (form) => {
       "etc/master.d/a.conf": "pki_dir: /older\n",
       "etc/master.d/broken.conf": "a: [\n",
       "etc/more/b.yml": "pki_dir: /my keys\n",
-      "my keys/master.pub": "MASTER",
+      "my keys/master.pub": publicKey,
     });
     const master = await reach(form, lab);
-    expect((await master.check({ running: false }, signal)).publicKey).toBe("MASTER");
+    expect(await (await master.check({ running: false }, signal)).fingerprint("md5", signal)).toBe(
+      fingerprint(publicKey, "md5"),
+    );
     await master.accept("web1", publicKey, signal);
     expect(readdirSync(join(lab.root, "my keys/minions"))).toEqual(["web1"]);
     expect(await failureOf(master.check({ running: true }, signal))).toMatch(/^master-unreachable: .* is not running/);
@@ -47,6 +50,31 @@ describe.each(["local", "ssh"])("a master reached by %s", (form) => {
     for (const failure of await Promise.all([...asks, master.accept("a", publicKey, signal)].map(failureOf)))
       expect(failure).toMatch(/^master-unreachable: There is no Salt master's key directory/);
     expect(existsSync(join(lab.root, "keys"))).toBe(false);
+  });
+
+  test.each(["keys.cache_driver: mmap_key", "cluster_isolated_filesystem: true"])(
+    "with %s is refused, and no key is said to be absent or removed",
+    async (setting) => {
+      const master = await reach(
+        form,
+        filesOnly(`pki_dir: /keys\ncluster_id: c\n${setting}`, { "keys/minions/a": "" }),
+      );
+      const asks = [
+        master.check({ running: false }, signal),
+        master.key("a", signal),
+        master.remove("a", ["accepted"], signal),
+      ];
+      for (const failure of await Promise.all(asks.map(failureOf)))
+        expect(failure).toMatch(new RegExp(`^master-denied: .*${setting}.*by \`api\``, "s"));
+    },
+  );
+
+  test("in a cluster has the cluster's keys and fingerprint", async () => {
+    const shared = tempDir({ "cluster.pub": publicKey, "minions/a": publicKey });
+    const master = await reach(form, filesOnly(`cluster_id: c\ncluster_pki_dir: ${shared}\n`));
+    const info = await master.check({ running: false }, signal);
+    expect(await info.fingerprint("sha256", signal)).toBe(fingerprint(publicKey));
+    expect(await master.acceptedIds(signal)).toEqual(["a"]);
   });
 
   testWith("root")("gets keys that its own user owns", async () => {

@@ -29,7 +29,8 @@ async function readAll(reader, chunks, read = []) {
 }
 
 const STREAMS = [
-  ["the bus", readEvents, ({ tag, data }) => eventFrame(tag, data)],
+  ["the bus", readEvents, ({ tag, data }) => eventFrame(tag, data, "plain")],
+  ["the bus with lengths", readEvents, ({ tag, data }) => eventFrame(tag, data, "length-prefixed")],
   ["salt-api's stream", readServerEvents, (e) => Buffer.from(`tag: ${e.tag}\ndata: ${JSON.stringify(e)}\n\n`)],
 ];
 

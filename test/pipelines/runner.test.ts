@@ -109,7 +109,7 @@ describeWith("root")("a runner that is neither root nor the master", () => {
     expect(await acceptedIds()).toEqual([]);
   });
 
-  test("by salt-api, a key is replaced only when asked, and the result says that it cannot be put back", async () => {
+  test("by salt-api, a key is replaced only when asked, and stays if the script fails", async () => {
     const { publicKey } = await keyPair();
     await master.write(`${KEYS}/taken`, publicKey);
     const refused = await saltern("-p broken taken");
@@ -118,9 +118,9 @@ describeWith("root")("a runner that is neither root nor the master", () => {
 
     const { code, json, stderr } = await saltern("-p broken taken --replace-key");
     expect(code, stderr).toBe(1);
-    expect(json.taken.left_behind).toEqual([expect.stringMatching(/taken .* cannot put back the replaced one/)]);
-    expect(stderr).toContain("cannot put back");
-    expect(await acceptedIds()).toEqual([]);
+    expect(json.taken).toMatchObject({ error_code: "script-failed", left_behind: [] });
+    expect(await master.read(`${KEYS}/taken`)).toBe(publicKey);
+    await master.must(`rm ${KEYS}/taken`);
   }, 240_000);
 
   test.each(["ssh", "api"])(

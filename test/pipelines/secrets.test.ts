@@ -183,7 +183,7 @@ describeWith(
     expect(await loudly(here, "-p it web1 --show-deploy-args", 1)).toContain("script-failed");
   }, 240_000);
 
-  test("in EC2's life, with salt-api, a key that Salt makes, and records and jobs in etcd", async () => {
+  test("in EC2's life, with salt-api, a key that saltern makes, and records and jobs in etcd", async () => {
     const ec2 = await startEc2({ hosts: true });
     const { key: _key, ...account } = ec2.provider;
     const { password: _password, ...api } = master.api;

@@ -93,11 +93,11 @@ describe.each(SALT_KINDS)("%s master", (kind) => {
       expect((await ask({ client: "wheel_async", fun: "key.list_all" })).status).toBe(400);
     });
 
-    test("key.gen_accept drops an underscore from the id, and gives nothing the second time", async () => {
-      const make = async () => (await result({ client: "wheel", fun: "key.gen_accept", id_: "web_9" })).data.return;
-      expect(Object.keys(await make()).sort()).toEqual(["priv", "pub"]);
-      expect(master.acceptedKeys()).toContain("web9");
-      expect(await make()).toEqual({});
+    test("key.accept_dict accepts only a pending key", async () => {
+      const { publicKey } = await keyPair();
+      writeTree(master.pkiDir, { "minions_pre/web_9": publicKey, "minions_denied/web_8": publicKey });
+      await result({ client: "wheel", fun: "key.accept_dict", match: { minions_pre: ["web_9"] } });
+      expect(master.acceptedKeys().filter((id) => id.startsWith("web_"))).toEqual(["web_9"]);
     });
 
     test("a function that fails is HTTP 200", async () => {

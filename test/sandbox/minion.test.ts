@@ -137,10 +137,13 @@ describe("the stand-in's own minion", () => {
     expect(await ask(master, "halved", "test.ping")).toEqual({});
   });
 
-  test("a ping no longer reaches a minion whose accepted key was replaced", async () => {
+  test("a minion whose accepted key was replaced gets jobs until salt-key deletes any key", async () => {
     await startMinion(master, "replaced");
     await eventually(() => ask(master, "replaced", "test.ping")).toEqual({ replaced: true });
     writeTree(master.pkiDir, { "minions/replaced": other.publicKey });
+    expect(await ask(master, "replaced", "test.ping")).toEqual({ replaced: true });
+    writeTree(master.pkiDir, { "minions_denied/any": other.publicKey });
+    await master.run("salt-key", "-y", "-d", "any");
     expect(await ask(master, "replaced", "test.ping")).toEqual({});
   });
 

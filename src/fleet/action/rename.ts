@@ -40,7 +40,7 @@ async function refuseTaken(workspace: Workspace, subject: Subject, name: string,
 /** The key that can follow the machine to its new name. Moving it without telling the minion would lock that out. */
 async function movableKey({ name }: Subject, site: OpenSite, newName: string): Promise<string | undefined> {
   const { masters, minionId, signal } = site;
-  if (minionId !== name || masters.length === 0 || masters.some(({ makesKeys }) => makesKeys)) return undefined;
+  if (minionId !== name || masters.length === 0 || masters.some(({ takesKeys }) => !takesKeys)) return undefined;
   if (!(await site.login.isPossible())) return undefined;
   for (const master of masters) {
     const state = await master.key(newName, signal);

@@ -59,8 +59,7 @@ export class Life {
 
   /** Starts making the minion's keys, which takes about as long as a login. */
   prepareKeys(): void {
-    if (needsKey(this.site.spec) && !this.site.masters.some(({ makesKeys }) => makesKeys))
-      this.#newKeys().catch(() => {});
+    if (needsKey(this.site.spec)) this.#newKeys().catch(() => {});
   }
 
   /** Logs in, and gives the host's state once it is ready for a script. */

@@ -96,7 +96,8 @@ class Run {
       skip: (task, failed) => this.#skip(task, failed),
     });
     const machines = tasks.flatMap((task) => this.#ended.get(task) ?? []);
-    const errors = [...(this.#work.errors ?? [])];
+    const gone = machines.flatMap(({ name, outcome }) => (["destroyed", "rolled-back"].includes(outcome) ? name : []));
+    const errors = [...(this.#work.errors ?? []), ...(await this.#workspace.masters.endSessions(gone))];
     const isOk = (): boolean => errors.length === 0 && machines.every(({ ok }) => ok);
     Object.assign(job, { ok: isOk(), finishedAt: new Date().toISOString() });
     this.#note({ type: "run-finished", jid: job.jid, ok: isOk() });

@@ -3,16 +3,14 @@ import { isMapping, type Mapping } from "../../common/data.js";
 import { codeOf, messageOf, SalternError } from "../../common/errors.js";
 import type { Reporter } from "../../common/events.js";
 import { tailOf } from "../../common/lines.js";
-import type { KeyPair } from "../../common/salt-keys.js";
-import { registerSecret } from "../../common/secrets.js";
+import { fingerprint, sameKey } from "../../common/salt-keys.js";
 import { abortable, type Deadline } from "../../common/wait.js";
 import type { ApiMasterSettings } from "../../config/settings.js";
-import { apiIdFault, apiKeyFileName } from "../api-ids.js";
 import { Dispatcher } from "../dispatcher.js";
 import { denied, unreachable } from "../errors.js";
 import { EventFeed, type EventSource } from "../event-feed.js";
 import type { Job, JobTarget } from "../job.js";
-import { assertMinionId, KEY_FOLDERS, keyState } from "../key-lists.js";
+import { assertMinionId, fingerprintsById, KEY_FOLDERS, keyState } from "../key-lists.js";
 import { Lifetime } from "../lifetime.js";
 import type { KeyState, Master, MasterInfo, MinionWatch, SaltCall, SaltReturn } from "../master.js";
 import { SharedWork } from "../shared-work.js";
@@ -31,7 +29,7 @@ const JOB_REQUESTS = 8;
 /** A master behind salt-api. */
 export class ApiMaster implements Master {
   readonly label: string;
-  readonly makesKeys = true;
+  readonly takesKeys = false;
   readonly #report: Reporter;
   readonly #lifetime = new Lifetime();
   readonly #client: ApiClient;
@@ -39,10 +37,10 @@ export class ApiMaster implements Master {
   readonly #jobs: Dispatcher;
   readonly #info = new SharedWork(() => this.#inspect());
   readonly #version = new SharedWork(() => this.#askVersion());
+  readonly #clusterFingerprints = new Map<string, SharedWork<string | undefined>>();
   readonly #running = new SharedWork(() => this.#jobs.probe(this.#lifetime.signal));
   readonly #events = new EventQueue((events) => this.#sendEvents(events));
   readonly #keyRequests = pLimit(KEY_REQUESTS);
-  readonly #making = new Map<string, Promise<unknown>>();
 
   constructor(settings: ApiMasterSettings, report: Reporter) {
     this.#report = report;
@@ -73,26 +71,29 @@ export class ApiMaster implements Master {
     return ids.sort();
   }
 
-  async accept(id: string): Promise<void> {
-    throw denied(`The key for ${id} cannot be given to ${this.label}, which accepts only keys that it makes.`, {
-      fix: "Reach the master by `ssh` in `master_access`, or let it make the key.",
+  async fingerprints(signal: AbortSignal): Promise<Map<string, KeyState>> {
+    const found = await this.#wheel("key.print", { match: "*" }, signal);
+    return fingerprintsById((list) => {
+      const keys = found[KEY_FOLDERS[list]];
+      return Object.keys(isMapping(keys) ? keys : {}).map((id) => [id, textAt(keys, id) ?? ""]);
     });
   }
 
-  async generate(id: string, bits: number, signal: AbortSignal): Promise<KeyPair> {
-    const fault = apiIdFault(id);
-    if (fault) throw new SalternError("bad-minion-id", `No key can be made for ${JSON.stringify(id)}: ${fault}.`);
-    // Salt makes the pairs for `web-1` and `web1` in the same two files, so they take turns.
-    const file = apiKeyFileName(id);
-    const request = { id_: id, keysize: Math.max(bits, 2048), force: true };
-    const made = Promise.allSettled([this.#making.get(file)]).then(() =>
-      this.#wheel("key.gen_accept", request, signal),
-    );
-    this.#making.set(file, made);
-    const { pub, priv } = await made;
-    if (typeof pub !== "string" || typeof priv !== "string") throw this.#client.unexpected("key.gen_accept");
-    registerSecret(priv);
-    return { publicKey: pub, privateKey: priv };
+  async accept(id: string, publicKey: string, signal: AbortSignal): Promise<void> {
+    const notOffered = (): SalternError =>
+      new SalternError("key-not-offered", `The key of "${id}" is not the one that is pending on ${this.label}.`, {
+        fix: `Look for another minion with that id. Ours has the fingerprint ${fingerprint(publicKey)}`,
+      });
+    const before = await this.key(id, signal);
+    if (sameKey(before.accepted, publicKey)) return;
+    if (!sameKey(before.pending, publicKey)) throw notOffered();
+    await this.#wheel("key.accept_dict", { match: { [KEY_FOLDERS.pending]: [id] } }, signal);
+    // Salt accepts by id, so the key may have changed since we read it. It also reports success if it could not write.
+    const { accepted } = await this.key(id, signal);
+    if (sameKey(accepted, publicKey)) return;
+    if (accepted === undefined) throw denied(`The key of ${id} is not accepted, though ${this.label} reported it so.`);
+    if (!sameKey(accepted, before.accepted)) await this.remove(id, ["accepted"], signal);
+    throw notOffered();
   }
 
   async remove(id: string, lists: (keyof KeyState)[], signal: AbortSignal): Promise<void> {
@@ -108,6 +109,9 @@ export class ApiMaster implements Master {
     const [left] = await holding();
     if (left) throw denied(`The key of ${id} is still in ${left}, though ${this.label} reported it deleted.`);
   }
+
+  /** Salt has asked for the rotation itself, at each deletion. */
+  async endSessions(): Promise<void> {}
 
   watch(id: string, signal: AbortSignal): Promise<MinionWatch> {
     return this.#feed.watch(id, signal);
@@ -134,10 +138,36 @@ export class ApiMaster implements Master {
 
   async #inspect(): Promise<MasterInfo> {
     const { signal } = this.#lifetime;
-    await this.acceptedIds(signal);
-    const own = await this.#optional(this.#wheel("key.master_key_str", {}, signal));
+    const { local } = await this.#wheel("key.list_all", {}, signal);
+    // A function that is called without its argument does nothing, but is refused if the user may not run it.
+    const rights = ["key.print", "key.accept_dict", "key.delete_dict"];
+    await Promise.all(
+      rights.map((fun) => this.#client.run([{ client: "wheel", fun }], { timeoutMs: REQUEST_MS, signal })),
+    );
     // The address in `url` may be a proxy's, so it says nothing of the master's own.
-    return { publicKey: textAt(own?.local, "master.pub"), addresses: [], version: (s) => this.#version.get(s) };
+    const info = { addresses: [], version: (caller: AbortSignal) => this.#version.get(caller) };
+    if (Array.isArray(local) && local.includes("cluster.pub")) {
+      await this.#clusterFingerprint("sha256", signal);
+      return { ...info, fingerprint: (hashType, caller) => this.#clusterFingerprint(hashType, caller) };
+    }
+    // The 3008 line names the key after the master's id.
+    const own = (await this.#optional(this.#wheel("key.master_key_str", {}, signal)))?.local;
+    const [key] = Object.values(isMapping(own) ? own : {});
+    return {
+      ...info,
+      fingerprint: async (hashType) => (typeof key === "string" ? fingerprint(key, hashType) : undefined),
+    };
+  }
+
+  /** In a cluster, 3007's `key.master_key_str` gives the one master's own key, which no minion sees. */
+  #clusterFingerprint(hash_type: string, signal: AbortSignal): Promise<string | undefined> {
+    const ask = async (): Promise<string | undefined> => {
+      const found = await this.#wheel("key.finger", { match: "cluster.pub", hash_type }, this.#lifetime.signal);
+      return textAt(found.local, "cluster.pub");
+    };
+    const work = this.#clusterFingerprints.get(hash_type) ?? new SharedWork(ask);
+    this.#clusterFingerprints.set(hash_type, work);
+    return work.get(signal);
   }
 
   async #askVersion(): Promise<string | undefined> {
@@ -201,6 +231,7 @@ export class ApiMaster implements Master {
 }
 
 function textAt(mapping: unknown, key: string): string | undefined {
-  const value = isMapping(mapping) ? mapping[key] : undefined;
+  // The 3008 line gives a list where an id has several denied keys.
+  const value = isMapping(mapping) ? [mapping[key]].flat().at(-1) : undefined;
   return typeof value === "string" ? value : undefined;
 }

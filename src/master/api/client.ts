@@ -83,7 +83,7 @@ export class ApiClient {
     if (url?.protocol !== "https:" && url?.protocol !== "http:")
       throw unreachable(`Cannot reach ${this.label}: \`url\` must start with https:// or http://.`);
     if (url.protocol === "http:" && !/^(localhost|127(\.\d+){3}|\[::1\])$/.test(url.hostname)) {
-      const message = `The password and minions' private keys travel unencrypted to and from ${this.label}.`;
+      const message = `The password and the jobs travel unencrypted to and from ${this.label}.`;
       this.#report({ type: "warning", problem: { code: "plain-http", message, fix: "Use an https:// address." } });
     }
     const { ca } = this.#settings;

@@ -1,7 +1,7 @@
 import { isMapping } from "../../common/data.js";
 import { newJid } from "../../common/jid.js";
 import type { EventFeed } from "../event-feed.js";
-import { type Job, NO_MINION, saltReturn } from "../job.js";
+import { grainTarget, type Job, NO_MINION, saltReturn } from "../job.js";
 import type { ApiClient, Command } from "./client.js";
 
 /** How long past a job's own timeout salt-api may take to reply. */
@@ -33,7 +33,9 @@ async function takeReply(client: ApiClient, job: Job, jid: string): Promise<void
   const { target, call, timeoutMs, signal } = job;
   const command: Command = {
     client: "local",
-    ...("ids" in target ? { tgt: target.ids, tgt_type: "list" } : { tgt: target.grain, tgt_type: "grain" }),
+    ...("ids" in target
+      ? { tgt: target.ids, tgt_type: "list" }
+      : { tgt: grainTarget(target.grain), tgt_type: "compound" }),
     fun: call.fun,
     arg: call.args ?? [],
     kwarg: call.kwargs ?? {},

@@ -5,12 +5,38 @@ import type { SaltEvent } from "../event-feed.js";
 const TAG_END = "\n\n";
 const LARGEST_EVENT = 256 * 1024 * 1024;
 
-/** A frame is `{head, body}`. The limits keep a corrupt length from being waited for, or allocated. */
+/** A frame is msgpack's `{head, body}`. Newer masters put its length before it, on one socket or on both. */
+export type Framing = "plain" | "length-prefixed";
+const LENGTH_BYTES = 4;
+
+/** These keep a corrupt length from being waited for, or allocated. */
 const FRAME_LIMITS = { maxBinLength: LARGEST_EVENT, maxStrLength: 65_536, maxArrayLength: 1024, maxMapLength: 1024 };
+
+/** Takes out the lengths, if the stream has them. A msgpack mapping starts at 0x80 or above, and no length does. */
+async function* withoutLengths(chunks: AsyncIterable<Uint8Array>): AsyncIterable<Uint8Array> {
+  let isPlain: boolean | undefined;
+  let length = Buffer.alloc(0);
+  let leftOfFrame = 0;
+  for await (let chunk of chunks) {
+    if (chunk[0] !== undefined) isPlain ??= chunk[0] >= 0x80;
+    if (isPlain) yield chunk;
+    while (!isPlain && chunk.length > 0) {
+      const part = chunk.subarray(0, leftOfFrame || LENGTH_BYTES - length.length);
+      chunk = chunk.subarray(part.length);
+      if (leftOfFrame > 0) {
+        leftOfFrame -= part.length;
+        yield part;
+      } else {
+        length = Buffer.concat([length, part]);
+        if (length.length === LENGTH_BYTES) [leftOfFrame, length] = [length.readUInt32BE(), Buffer.alloc(0)];
+      }
+    }
+  }
+}
 
 /** The events in the bytes of Salt's bus. Frames of another shape are passed over, and bad msgpack throws. */
 export async function* readEvents(bytes: AsyncIterable<Uint8Array>): AsyncIterable<SaltEvent> {
-  for await (const frame of decodeMultiStream<undefined>(bytes, FRAME_LIMITS)) {
+  for await (const frame of decodeMultiStream<undefined>(withoutLengths(bytes), FRAME_LIMITS)) {
     if (!isMapping(frame) || !(frame.body instanceof Uint8Array)) continue;
     const body = Buffer.from(frame.body);
     const end = body.indexOf(TAG_END);
@@ -39,9 +65,11 @@ function plain(value: unknown): unknown {
   return isMapping(value) ? Object.fromEntries(Object.entries(value).map(([key, item]) => [key, plain(item)])) : value;
 }
 
-export function eventFrame(tag: string, data: Mapping): Uint8Array {
-  return encode({
-    head: {},
-    body: Buffer.concat([Buffer.from(tag + TAG_END), encode(data, { ignoreUndefined: true })]),
-  });
+export function eventFrame(tag: string, data: Mapping, framing: Framing): Uint8Array {
+  const body = Buffer.concat([Buffer.from(tag + TAG_END), encode(data, { ignoreUndefined: true })]);
+  const frame = encode({ head: {}, body });
+  if (framing === "plain") return frame;
+  const length = Buffer.alloc(LENGTH_BYTES);
+  length.writeUInt32BE(frame.length);
+  return Buffer.concat([length, frame]);
 }

@@ -2,9 +2,9 @@ import type { Duplex } from "node:stream";
 import { abortable } from "../../common/wait.js";
 import type { Host } from "../../ssh/host.js";
 import { sh } from "../../ssh/quote.js";
-import { type BusAddress, Refused } from "./machine.js";
+import { Refused, type SocketAddress } from "./machine.js";
 
-// Each relay prints one letter, and then joins `pub` to its stdout and its stdin to `pull`, until either ends.
+// Each relay prints one letter, and then joins the socket to its stdin and stdout, until either ends.
 const STATUS = { open: "O", denied: "D", missing: "M", noInterpreter: "N" };
 
 const PYTHON = `
@@ -19,17 +19,17 @@ def put(data):
     sys.stdout.buffer.write(data)
     sys.stdout.buffer.flush()
 try:
-    pub, pull = map(dial, sys.argv[1:])
+    bus = dial(sys.argv[1])
 except OSError as error:
     put(b"${STATUS.denied}" if isinstance(error, PermissionError) else b"${STATUS.missing}")
     sys.exit()
 put(b"${STATUS.open}")
 while True:
-    for ready in select.select([0, pub], [], [])[0]:
-        data = pub.recv(65536) if ready is pub else os.read(0, 65536)
+    for ready in select.select([0, bus], [], [])[0]:
+        data = bus.recv(65536) if ready is bus else os.read(0, 65536)
         if not data:
             sys.exit()
-        put(data) if ready is pub else pull.sendall(data)
+        put(data) if ready is bus else bus.sendall(data)
 `;
 
 const NODE = `
@@ -38,10 +38,10 @@ const dial = (to) => new Promise((resolve, reject) => {
   socket.on("connect", () => resolve(socket)).on("error", reject);
 });
 const finish = (last) => process.stdout.write(last, () => process.exit());
-Promise.all(process.argv.slice(1).map(dial)).then(([pub, pull]) => {
+dial(process.argv[1]).then((bus) => {
   process.stdout.write("${STATUS.open}");
-  pub.on("close", () => finish("")).pipe(process.stdout);
-  process.stdin.pipe(pull).on("close", () => finish(""));
+  bus.on("close", () => finish("")).pipe(process.stdout);
+  process.stdin.on("end", () => finish("")).pipe(bus);
 }, (error) => finish(error.code === "EACCES" ? "${STATUS.denied}" : "${STATUS.missing}"));
 `;
 
@@ -49,22 +49,22 @@ Promise.all(process.argv.slice(1).map(dial)).then(([pub, pull]) => {
 export const SALT_PATH = "PATH=$PATH:/usr/local/bin:/opt/saltstack/salt; export PATH";
 
 /** Any master has the Python that runs Salt: in the `salt` command's first line, or in the onedir package. */
-function relayScript({ pub, pull }: BusAddress): string {
+function relayScript(address: SocketAddress): string {
   return `${SALT_PATH}\n${sh`
     first=; salt=$(command -v salt) && read -r first <"$salt"
     set -f
     for program in \${first#??} /opt/saltstack/salt/bin/python3 python3 node; do
       command -v -- "$program" >/dev/null 2>&1 || continue
       case \${program##*/} in
-        *python*) exec "$program" -I -c ${PYTHON} ${pub} ${pull} ;;
-        node) exec "$program" -e ${NODE} ${pub} ${pull} ;;
+        *python*) exec "$program" -I -c ${PYTHON} ${address} ;;
+        node) exec "$program" -e ${NODE} ${address} ;;
       esac
     done
     printf ${STATUS.noInterpreter}`}`;
 }
 
 /** The bus's sockets belong to the master's user, so SSH's own forwarding, which runs as the login, cannot open them. */
-export async function relayBus(host: Host, address: BusAddress, signal: AbortSignal): Promise<Duplex | undefined> {
+export async function relayBus(host: Host, address: SocketAddress, signal: AbortSignal): Promise<Duplex | undefined> {
   const stream = await host.open(relayScript(address), { subject: "the master's event bus", root: true, signal });
   let status: string | undefined;
   try {
@@ -72,8 +72,8 @@ export async function relayBus(host: Host, address: BusAddress, signal: AbortSig
   } finally {
     if (status !== STATUS.open) stream.destroy();
   }
-  if (status === STATUS.denied) throw new Refused("denied", String(address.pub));
-  if (status === STATUS.missing) throw new Refused("missing", String(address.pub));
+  if (status === STATUS.denied) throw new Refused("denied", String(address));
+  if (status === STATUS.missing) throw new Refused("missing", String(address));
   return status === STATUS.open ? stream : undefined;
 }
 

@@ -2,25 +2,42 @@ import type { Duplex } from "node:stream";
 import type { Mapping } from "../../common/data.js";
 import { sentence } from "../../common/errors.js";
 import type { Reporter } from "../../common/events.js";
-import { abortable } from "../../common/wait.js";
+import { abortable, sleep } from "../../common/wait.js";
 import { unreachable } from "../errors.js";
 import { EventFeed, type EventSource, type SaltEvent } from "../event-feed.js";
+import { eventFrame, type Framing, readEvents } from "./bus-codec.js";
+import type { BusAddress } from "./machine.js";
 
 /** After a failure to connect, events fail at once for this long, rather than each trying again. */
 const RETRY_MS = 1000;
 /** How long `close` waits for the master to take the last events. */
 const FLUSH_MS = 5000;
 
-interface Connection extends EventSource {
-  send(tag: string, data: Mapping): void;
+const PROBE_TAG = "saltern/probe";
+/** Plain comes first: a master that wants a length drops a plain frame in silence, and the reverse logs an error. */
+const PROBES: [framing: Framing, waitMs: number][] = [
+  ["plain", 400],
+  ["length-prefixed", 1000],
+  ["plain", 1000],
+  ["length-prefixed", 30_000],
+];
+
+/** `undefined` if the master's machine has no means to reach its sockets. */
+export type OpenSocket = (name: keyof BusAddress) => Promise<Duplex | undefined>;
+
+interface Writer {
+  socket: Duplex;
+  framing: Framing;
 }
 
 /** A master's event bus, for listening and for firing. */
 export class Bus {
-  readonly feed: EventFeed<Connection>;
+  readonly feed: EventFeed;
   readonly #label: string;
+  readonly #open: OpenSocket;
   readonly #report: Reporter;
-  #stream: Duplex | undefined;
+  readonly #sockets = new Set<Duplex>();
+  #writer: Writer | undefined;
   #closed = false;
   #queue: Promise<unknown> = Promise.resolve();
   #failure: { error: unknown; at: number } | undefined;
@@ -28,17 +45,19 @@ export class Bus {
   #unconfirmed: { tag: string; stamp: string; confirm?: () => void } | undefined;
   #lastMicroseconds = 0;
 
-  constructor(label: string, open: () => Promise<Duplex | undefined>, report: Reporter) {
+  constructor(label: string, open: OpenSocket, report: Reporter) {
     this.#label = label;
+    this.#open = open;
     this.#report = report;
-    this.feed = new EventFeed(() => this.#connect(open), report);
-    this.feed.listen({ hear: (event) => this.#confirm(event) });
+    this.feed = new EventFeed(() => this.#subscribe(), report);
+    this.feed.listen({ hear: (event) => this.#confirm(event), lost: () => this.#writer?.socket.destroy() });
   }
 
   fire(tag: string, data: Mapping, signal: AbortSignal): Promise<void> {
     const stamp = this.#nextStamp();
     const sent = this.#queue.then(async () => {
-      (await this.#forFiring(signal)).send(tag, { ...data, _stamp: stamp });
+      const { socket, framing } = await this.#forFiring(signal);
+      socket.write(eventFrame(tag, { ...data, _stamp: stamp }, framing));
       this.#unconfirmed = { tag, stamp };
     });
     this.#queue = Promise.allSettled([sent]);
@@ -49,35 +68,75 @@ export class Bus {
   async close(): Promise<void> {
     const flushed = this.#queue.then(async () => {
       const last = this.#unconfirmed;
-      if (last && !this.#stream?.destroyed) await new Promise<void>((resolve) => (last.confirm = resolve));
+      if (last && !this.#writer?.socket.destroyed) await new Promise<void>((resolve) => (last.confirm = resolve));
     });
     await abortable(flushed, AbortSignal.timeout(FLUSH_MS)).catch(() => {
       const message = `The last events may not have reached ${this.#label}.`;
       this.#report({ type: "warning", problem: { code: "events-unconfirmed", message } });
     });
     this.#closed = true;
-    this.#stream?.destroy();
+    for (const socket of this.#sockets) socket.destroy();
   }
 
-  async #connect(open: () => Promise<Duplex | undefined>): Promise<Connection | undefined> {
-    const { readEvents, eventFrame } = await import("./bus-codec.js");
-    const stream = await open();
-    if (!stream) return undefined;
-    this.#stream = stream;
-    // The feed learns of an error by reading. This listener only keeps a late one from ending the process.
-    stream.on("error", () => {}).once("end", () => stream.destroy());
-    if (this.#closed) stream.destroy();
-    return { events: readEvents(stream), send: (tag, data) => void stream.write(eventFrame(tag, data)) };
+  async #connect(name: keyof BusAddress): Promise<Duplex | undefined> {
+    const socket = await this.#open(name);
+    if (!socket) return undefined;
+    this.#sockets.add(socket);
+    // An error shows in the next read, or as a closed socket. This listener only keeps it from ending the process.
+    socket.on("error", () => {}).once("end", () => socket.destroy());
+    socket.once("close", () => this.#sockets.delete(socket));
+    if (this.#closed) socket.destroy();
+    return socket;
   }
 
-  async #forFiring(signal: AbortSignal): Promise<Connection> {
+  async #subscribe(): Promise<EventSource | undefined> {
+    const socket = await this.#connect("pub");
+    return socket && { events: readEvents(socket) };
+  }
+
+  async #forFiring(signal: AbortSignal): Promise<Writer> {
+    if (this.#writer && !this.#writer.socket.destroyed) return this.#writer;
     if (this.#failure && performance.now() - this.#failure.at < RETRY_MS) throw this.#failure.error;
-    const connection = await this.feed.connect(signal).catch((error: unknown) => {
+    this.#writer = await this.#findFraming(signal).catch((error: unknown) => {
       if (!signal.aborted) this.#failure = { error, at: performance.now() };
       throw error;
     });
-    if (connection) return connection;
-    throw unreachable(sentence(`${this.#label} has no Python or Node through which to reach its event bus.`));
+    return this.#writer;
+  }
+
+  /**
+   * Neither the release nor the framing that we read tells which framing the master takes. So a probe is sent in each,
+   * on a connection of its own, and the connection whose probe comes back on the bus is the one to keep.
+   */
+  async #findFraming(signal: AbortSignal): Promise<Writer> {
+    const sent = new Map<unknown, Writer>();
+    const over = new AbortController();
+    let found: Writer | undefined;
+    const hear = (event: SaltEvent): void => {
+      if (event.tag === PROBE_TAG) found ??= sent.get(event.data()?._stamp);
+      if (found) over.abort();
+    };
+    const listening = await this.feed.connect(signal);
+    const stopListening = this.feed.listen({ hear, lost: () => over.abort() });
+    try {
+      for (const [framing, waitMs] of PROBES) {
+        if (over.signal.aborted) break;
+        const socket = listening && (await this.#connect("pull"));
+        if (!socket)
+          throw unreachable(sentence(`${this.#label} has no Python or Node through which to reach its event bus.`));
+        const _stamp = this.#nextStamp();
+        sent.set(_stamp, { socket, framing });
+        socket.resume().write(eventFrame(PROBE_TAG, { _stamp }, framing));
+        await sleep(waitMs, AbortSignal.any([signal, over.signal])).catch(() => signal.throwIfAborted());
+      }
+      if (found) return found;
+      throw unreachable(`The event bus of ${this.#label} passes on no event that is sent to it.`, {
+        fix: "Look at the master's log, or reach it by `api` in `master_access`.",
+      });
+    } finally {
+      stopListening();
+      for (const { socket } of sent.values()) if (socket !== found?.socket) socket.destroy();
+    }
   }
 
   #confirm(event: SaltEvent): void {

@@ -1,9 +1,12 @@
 import { randomBytes } from "node:crypto";
 import { access, constants, type FileHandle, mkdir, open, readdir, rename, rm, stat, unlink } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import pLimit from "p-limit";
 import { codeOf } from "../../common/errors.js";
 import { readIfPresent } from "../../common/files.js";
 import { type KeyFiles, Refused } from "./machine.js";
+
+const OPEN_FILES = 8;
 
 interface Owner {
   uid: number;
@@ -24,22 +27,29 @@ export function localKeyFiles(pkiDir: string): KeyFiles {
     }
   }
 
+  async function list(folder: string): Promise<string[]> {
+    const entries = await readdir(at(folder), { withFileTypes: true }).catch(ifAbsent(() => []));
+    return entries.filter((entry) => !entry.isDirectory() && !entry.name.startsWith(".")).map(({ name }) => name);
+  }
+
+  async function readFolder(folder: string): Promise<Map<string, string>> {
+    const read = async (name: string) => [name, (await readIfPresent(join(at(folder), name))) ?? ""] as const;
+    return new Map((await pLimit(OPEN_FILES).map(await list(folder), read)).filter(([, text]) => text !== ""));
+  }
+
   return {
     read: (paths, signal) => inDirectory(signal, () => Promise.all(paths.map((path) => readIfPresent(at(path))))),
-    list: (folder, signal) =>
-      inDirectory(signal, async () => {
-        const entries = await readdir(at(folder), { withFileTypes: true }).catch(ifAbsent(() => []));
-        return entries.filter((entry) => !entry.isDirectory() && !entry.name.startsWith(".")).map(({ name }) => name);
-      }),
+    list: (folder, signal) => inDirectory(signal, () => list(folder)),
+    readFolders: (folders, signal) => inDirectory(signal, () => Promise.all(folders.map(readFolder))),
     checkWritable: (folder, signal) =>
       inDirectory(signal, () => {
         const mode = constants.W_OK | constants.X_OK;
         return access(at(folder), mode).catch(ifAbsent(() => access(pkiDir, mode)));
       }),
-    write: (path, content, twin, signal) =>
+    write: (path, content, superseded, signal) =>
       inDirectory(signal, async (owner) => {
         await writeFor(owner, at(path), content);
-        if ((await readIfPresent(at(twin))) === content) await removeFile(at(twin));
+        for (const other of superseded) await removeFile(at(other));
       }),
     remove: (paths, signal) =>
       inDirectory(signal, async () => {

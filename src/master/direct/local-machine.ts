@@ -8,7 +8,7 @@ import { codeOf } from "../../common/errors.js";
 import { withDeadline } from "../../common/wait.js";
 import type { RunResult } from "../../ssh/host.js";
 import { localKeyFiles } from "./local-key-files.js";
-import { type BusAddress, type MasterMachine, Refused } from "./machine.js";
+import { type MasterMachine, Refused, type SocketAddress } from "./machine.js";
 
 export const localMachine: MasterMachine = {
   name: "this machine",
@@ -19,7 +19,7 @@ export const localMachine: MasterMachine = {
   run: (script, options) => withDeadline(options.subject, options, (signal) => runShell(script, signal)),
   open: openShell,
   keyFiles: localKeyFiles,
-  openBus,
+  openSocket,
   close: () => {},
 };
 
@@ -68,17 +68,7 @@ function killGroup(pid: number | undefined): void {
   }
 }
 
-async function openBus({ pub, pull }: BusAddress, signal: AbortSignal): Promise<Duplex> {
-  const readable = await openSocket(pub, signal);
-  try {
-    return joined(readable, await openSocket(pull, signal));
-  } catch (error) {
-    readable.destroy();
-    throw error;
-  }
-}
-
-async function openSocket(address: string | number, signal: AbortSignal): Promise<Socket> {
+async function openSocket(address: SocketAddress, signal: AbortSignal): Promise<Socket> {
   const socket = typeof address === "number" ? connect(address, "127.0.0.1") : connect({ path: address });
   try {
     await once(socket, "connect", { signal });

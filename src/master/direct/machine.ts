@@ -1,10 +1,13 @@
 import type { Duplex } from "node:stream";
 import type { RunOptions, RunResult } from "../../ssh/host.js";
 
-/** The event bus's two sockets: paths or, with `ipc_mode: tcp`, ports on the master's loopback. */
+/** A path or, with `ipc_mode: tcp`, a port on the master's loopback. */
+export type SocketAddress = string | number;
+
+/** The event bus's two sockets: events are read from `pub`, and written to `pull`. */
 export interface BusAddress {
-  pub: string | number;
-  pull: string | number;
+  pub: SocketAddress;
+  pull: SocketAddress;
 }
 
 export type Refusal = "denied" | "missing";
@@ -29,8 +32,8 @@ export interface MasterMachine {
   /** As `Host.open`. The script has a process group of its own, and its stdin closes when the stream is destroyed. */
   open(script: string, options: Pick<RunOptions, "subject" | "signal">): Promise<Duplex>;
   keyFiles(pkiDir: string): KeyFiles;
-  /** Reads from `pub` and writes to `pull`. `undefined` if the machine has no means to reach them. */
-  openBus(address: BusAddress, signal: AbortSignal): Promise<Duplex | undefined>;
+  /** `undefined` if the machine has no means to reach its sockets. */
+  openSocket(address: SocketAddress, signal: AbortSignal): Promise<Duplex | undefined>;
   close(): void;
 }
 
@@ -39,10 +42,12 @@ export interface KeyFiles {
   /** `undefined` for each that is absent. */
   read(paths: string[], signal: AbortSignal): Promise<(string | undefined)[]>;
   list(folder: string, signal: AbortSignal): Promise<string[]>;
+  /** Each file's text by its name, for each of the folders. Empty files are left out. */
+  readFolders(folders: string[], signal: AbortSignal): Promise<Map<string, string>[]>;
   /** Throws unless we could make and remove files in `folder`. */
   checkWritable(folder: string, signal: AbortSignal): Promise<void>;
-  /** Writes atomically, as the directory's owner and readable by all. Then removes `twin` if it holds the same. */
-  write(path: string, content: string, twin: string, signal: AbortSignal): Promise<void>;
+  /** Writes atomically, as the directory's owner and readable by all. Then removes `superseded`. */
+  write(path: string, content: string, superseded: string[], signal: AbortSignal): Promise<void>;
   /** Resolves only if all of them are gone. */
   remove(paths: string[], signal: AbortSignal): Promise<void>;
 }

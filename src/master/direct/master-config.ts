@@ -9,6 +9,12 @@ import { readFile, readMatching } from "./shell-files.js";
 /** Where a master keeps what we need. */
 export interface MasterLayout {
   pkiDir: string;
+  /** The file in `pkiDir` with the key that minions are shown. */
+  publicKeyFile: string;
+  /** The setting, as written, because of which the files in `pkiDir` are not the master's keys. */
+  keysElsewhere: string | undefined;
+  rotatesSessionKey: boolean;
+  minimumAuthVersion: number | undefined;
   bus: BusAddress;
   user: string;
 }
@@ -74,18 +80,29 @@ export function layoutOf(config: Mapping, overrides: Mapping): MasterLayout {
     return path && path !== setting(name) ? posix.resolve(path) : undefined;
   };
   const rooted = (path: string): string => underRoot(posix.resolve(setting("root_dir")), path);
+  // This is the one path that Salt does not put under `root_dir`.
   const clusterDir = config.cluster_id ? textOf(config.cluster_pki_dir) : undefined;
   // Salt's own rule, which keeps socket paths short.
   const tooLong = setting("sock_dir").length > setting("cachedir").length + 10;
   const sockDir = override("sock_dir") ?? rooted(tooLong ? `${setting("cachedir")}/.salt-unix` : setting("sock_dir"));
   return {
-    pkiDir: override("pki_dir") ?? rooted(clusterDir ?? setting("pki_dir")),
+    pkiDir: override("pki_dir") ?? clusterDir ?? rooted(setting("pki_dir")),
+    publicKeyFile: config.cluster_id ? "cluster.pub" : "master.pub",
+    keysElsewhere: keysElsewhere(config),
+    rotatesSessionKey: Boolean(config.rotate_aes_key ?? true),
+    minimumAuthVersion: typeof config.minimum_auth_version === "number" ? config.minimum_auth_version : undefined,
     bus:
       config.ipc_mode === "tcp"
         ? { pub: Number(config.tcp_master_pub_port ?? 4512), pull: Number(config.tcp_master_pull_port ?? 4513) }
         : { pub: posix.join(sockDir, "master_event_pub.ipc"), pull: posix.join(sockDir, "master_event_pull.ipc") },
     user: setting("user"),
   };
+}
+
+function keysElsewhere(config: Mapping): string | undefined {
+  const driver = textOf(config["keys.cache_driver"]) ?? "localfs_key";
+  if (driver !== "localfs_key") return `keys.cache_driver: ${driver}`;
+  return config.cluster_id && config.cluster_isolated_filesystem ? "cluster_isolated_filesystem: true" : undefined;
 }
 
 function textOf(value: unknown): string | undefined {

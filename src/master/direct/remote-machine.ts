@@ -7,7 +7,7 @@ import type { MasterMachine } from "./machine.js";
 import { shellKeyFiles } from "./shell-files.js";
 
 /** A default sshd allows ten channels, and the bus and the `salt` commands need theirs. */
-const FILE_COMMANDS = 5;
+const FILE_COMMANDS = 3;
 
 /** A master's machine over one SSH connection, made when first needed. `address` is the one that we dial. */
 export function remoteMachine(
@@ -38,7 +38,7 @@ export function remoteMachine(
       return [...new Set([address ?? "", ...stdout.split(/\s+/)])].filter(Boolean);
     },
     keyFiles: (pkiDir) => shellKeyFiles({ run: (script, options) => channels(run, script, options) }, pkiDir),
-    openBus: async (bus, signal) => relayBus(await host.get(signal), bus, signal),
+    openSocket: async (socket, signal) => relayBus(await host.get(signal), socket, signal),
     close: () => lifetime.end(),
   };
 }

@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { isMapping } from "../../common/data.js";
 import { sh } from "../../ssh/quote.js";
-import type { Job, JobTarget } from "../job.js";
+import { grainTarget, type Job, type JobTarget } from "../job.js";
 import { parsePythonJson } from "../python-json.js";
 
 export interface SaltInstall {
@@ -18,8 +18,8 @@ export const NOT_FOUND = 127;
 /** `-t` also bounds each of the command's three tries to reach a busy master. Our own deadline ends it sooner. */
 const LEAST_TIMEOUT_S = 20;
 
-export function saltProgram({ binDir }: SaltInstall): string {
-  return binDir ? posix.join(binDir, "salt") : "salt";
+export function saltProgram({ binDir }: SaltInstall, name = "salt"): string {
+  return binDir ? posix.join(binDir, name) : name;
 }
 
 /**
@@ -27,7 +27,7 @@ export function saltProgram({ binDir }: SaltInstall): string {
  * with the exit code. Once stdin closes it is killed, so it never outlives saltern.
  */
 export function saltScript(install: SaltInstall): string {
-  const env = ["PYTHONUNBUFFERED=1", ...(hasUsualName(install) ? [] : [`SALT_MASTER_CONFIG=${install.configFile}`])];
+  const env = ["PYTHONUNBUFFERED=1", ...configWords(install).env];
   return sh`{
     while IFS= read -r word && [ -n "$word" ]; do printf '%s\n' "$word"; done
     exec >/dev/null; cat; kill -KILL 0
@@ -35,14 +35,15 @@ export function saltScript(install: SaltInstall): string {
 }
 
 /** `-c` takes only a folder, so a file of another name has to go in the environment. */
-function hasUsualName({ configFile }: SaltInstall): boolean {
-  return posix.basename(configFile) === "master";
+export function configWords({ configFile }: SaltInstall): { env: string[]; flags: string[] } {
+  if (posix.basename(configFile) === "master") return { env: [], flags: ["-c", posix.dirname(configFile)] };
+  return { env: [`SALT_MASTER_CONFIG=${configFile}`], flags: [] };
 }
 
 /** The words that make `salt` print the jid at once, and then each answer as a line of JSON. They may hold secrets. */
 export function jobInput(install: SaltInstall, { target, call, timeoutMs }: Job): string {
   const words = [
-    ...(hasUsualName(install) ? ["-c", posix.dirname(install.configFile)] : []),
+    ...configWords(install).flags,
     ...["--out=json", "--out-indent=-1", "--show-jid", "--hide-timeout"],
     ...["-t", String(Math.max(Math.ceil(timeoutMs / 1000), LEAST_TIMEOUT_S))],
     ...targetWords(target),
@@ -54,7 +55,7 @@ export function jobInput(install: SaltInstall, { target, call, timeoutMs }: Job)
 }
 
 function targetWords(target: JobTarget): string[] {
-  if ("grain" in target) return ["-G", "--", target.grain];
+  if ("grain" in target) return ["-C", "--", grainTarget(target.grain)];
   if (!target.ids.some((id) => /[\s,]/.test(id))) return ["-L", "--", target.ids.join(",")];
   // Salt splits a list at commas and spaces.
   const patterns = target.ids.map((id) => id.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));

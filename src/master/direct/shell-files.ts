@@ -67,7 +67,7 @@ export async function readFile(machine: Runner, path: string, signal: AbortSigna
   return shownFiles(await runOnFiles(machine, sh`show ${path}`, signal)).get(path);
 }
 
-/** Key files through POSIX `sh` and `base64` alone. */
+/** Key files through POSIX tools and `base64` alone. */
 export function shellKeyFiles(machine: Runner, pkiDir: string): KeyFiles {
   const at = (path: string): string => posix.join(pkiDir, path);
   const start = sh`pki=${pkiDir}; present "$pki" || refuse ${EXIT.missing} "$pki"; [ -x "$pki" ] || deny "$pki"
@@ -87,11 +87,25 @@ export function shellKeyFiles(machine: Runner, pkiDir: string): KeyFiles {
         for file in *; do [ ! -f "./$file" ] || printf '%s/' "$file"; done`;
       return (await run(script, signal)).split("/").slice(0, -1);
     },
+    async readFolders(folders, signal) {
+      // Each file is a line `./FOLDER/NAME`, and then its own lines, indented.
+      const script = sh`cd "$pki" && for folder in ${folders}; do
+          present "$pki/$folder" || continue
+          [ -r "$folder" ] && [ -x "$folder" ] || deny "$pki"
+          find -L "./$folder" -type f ! -name '.*' -exec awk 'FNR == 1 { print FILENAME } { print " " $0 }' {} + || exit
+        done`;
+      const found = new Map(folders.map((folder) => [folder, new Map<string, string>()]));
+      for (const file of (await run(script, signal)).split(/^\.\//m).slice(1)) {
+        const [path = "", ...lines] = file.split("\n");
+        found.get(posix.dirname(path))?.set(posix.basename(path), lines.map((line) => line.slice(1)).join("\n"));
+      }
+      return [...found.values()];
+    },
     async checkWritable(folder, signal) {
       await run(sh`writable ${at(folder)}`, signal);
     },
-    async write(path, content, twin, signal) {
-      await run(writeScript(at(path), content, at(twin)), signal);
+    async write(path, content, superseded, signal) {
+      await run(writeScript(at(path), content, superseded.map(at)), signal);
     },
     async remove(paths, signal) {
       await run(sh`for file in ${paths.map(at)}; do drop "$file"; done`, signal);
@@ -99,9 +113,8 @@ export function shellKeyFiles(machine: Runner, pkiDir: string): KeyFiles {
   };
 }
 
-function writeScript(path: string, content: string, twin: string): string {
+function writeScript(path: string, content: string, superseded: string[]): string {
   const folder = posix.dirname(path);
-  // The dots keep the shell from dropping final newlines before it compares.
   return sh`folder=${folder}; new=${`${folder}/.${randomBytes(8).toString("hex")}.tmp`}; key=${content}
     writable "$folder"; umask 022; set -fC
     set -- $(ls -ldnL "$pki"); owner=$3:$4
@@ -109,5 +122,5 @@ function writeScript(path: string, content: string, twin: string): string {
     [ -d "$folder" ] || { mkdir -p "$folder" && hand_over "$folder"; } || exit
     [ ! -d ${path} ] || { echo 'A folder has the name of the key.' >&2; exit 1; }
     printf '%s' "$key" >"$new" && hand_over "$new" && mv -f "$new" ${path} || { rm -f "$new"; exit 1; }
-    if present ${twin} && [ "$(cat ${twin}; echo .)" = "$key." ]; then drop ${twin}; fi`;
+    for file in ${superseded}; do drop "$file"; done`;
 }

@@ -1,20 +1,16 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { isMapping, type Mapping } from "../../common/data.js";
-import { makeKeyPair } from "../../common/salt-keys.js";
 import { cannot } from "../exit.js";
-import { KEY_LISTS, KeyDirectory } from "../master/keys.js";
+import { KEY_LISTS, KeyDirectory, requestRotation } from "../master/keys.js";
 import type { Options } from "../options.js";
 
-async function generate(keys: KeyDirectory, { id_, keysize = 2048, force = false }: Mapping): Promise<Mapping> {
-  if (id_ === undefined) throw new Error("gen_accept takes at least 1 argument (0 given)");
-  const id = String(id_)
-    .replace(/[^A-Za-z0-9.-]/g, "")
-    .replace(/^\.+|\.+$/g, "");
-  if (keys.read("minions", id) !== undefined && !force) return {};
-  const { publicKey, privateKey } = await makeKeyPair(Number(keysize), new AbortController().signal);
-  keys.write("minions", id, publicKey);
-  return { priv: privateKey, pub: publicKey };
+function acceptExactly(keys: KeyDirectory, match: unknown): Mapping {
+  const ids = isMapping(match) ? match.minions_pre : undefined;
+  for (const id of Array.isArray(ids) ? ids : []) {
+    if (keys.read("minions_pre", id) !== undefined) keys.move(id, "minions_pre", "minions");
+  }
+  return {};
 }
 
 function deleteExactly(keys: KeyDirectory, match: unknown): Mapping {
@@ -28,6 +24,8 @@ function deleteExactly(keys: KeyDirectory, match: unknown): Mapping {
 /** The `key` functions of Salt's wheel. */
 export async function runWheel(options: Options, fun: string, args: Mapping): Promise<unknown> {
   const keys = new KeyDirectory(options.pki_dir);
+  if (/^key\.(print|\w+_dict)$/.test(fun) && args.match === undefined)
+    throw new Error(`${fun} takes at least 1 argument (0 given)`);
   switch (fun) {
     case "key.list_all":
       return {
@@ -38,9 +36,10 @@ export async function runWheel(options: Options, fun: string, args: Mapping): Pr
       return keys.describe(String(args.match), String);
     case "key.master_key_str":
       return { local: { "master.pub": readFileSync(join(options.pki_dir, "master.pub"), "utf8") } };
-    case "key.gen_accept":
-      return generate(keys, args);
+    case "key.accept_dict":
+      return acceptExactly(keys, args.match);
     case "key.delete_dict":
+      requestRotation(options);
       return deleteExactly(keys, args.match);
     default:
       throw new Error(cannot(`run the wheel function ${fun}`));

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fingerprint } from "../../common/salt-keys.js";
 import { cannot, Exit } from "../exit.js";
-import { KEY_LISTS, KeyDirectory, type KeyList } from "../master/keys.js";
+import { KEY_LISTS, KeyDirectory, type KeyList, requestRotation } from "../master/keys.js";
 import { loadOptions } from "../options.js";
 import { parseFlags } from "./arguments.js";
 import { print } from "./print.js";
@@ -51,7 +51,9 @@ export async function saltKeyCommand(args: string[]): Promise<void> {
   ] as const) {
     if (globs === undefined) continue;
     if (!values.yes) throw new Exit(1, cannot("ask before it changes a key: pass -y"));
-    return change(keys, verb, globs);
+    change(keys, verb, globs);
+    if (verb !== "accepted") requestRotation(options);
+    return;
   }
   if (values.print) return print(keys.describe(values.print, String), values);
   if (values.finger) return print(keys.describe(values.finger, finger), values);

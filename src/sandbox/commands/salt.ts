@@ -30,6 +30,7 @@ export async function saltCommand(args: string[]): Promise<void> {
     timeout: { type: "string", short: "t" },
     list: { type: "boolean", short: "L" },
     grain: { type: "boolean", short: "G" },
+    compound: { type: "boolean", short: "C" },
     pcre: { type: "boolean", short: "E" },
     async: { type: "boolean" },
     "show-jid": { type: "boolean" },
@@ -40,6 +41,7 @@ export async function saltCommand(args: string[]): Promise<void> {
   const options = loadOptions("master", values["config-dir"]);
   const job: Job = { tgt: target, tgt_type: values.grain ? "grain" : "glob", fun, arg: jobArguments(words) };
   if (values.list) Object.assign(job, { tgt: target.split(/[, ]+/), tgt_type: "list" });
+  if (values.compound) job.tgt_type = "compound";
   if (values.pcre) job.tgt_type = "pcre";
   const timeoutMs = Number(values.timeout ?? options.timeout ?? 5) * 1000;
   if (!(timeoutMs >= 0)) throw new Exit(2, `The timeout should be a number of seconds, not "${values.timeout}".`);

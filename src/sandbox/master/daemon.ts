@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { existsSync, rmSync } from "node:fs";
 import { createServer, type Server } from "node:net";
 import { userInfo } from "node:os";
 import { isMapping, type Mapping } from "../../common/data.js";
@@ -14,7 +15,7 @@ import type { Options } from "../options.js";
 import { compilePillar, serveRoots } from "../roots.js";
 import { rootKeyFile } from "./client.js";
 import { type Fire, startEventBus } from "./event-bus.js";
-import { KeyDirectory } from "./keys.js";
+import { KeyDirectory, rotationFile } from "./keys.js";
 
 /** A minion that has proved that it holds its accepted key. */
 interface Session {
@@ -126,20 +127,28 @@ class Master {
     return {};
   }
 
+  /** As in Salt, a minion whose key is removed gets jobs until a rotation. Salt takes up to a minute over that. */
+  #rotateIfAsked(): void {
+    if (!existsSync(rotationFile(this.#options))) return;
+    rmSync(rotationFile(this.#options), { force: true });
+    for (const [ticket, { id, publicKey }] of this.#sessions)
+      if (!this.#keys.isAccepted(id, publicKey)) this.#sessions.delete(ticket);
+  }
+
   #publish(publisher: Channel, request: Mapping): object {
     if (request.key !== this.rootKey) throw new Error("Authentication error occurred.");
+    this.#rotateIfAsked();
     const job = request.job as Job;
     const sessions = [...this.#sessions.values()].filter((session) => isTargeted(job, session.id, session.grains));
-    // As in Salt, a minion whose grains are not known is expected to answer a job by grain.
-    const matches = (id: string): boolean =>
-      (job.tgt_type === "grain" && !this.#grains.has(id)) || isTargeted(job, id, this.#grains.get(id) ?? {});
+    // As from Salt 3006.26, a grain matches no minion whose grains are not known.
+    const matches = (id: string): boolean => isTargeted(job, id, this.#grains.get(id) ?? {});
     const minions = this.#keys.ids("minions").filter(matches);
     if (minions.length === 0) return { minions };
     const jid = job.jid || newJid();
     const missing = job.tgt_type === "list" ? [job.tgt].flat().filter((id) => !minions.includes(id)) : [];
     this.fire(jid, { minions });
     this.fire(`salt/job/${jid}/new`, { ...job, jid, user: userInfo().username, minions, missing });
-    const working = new Set(sessions.filter(({ id, publicKey, jobs }) => jobs && this.#keys.isAccepted(id, publicKey)));
+    const working = new Set(sessions.filter(({ jobs }) => jobs));
     for (const session of working) session.jobs?.send({ ...job, jid });
     if (typeof request.timeoutMs === "number")
       this.#await(jid, { publisher, working, overdue: false }, request.timeoutMs);

@@ -3,9 +3,21 @@ import { join } from "node:path";
 import type { Mapping } from "../../common/data.js";
 import { codeOf } from "../../common/errors.js";
 import { globMatcher } from "../../common/glob.js";
+import type { Options } from "../options.js";
 
 export const KEY_LISTS = ["minions", "minions_pre", "minions_rejected", "minions_denied"] as const;
 export type KeyList = (typeof KEY_LISTS)[number];
+
+/** The file that asks a running master for a new session key. */
+export function rotationFile(options: Options): string {
+  return join(options.cachedir, ".dfn");
+}
+
+export function requestRotation(options: Options): void {
+  if (options.rotate_aes_key === false) return;
+  mkdirSync(options.cachedir, { recursive: true });
+  writeFileSync(rotationFile(options), "");
+}
 
 /** A master's `pki_dir`: a folder for each list, and in it a file for each minion id. */
 export class KeyDirectory {
@@ -65,7 +77,8 @@ export class KeyDirectory {
   }
 
   isAccepted(id: string, publicKey: string): boolean {
-    return this.read("minions", id)?.trim() === publicKey.trim();
+    // From the 3008 line on, a pending key hides an accepted one.
+    return this.read("minions_pre", id) === undefined && this.read("minions", id)?.trim() === publicKey.trim();
   }
 
   /** Files a key that a minion offers as Salt does, and gives the `act` of the `salt/auth` event. */

@@ -1,0 +1,110 @@
+import { SalternError } from "../common/errors.js";
+import { fingerprint, sameKey } from "../common/salt-keys.js";
+import { seconds, sleep, waitFor } from "../common/wait.js";
+import type { Master } from "../master/master.js";
+import { restartMinion } from "./bootstrap.js";
+import type { Recorded } from "./context.js";
+import { keyTaken, mayReplace, refuseRejected } from "./preseed.js";
+import { verifyHost } from "./verify.js";
+
+/** Salt's default `acceptance_wait_time`: how long a minion whose key is pending sleeps before it asks again. */
+const ACCEPTANCE_WAIT_S = 10;
+
+/** A host whose minion has been started with a key that `seedKey` has noted. */
+export interface StartedMinion extends Recorded {
+  keys?: { publicKey: string };
+  /** The host before that: the key that it held, and how long its minion's log was. */
+  before: { publicKey?: string; logSize: number };
+}
+
+/** Removes the keys that make the master deny ours. Tells whether the minion may have been denied already. */
+async function makeWay(context: StartedMinion, master: Master, publicKey: string): Promise<boolean> {
+  const { minionId, record, signal } = context;
+  const state = await master.key(minionId, signal);
+  refuseRejected(master, minionId, state);
+  const others = (["accepted", "pending"] as const).filter((list) => state[list] && !sameKey(state[list], publicKey));
+  if (others.length === 0) return sameKey(state.denied, publicKey) && !state.accepted && !state.pending;
+  if (state.accepted && others.includes("accepted") && !mayReplace(record.value, master, state.accepted))
+    throw await keyTaken(master, minionId, signal);
+  await master.remove(minionId, others, signal);
+  return true;
+}
+
+async function waitForOffer(context: StartedMinion, master: Master, publicKey: string): Promise<void> {
+  const { spec, minionId, before } = context;
+  const timeoutMs = spec.settings.verify_timeout * 1000;
+  const over = new AbortController();
+  const signal = AbortSignal.any([context.signal, over.signal]);
+  const isOffered = async (): Promise<boolean> => {
+    const state = await master.key(minionId, signal);
+    refuseRejected(master, minionId, state);
+    // Our key may be among the denied since before a restart. That is an answer only while another holds its place.
+    const held = state.pending ?? state.accepted;
+    return held !== undefined && (sameKey(held, publicKey) || sameKey(state.denied, publicKey));
+  };
+  if (await isOffered()) return;
+  // The host can say why no key comes, and often long before the deadline.
+  const started = { logFrom: before.logSize, watches: [] };
+  const onHost = verifyHost({ ...context, ownMaster: undefined, signal }, { level: "pending", publicKey, started });
+  const message = `The minion runs, but has not offered its key to ${master.label} in ${seconds(timeoutMs)}.`;
+  const never = new SalternError("key-not-offered", message, {
+    fix: `Check that minion.master names the master that master_access reaches. The key is ${fingerprint(publicKey)}`,
+  });
+  const onMaster = waitFor("the minion's key", isOffered, {
+    timeoutMs,
+    signal,
+    intervalMs: 250,
+    onTimeout: () => never,
+  });
+  try {
+    await Promise.race([onMaster, onHost.then(() => onMaster)]);
+  } catch (error) {
+    if (error === never) await onHost;
+    throw error;
+  } finally {
+    over.abort();
+    await Promise.allSettled([onHost, onMaster]);
+  }
+}
+
+/** Accepts the key, and sits out the minion's sleep, so that the sleep takes nothing from `verify_timeout`. */
+async function accept(context: StartedMinion, master: Master, publicKey: string): Promise<void> {
+  const { spec, minionId, signal } = context;
+  const { verify, minion } = spec.settings;
+  if (sameKey((await master.key(minionId, signal)).accepted, publicKey)) return;
+  await waitForOffer(context, master, publicKey);
+  const watch = await master.watch(minionId, signal);
+  const over = new AbortController();
+  try {
+    await master.accept(minionId, publicKey, signal);
+    if (verify === "none" || verify === "pending") return;
+    const asleepMs = (Number(minion.acceptance_wait_time) || ACCEPTANCE_WAIT_S) * 1000;
+    await Promise.race([watch.started, sleep(asleepMs, AbortSignal.any([signal, over.signal]))]);
+  } finally {
+    over.abort();
+    watch.close();
+  }
+}
+
+/**
+ * To be run once the minion has been started, at every level of `verify`. A master that cannot be given a key accepts
+ * the one that the minion offers, if that is exactly ours. A key that ours replaces is removed only now, so a script
+ * that fails costs it nothing.
+ */
+export async function acceptOfferedKey(context: StartedMinion): Promise<void> {
+  const { masters, minionId, keys, before, signal } = context;
+  if (!keys) return;
+  const { publicKey } = keys;
+  const asking = masters.filter(({ takesKeys }) => !takesKeys);
+  const wasDenied = await Promise.all(asking.map((master) => makeWay(context, master, publicKey)));
+  // A minion that has been denied does not ask again.
+  if (wasDenied.includes(true)) await restartMinion(context);
+  await Promise.all(asking.map((master) => accept(context, master, publicKey)));
+  // The host's earlier minion may have asked once more while the script ran.
+  const hadOtherKey = before.publicKey !== undefined && !sameKey(before.publicKey, publicKey);
+  for (const master of hadOtherKey ? masters : asking.filter((_, index) => wasDenied[index])) {
+    const { denied } = await master.key(minionId, signal);
+    if (sameKey(denied, before.publicKey) || sameKey(denied, publicKey))
+      await master.remove(minionId, ["denied"], signal);
+  }
+}

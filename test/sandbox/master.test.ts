@@ -101,7 +101,7 @@ describe.each(SALT_KINDS)("%s master", (kind) => {
     });
 
     test("a function that fails is HTTP 200", async () => {
-      expect((await result({ client: "wheel", fun: "key.gen_accept" })).data.success).toBe(false);
+      expect((await result({ client: "wheel", fun: "key.delete_dict" })).data.success).toBe(false);
     });
 
     test("a ping gives true, false for a silent minion, and nothing for no key", async () => {

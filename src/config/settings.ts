@@ -112,6 +112,17 @@ const roots = (about: string) => z.record(z.string(), z.array(localPath("A local
 const deploy = {
   deploy: flag("Install Salt. If false, the machine is only created.").default(true),
   script: text("The deploy script: a path, or a name in the search path.").default("bootstrap-salt"),
+  salt_version: text(
+    "The Salt that the default script installs: `master` for the master's own version, which is the default; `latest`; a line such as `3006`; or a release.",
+  )
+    .regex(
+      /^(master|latest|\d{4}(\.\d+){0,2})$/,
+      "It must be master, latest, a line such as 3006, or a release such as 3006.9.",
+    )
+    .optional(),
+  enable_service: flag(
+    "Have Salt's services start at boot, and verify that they do. If false, that is left as it is.",
+  ).default(true),
   script_args: text("Shell text appended to the script's command line.").optional(),
   script_env: z.record(z.string(), z.string()).describe("Environment variables for the script.").optional(),
   script_timeout: duration("The limit for the deploy script, and for each other command.").default(1800),

@@ -1,36 +1,35 @@
+// What a host had of Salt before a deploy: copying it, clearing it away, and putting it back.
 import { posix } from "node:path";
-import { sh } from "../ssh/quote.js";
+import type { MachineSpec } from "../config/config.js";
 import type { MachineRecord } from "../store/record.js";
-import type { Deployment, HostContext, Recorded, Undo } from "./context.js";
-import { type Control, controlScript } from "./daemons.js";
-import { isSyndic, needsKey, startsNoMinion } from "./intent.js";
-import { DAEMONS, type Daemon, keyFiles, layoutOf, minionFiles, rootsFiles } from "./layout.js";
+import type { Deployment, Recorded, Undo } from "./context.js";
+import { enabling } from "./install-plan.js";
+import { isSyndic } from "./intent.js";
+import { backupDirOf, type Daemon, keyFiles, layoutOf, minionFiles } from "./layout.js";
+import { platformOf } from "./platform/index.js";
+import type { Backup, ServiceAction, Staging } from "./platform/platform.js";
 import { grainsText } from "./salt-files.js";
-import { chore } from "./shell.js";
 
 type Previous = NonNullable<MachineRecord["previous"]>;
 
 /** Settings in `minion.d` that would beat the ones we send. */
-const IDENTITY = ["id", "append_domain", "master", "master_port", "master_finger", "file_client"];
+const IDENTITY = ["id", "append_domain", "master", "master_port", "master_finger", "master_type", "file_client"];
 
-/** The daemons that the script is to start. */
-function daemonsOf({ spec }: Deployment): Daemon[] {
-  const wanted = { minion: needsKey(spec), master: spec.settings.make_master, syndic: isSyndic(spec) };
-  return startsNoMinion(spec) ? [] : DAEMONS.filter((daemon) => wanted[daemon]);
+export function entriesOf(paths: string[]): Backup["entries"] {
+  return paths.map((path) => ({ path, name: posix.basename(path) }));
 }
 
-/** The configuration of a master that never ran, such as a package's sample. It would keep ours out. */
-function unusedMasterFile({ spec }: HostContext, hadMaster: boolean | undefined): string[] {
-  return spec.settings.make_master && !hadMaster ? [posix.join(layoutOf(spec).configDir, "master")] : [];
-}
-
-/** Such a master's key directory may hold keys that were put there by hand. In a backup, `master` is the file. */
-function unusedMasterKeys(
-  { spec }: HostContext,
-  hadMaster: boolean | undefined,
-): { path: string; saved: string } | undefined {
-  const path = posix.join(layoutOf(spec).configDir, "pki/master");
-  return spec.settings.make_master && !hadMaster ? { path, saved: "master-keys" } : undefined;
+/** A master that never ran may have a package's sample configuration, and keys that were put there by hand. */
+function backupOf(spec: MachineSpec, { backup, master }: Pick<Previous, "backup" | "master">): Backup {
+  const layout = layoutOf(spec);
+  const unusedMaster = [
+    { path: posix.join(layout.configDir, "master"), name: "master" },
+    { path: posix.join(layout.configDir, "pki/master"), name: "master-keys" },
+  ];
+  return {
+    dir: backup,
+    entries: [...entriesOf(minionFiles(layout)), ...(spec.settings.make_master && !master ? unusedMaster : [])],
+  };
 }
 
 /** What the host had before us. A resumed deploy keeps the first answer, since the host now shows our own work. */
@@ -39,46 +38,41 @@ export function previousOf({ spec, record, before }: Deployment): Previous {
   const inTheWay = before.has.has("files") || (spec.settings.make_master && !master && before.has.has("master-config"));
   return (
     record.value.previous ?? {
-      backup: inTheWay ? `${layoutOf(spec).configDir}.before-saltern-${record.value.jid}` : "",
+      backup: inTheWay ? backupDirOf(spec, record.value.jid) : "",
       running: before.pids.minion !== undefined,
       configured: before.files.length > 0 || before.hasPrivateKey,
       master,
       installed: before.has.has("salt-minion"),
-      disabled: DAEMONS.filter((daemon) => before.disabled.includes(daemon)),
+      disabled: before.disabled,
     }
   );
 }
 
-/** Shell text that backs Salt's files up, once, and then clears the way, so that any script can place ours. */
-export function makeWay(deployment: Deployment, { backup, master }: Previous): string[] {
-  const { spec, before } = deployment;
+/** Backs Salt's files up, once, and then clears the way, so that any script can place ours. */
+export function makeWay(deployment: Deployment, previous: Previous): Pick<Staging, "backup" | "remove" | "enable"> {
+  const { spec, before, record } = deployment;
+  const { make_minion, make_master } = spec.settings;
   const layout = layoutOf(spec);
-  const masterFile = unusedMasterFile(deployment, master);
   const inConfig = (name: string): string => posix.join(layout.configDir, name);
   const overriding = before.files.filter(({ settings, fault }) => fault || IDENTITY.some((key) => key in settings));
+  const identity = [...keyFiles(layout), inConfig("minion_id")];
   const stale = [
-    ...keyFiles(layout),
-    ...["minion", "minion_id", ...(grainsText(spec) ? ["grains"] : [])].map(inConfig),
+    ...identity,
+    ...["minion", ...(grainsText(spec) ? ["grains"] : [])].map(inConfig),
     ...overriding.map(({ path }) => path),
   ];
-  const part = `${backup}.part`;
-  const keys = unusedMasterKeys(deployment, master);
-  const copyKeys = keys ? sh`[ ! -e ${keys.path} ] || cp -pPR ${keys.path} ${`${part}/${keys.saved}`} || exit` : "";
-  const copy = [
-    sh`if [ ! -d ${backup} ]; then
-  rm -rf ${part} && mkdir -m 700 ${part} || exit
-  for file in ${[...minionFiles(layout), ...masterFile]}; do [ ! -e "$file" ] || cp -pPR "$file" ${part} || exit; done`,
-    copyKeys,
-    sh`mv ${part} ${backup} || exit; fi`,
-  ].join("\n");
-  const disabled = daemonsOf(deployment).filter((daemon) => before.disabled.includes(daemon));
-  return [
-    ...(backup ? [copy] : []),
-    ...(before.has.has("files") && spec.settings.make_minion ? [sh`rm -f ${stale}`] : []),
-    ...(before.has.has("master-config") ? masterFile.map((file) => sh`rm -f ${file}`) : []),
-    // A destroy or a rollback disables them, and a package enables its unit only when it is first installed.
-    ...disabled.map((daemon) => `systemctl -q enable salt-${daemon} || exit`),
-  ];
+  // On a machine that we have just made, a key and an id came with its image, and every copy of that has them too.
+  const fromImage = record.value.machineId !== undefined && !record.value.adopted && !record.value.verified;
+  const { dir, entries } = backupOf(spec, previous);
+  return {
+    backup: dir ? { dir, entries: entries.filter(({ path }) => !(fromImage && identity.includes(path))) } : undefined,
+    remove: [
+      ...(before.has.has("files") && make_minion ? stale : []),
+      ...(before.has.has("master-config") && make_master && !previous.master ? [inConfig("master")] : []),
+    ],
+    // A destroy or a rollback disables them, and salt-bootstrap fails if it finds them so.
+    enable: enabling(spec, before).map(([, daemon]) => daemon),
+  };
 }
 
 export const restoreHost: Undo<Recorded> = {
@@ -92,39 +86,20 @@ export const restoreHost: Undo<Recorded> = {
   async run(context) {
     const { spec, record } = context;
     const { backup = "", running, configured, master, installed, disabled = [] } = record.value.previous ?? {};
-    const layout = layoutOf(spec);
-    const newMaster = spec.settings.make_master && !master;
-    const daemons = [
-      ...(newMaster && isSyndic(spec) ? ["syndic" as const] : []),
-      ...(newMaster ? ["master" as const] : []),
-    ];
-    const files = [...minionFiles(layout), ...unusedMasterFile(context, master)];
-    const keys = unusedMasterKeys(context, master);
-    const [trees, link] = rootsFiles(layout);
-    const script = controlScript(
-      layout,
-      ...disabled.map((daemon): Control => ["disable", daemon]),
-      // The backup is made before anything is changed, so without it there is nothing to put back.
-      backup ? sh`rm -rf ${`${backup}.part`}; [ -d ${backup} ] || exit 0` : "",
-      ["stop", "minion"],
-      // A service that was there before us is disabled only if it was so then.
-      configured || installed ? "" : ["disable", "minion"],
-      ...daemons.flatMap((daemon): Control[] => [
-        ["stop", daemon],
-        ["disable", daemon],
-      ]),
-      sh`rm -rf ${files} ${keys ? [keys.path] : []}`,
-      backup && keys ? sh`saved=${`${backup}/${keys.saved}`}; [ ! -e "$saved" ] || cp -pPR "$saved" ${keys.path}` : "",
-      backup &&
-        sh`for file in ${files}; do
-  saved=${backup}/\${file##*/}
-  if [ -e "$saved" ] || [ -h "$saved" ]; then mkdir -p "\${file%/*}"; cp -pPR "$saved" "$file"; fi
-done`,
-      sh`[ -h ${link} ] || rm -rf ${trees}`,
-      running ? ["start", "minion"] : "",
-      backup && sh`rm -rf ${backup}`,
-    );
-    await chore(context, "putting Salt's files back", script);
+    const masterDaemons: Daemon[] = isSyndic(spec) ? ["syndic", "master"] : ["master"];
+    const newDaemons = spec.settings.make_master && !master ? masterDaemons : [];
+    const each = (verb: ServiceAction[0], daemons: Daemon[]): ServiceAction[] =>
+      daemons.map((daemon) => [verb, daemon]);
+    await platformOf(context).restore({
+      backup: backupOf(spec, { backup, master }),
+      always: each("disable", disabled),
+      before: [
+        ...each("stop", ["minion", ...newDaemons]),
+        // A service that was there before us is disabled only if it was so then.
+        ...each("disable", configured || installed ? newDaemons : ["minion", ...newDaemons]),
+      ],
+      after: each("start", running ? ["minion"] : []),
+    });
     await record.save({ previous: undefined });
     return [];
   },

@@ -8,10 +8,11 @@ import type { MachineSpec } from "../config/config.js";
 import { VARIABLE } from "../ssh/quote.js";
 import { checkFollowUps } from "./after/index.js";
 import type { Deployment } from "./context.js";
-import { isMasterless, isSyndic, minionIdOf, needsKey, startsNoMinion } from "./intent.js";
+import { isMasterless, isSyndic, minionIdOf, needsKey, startsNoMinion, usesDefaultScript } from "./intent.js";
 import { suppliedPair } from "./key-pairs.js";
 import { minionConfig, templateContext } from "./salt-files.js";
 import { renderScript, type Scripts } from "./script.js";
+import { readScriptArgs } from "./script-args.js";
 
 type Complain = (path: string[], code: string, message: string, fix: string) => void;
 
@@ -51,6 +52,15 @@ function checkLevel(spec: MachineSpec, hasMaster: boolean, complain: Complain): 
     const message = "With master_access: none, no master can be asked to ping.";
     complain(["verify"], "impossible-verify", message, "Set `verify: connected`, or give a way to the master.");
   }
+}
+
+/** Two settings can name a version, and then they must agree. */
+function checkVersion(spec: MachineSpec, complain: Complain): void {
+  const { salt_version = "master", script_args } = spec.settings;
+  const { namesInstallType, version } = readScriptArgs(script_args);
+  if (salt_version === "master" || !usesDefaultScript(spec) || !namesInstallType || version === salt_version) return;
+  const message = `salt_version is ${salt_version}, but script_args ends in an install type, or other words, of its own.`;
+  complain(["salt_version"], "two-salt-versions", message, "Leave only flags in script_args, or remove salt_version.");
 }
 
 function checkApi(spec: MachineSpec, complain: Complain): void {
@@ -109,7 +119,7 @@ export async function problemsOf(work: () => unknown): Promise<readonly Problem[
   }
 }
 
-/** Step 1, offline. `masters` says how its master is reached: by `master_access`, not at all, or as a map's own. */
+/** What can be told offline. `masters` says how its master is reached: by `master_access`, not at all, or as a map's own. */
 export async function checkDeploy(
   spec: MachineSpec,
   { scripts, masters }: { scripts: Scripts; masters: "access" | "none" | "made" },
@@ -122,13 +132,14 @@ export async function checkDeploy(
   checkId(spec, complain);
   checkLevel(spec, masters !== "none", complain);
   if (masters === "access" && needsKey(spec)) checkApi(spec, complain);
+  checkVersion(spec, complain);
   checkFiles(spec, complain);
   const parts = [() => suppliedPair(spec, "minion"), () => suppliedPair(spec, "master"), () => scripts.local(spec)];
   for (const part of parts) problems.push(...(await problemsOf(part)));
   return problems;
 }
 
-/** Step 1: has the script at hand, and renders it once on trial, so that a fault in it is found before anything is made. */
+/** Has the script at hand, and renders it once on trial, so that a fault in it is found before anything is made. */
 export async function checkScript(
   spec: MachineSpec,
   { scripts, opts, pillar, signal }: { scripts: Scripts; signal: AbortSignal } & Pick<Deployment, "opts" | "pillar">,

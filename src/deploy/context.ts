@@ -5,6 +5,7 @@ import type { MachineSpec } from "../config/config.js";
 import type { Master, MinionWatch } from "../master/master.js";
 import type { Host } from "../ssh/host.js";
 import type { MachineRecord } from "../store/record.js";
+import type { InstallPlan } from "./install-plan.js";
 import type { HostState } from "./probe.js";
 import type { DeployScript } from "./script.js";
 
@@ -18,6 +19,8 @@ export interface HostContext {
   ownMaster?: Master;
   /** Set by `bootstrap`. Without it, no script is to blame for what the host lacks. */
   scriptRan?: boolean;
+  /** Set by `bootstrap`: the Salt that the host has now. */
+  saltVersion?: string;
   /** Logs in when first called. */
   host(signal: AbortSignal): Promise<Host>;
   report: Reporter;
@@ -40,6 +43,12 @@ export interface Recorded extends HostContext {
   record: SavedRecord;
 }
 
+/** The folder of uploads on the host, and the command that runs the script in it. */
+export interface Staged extends InstallPlan {
+  dir: string;
+  command: string;
+}
+
 /** What the steps of one deploy share. */
 export interface Deployment extends Recorded {
   script: DeployScript;
@@ -60,8 +69,8 @@ export interface Deployment extends Recorded {
   output: Mapping;
   /** Set by `preseed`. The private half is absent when the host keeps its own key. */
   keys?: { publicKey: string; privateKey?: string };
-  /** Set by `upload`: the shell text that runs the script. */
-  command?: string;
+  /** Set by `upload`. */
+  staged?: Staged;
   /** Set by `bootstrap`. */
   watches?: MinionWatch[];
 }

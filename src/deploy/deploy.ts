@@ -89,6 +89,9 @@ export async function deploy(
       for (const { name, run } of INSTALL) await step(name, () => run(deployment));
       outcome = { proof: await step("verify", () => verifyStarted(deployment, level)), changed: true };
     }
+    const saltVersion = deployment.staged ? deployment.saltVersion : deployment.before.saltVersion;
+    if (saltVersion) output.salt_version = saltVersion;
+    record.note({ saltVersion });
     if (deployment.keys) output.fingerprint = fingerprint(deployment.keys.publicKey);
     // An earlier run may have made it, and not lived to say so.
     if (record.value.previous?.backup) output.backup = record.value.previous.backup;

@@ -4,14 +4,15 @@ import { sameKey } from "../common/salt-keys.js";
 import { dumpSaltYaml } from "../config/yaml-writer.js";
 import type { MachineRecord } from "../store/record.js";
 import type { HostContext } from "./context.js";
+import { lacksService } from "./install-plan.js";
 import { isMasterless, needsKey, usesNoMaster } from "./intent.js";
 import { suppliedPair } from "./key-pairs.js";
-import { acceptedKeys, keyTaken, mayReplace } from "./preseed.js";
+import { acceptedKeys, isRecordedKey, keyTaken, mayReplace } from "./preseed.js";
 import type { HostState } from "./probe.js";
 import { grainsText, minionConfig } from "./salt-files.js";
 import { pinnedConfig } from "./upload.js";
 
-/** How a host stands before a deploy. */
+/** What a deploy can make use of, of the minion that a host already has. */
 export interface ExistingMinion {
   /** The key that the host holds and may keep. */
   heldKey: string | undefined;
@@ -31,25 +32,28 @@ function mastersOf(config: Mapping): string {
   return usesNoMaster(config) ? "no master" : [config.master ?? "salt"].flat().map(String).sort().join(", ");
 }
 
-async function hasOurFiles(site: HostContext, { files, grains }: HostState): Promise<boolean> {
-  const wanted = grainsText(site.spec);
-  return files[0]?.text === dumpSaltYaml(await pinnedConfig(site)) && (wanted === undefined || wanted === grains);
+async function hasOurFiles(context: HostContext, { files, grains }: HostState): Promise<boolean> {
+  const wanted = grainsText(context.spec);
+  return files[0]?.text === dumpSaltYaml(await pinnedConfig(context)) && (wanted === undefined || wanted === grains);
 }
 
-/** The rows of the table of names that take a look at the host. Changes nothing; throws a refusal. */
-export async function inspectMinion(site: HostContext, state: HostState, claim: Claim): Promise<ExistingMinion> {
-  const { spec, masters, minionId, signal } = site;
+/** Decides whether the host's minion, if it has one, may be kept or replaced. Changes nothing; throws a refusal. */
+export async function inspectMinion(context: HostContext, state: HostState, claim: Claim): Promise<ExistingMinion> {
+  const { spec, masters, minionId, signal } = context;
   const { force_minion_config, make_minion } = spec.settings;
   const { record, replaceKey, ownMachine } = claim;
   if (!make_minion) return { heldKey: undefined, inPlace: state.has.has("master-key") };
 
-  const accepted = needsKey(spec) ? await acceptedKeys(site) : [];
+  const accepted = needsKey(spec) ? await acceptedKeys(context) : [];
   const holds = accepted.map((key) => sameKey(key, state.publicKey));
   const [has, wants] = [mastersOf(state.config), mastersOf(minionConfig(spec))];
-  const isMinion = state.hasPrivateKey || state.config.id !== undefined || state.config.master !== undefined;
+  const configured = state.config.id !== undefined || state.config.master !== undefined;
+  // Purging Salt's packages takes the configuration, and leaves the key.
+  const isMinion = configured || (state.hasPrivateKey && state.has.has("salt-minion"));
+  const recorded = state.publicKey !== undefined && isRecordedKey(record, state.publicKey);
   const asAsked = (state.id ?? minionId) === minionId && has === wants;
   // The key that this master accepts for this id shows that it is this master's minion, by whatever name it calls it.
-  const belongs = state.id === minionId && holds.includes(true);
+  const belongs = (state.id ?? minionId) === minionId && (holds.includes(true) || (recorded && !configured));
   const halfDone = record?.status === "unfinished" && record.previous !== undefined;
   if (isMinion && !asAsked && !belongs && !(ownMachine || halfDone || replaceKey || force_minion_config)) {
     const message = `The host is a minion already, as "${state.id ?? "its host name"}" under ${has}.`;
@@ -64,12 +68,16 @@ export async function inspectMinion(site: HostContext, state: HostState, claim: 
   }
 
   const supplied = suppliedPair(spec, "minion");
-  const unseen = masters.length === 0 && asAsked && state.id !== undefined;
-  const keepable = (holds.includes(true) || unseen) && (!supplied || sameKey(supplied.publicKey, state.publicKey));
+  const unseen = masters.length === 0 && (recorded || (asAsked && state.id !== undefined));
+  // A key that came with an image is on every machine that is made from it.
+  const bakedIn = ownMachine && !recorded;
+  const keepable =
+    !bakedIn && (holds.includes(true) || unseen) && (!supplied || sameKey(supplied.publicKey, state.publicKey));
   const heldKey = keepable && needsKey(spec) ? state.publicKey : undefined;
   const keyed = isMasterless(spec) || (heldKey !== undefined && holds.every(Boolean));
-  const exact = !(force_minion_config || isMasterless(spec)) || (await hasOurFiles(site, state));
+  const exact = !(force_minion_config || isMasterless(spec)) || (await hasOurFiles(context, state));
   // With --replace-key, a host that names another master is to be moved, even if it holds an accepted key.
   const placed = state.id === minionId && (asAsked || !replaceKey);
-  return { heldKey, inPlace: keyed && exact && placed };
+  const removed = (recorded && !configured) || (needsKey(spec) && lacksService(state) && !state.pids.minion);
+  return { heldKey, inPlace: keyed && exact && placed && !removed && !state.brokenPackages?.ours };
 }

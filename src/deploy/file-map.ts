@@ -2,7 +2,6 @@ import { readdir, stat } from "node:fs/promises";
 import { basename, join, posix } from "node:path";
 import type { MachineSpec } from "../config/config.js";
 import type { Upload } from "../ssh/host.js";
-import { sh } from "../ssh/quote.js";
 
 async function uploadsOf(local: string, path: string): Promise<Upload[]> {
   const found = await stat(local);
@@ -20,16 +19,4 @@ export async function mappedFiles({ settings }: MachineSpec): Promise<Upload[]> 
     uploadsOf(local, remote.endsWith("/") ? remote + basename(local) : remote),
   );
   return (await Promise.all(lists)).flat();
-}
-
-/** Shell text for before and after the upload. The login user gets the files, and the folders that are new. */
-export function ownership(files: Upload[], username: string): { before: string[]; after: string[] } {
-  const folders = [...new Set(files.map(({ path }) => posix.dirname(path)))];
-  const give = (word: string): string => `[ "$(id -u)" != 0 ] || ${sh`chown -h ${username}`} -- ${word}`;
-  return {
-    before: folders.map(
-      (dir) => `${sh`if [ ! -d ${dir} ]; then (umask 022 && mkdir -p -- ${dir})`}; ${give(sh`${dir}`)}; fi`,
-    ),
-    after: username === "root" ? [] : files.map(({ path }) => give(sh`${path}`)),
-  };
 }

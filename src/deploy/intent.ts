@@ -1,11 +1,14 @@
 import type { Mapping } from "../common/data.js";
 import type { MachineSpec } from "../config/config.js";
 import type { VerifyLevel } from "../config/settings.js";
+import { DAEMONS, type Daemon } from "./layout.js";
+import { readScriptArgs } from "./script-args.js";
 
 // What a machine's settings ask for, in the terms that the steps need.
 
 /** `script: None`, which is no file. */
 export const NO_SCRIPT = /^None(\.sh)?$/;
+export const DEFAULT_SCRIPT = /^bootstrap-salt(\.sh)?$/;
 
 /** Salt's rule for `append_domain`: an id that has the domain already, or ends in a dot, stays as it is. */
 export function withDomain(id: string, domain: unknown): string {
@@ -44,7 +47,22 @@ export function levelOf(spec: MachineSpec, hasMaster: boolean): VerifyLevel {
 /** The setting that keeps the script from starting a minion, if one does. */
 export function startsNoMinion({ settings }: MachineSpec): "script" | "script_args" | undefined {
   if (NO_SCRIPT.test(settings.script)) return "script";
-  // Only bootstrap's flags that take no value can stand before X in a cluster.
-  const noDaemons = /(^|\s)-[vnDGyCPUILdbflFKMSNraqQ]*X/.test(settings.script_args ?? "");
-  return noDaemons ? "script_args" : undefined;
+  return readScriptArgs(settings.script_args).flags.has("X") ? "script_args" : undefined;
+}
+
+/** Whether salt-bootstrap is run as it comes, so that we may add to its arguments. */
+export function usesDefaultScript({ settings }: MachineSpec): boolean {
+  return DEFAULT_SCRIPT.test(settings.script) && !settings.deploy_command;
+}
+
+/** The daemons that must run. A masterless minion works without one. */
+export function daemonsOf(spec: MachineSpec): Daemon[] {
+  const wanted = { minion: needsKey(spec), master: spec.settings.make_master, syndic: isSyndic(spec) };
+  return startsNoMinion(spec) ? [] : DAEMONS.filter((daemon) => wanted[daemon]);
+}
+
+/** Whether they must also start at boot. salt-bootstrap's `-d` says that they need not. */
+export function startsAtBoot(spec: MachineSpec): boolean {
+  const { enable_service, script_args } = spec.settings;
+  return enable_service && !(usesDefaultScript(spec) && readScriptArgs(script_args).flags.has("d"));
 }

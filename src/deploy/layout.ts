@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { posix } from "node:path";
 import type { Mapping } from "../common/data.js";
+import { pathSegment } from "../common/files.js";
 import type { MachineSpec } from "../config/config.js";
 
 export const DAEMONS = ["minion", "master", "syndic"] as const;
@@ -15,6 +16,8 @@ export interface Layout {
   systemWide: boolean;
   pidFile(daemon: Daemon): string;
   logFile(daemon: Daemon): string;
+  /** The user that the daemon runs as, unless that is root. */
+  userOf(daemon: Daemon): string | undefined;
 }
 
 function rooted(config: Mapping, setting: string, usual: string): string {
@@ -33,7 +36,16 @@ export function layoutOf({ settings: { minion, master, minion_config_dir } }: Ma
     systemWide: configDir === "/etc/salt",
     pidFile: (daemon) => place(daemon, "pidfile", `/var/run/salt-${daemon}.pid`),
     logFile: (daemon) => place(daemon, "log_file", `/var/log/salt/${daemon}`),
+    userOf(daemon) {
+      const { user } = daemon === "minion" ? minion : master;
+      return user && user !== "root" ? String(user) : undefined;
+    },
   };
+}
+
+/** The folder for copies of the host's own files, beside its configuration. */
+export function backupDirOf(spec: MachineSpec, name: string): string {
+  return `${layoutOf(spec).configDir}.before-saltern-${pathSegment(name)}`;
 }
 
 /** A new name for a folder of uploads. */

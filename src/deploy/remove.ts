@@ -1,16 +1,13 @@
-import { posix } from "node:path";
-import { sha256 } from "../common/digest.js";
 import { SalternError } from "../common/errors.js";
 import { waitFor } from "../common/wait.js";
-import type { MachineSpec } from "../config/config.js";
+import { dumpSaltYaml } from "../config/yaml-writer.js";
 import type { Master, SaltCall } from "../master/master.js";
-import { sh } from "../ssh/quote.js";
+import { entriesOf } from "./backup.js";
 import type { HostContext } from "./context.js";
-import { controlScript } from "./daemons.js";
-import { keyFiles, layoutOf, rootsFiles } from "./layout.js";
-import { probe } from "./probe.js";
-import { grainsText } from "./salt-files.js";
-import { chore } from "./shell.js";
+import { backupDirOf, layoutOf, minionFiles } from "./layout.js";
+import { platformOf } from "./platform/index.js";
+import type { ConfigCopy } from "./platform/platform.js";
+import { grainsText, minionConfig } from "./salt-files.js";
 
 const CALL_MS = 30_000;
 
@@ -18,45 +15,38 @@ export interface Removal {
   /** Also disable the service, and remove the configuration and keys. */
   config: boolean;
   shutdown: boolean;
+  /** Told where the copy is as soon as it is made, since the removal may yet fail. */
+  onCopy?(dir: string): void;
 }
 
-/** A minion writes its schedule to a file. These lines of it hold only Salt's own jobs, whose names start with `__`. */
-const SALTS_SCHEDULE = "^schedule:( [{][}])?$|^  __|^   ";
-
-/** A file that the user may have added to goes only if it shows no sign of that. */
-function removeFiles(spec: MachineSpec): string[] {
-  const layout = layoutOf(spec);
-  const inConfig = (name: string): string => posix.join(layout.configDir, name);
-  const [schedule, grains, sent] = [inConfig("minion.d/_schedule.conf"), inConfig("grains"), grainsText(spec)];
-  return [
-    sh`rm -f ${["minion", "minion_id"].map(inConfig)} ${keyFiles(layout)}; rm -rf ${rootsFiles(layout)}`,
-    sh`[ "$(grep -Ecvs ${SALTS_SCHEDULE} ${schedule})" != 0 ] || rm -f ${schedule}`,
-    sent ? sh`[ "$(sha256sum ${grains} 2>/dev/null | cut -c 1-64)" != ${sha256(sent)} ] || rm -f ${grains}` : "",
-    sh`rmdir ${layout.pkiDir} ${inConfig("minion.d")} 2>/dev/null || :`,
-  ];
+/** The folder is named for the time, in the form of a job's id. */
+function copyOf({ spec }: HostContext): ConfigCopy {
+  const dir = backupDirOf(spec, new Date().toISOString().replace(/\D/g, ""));
+  return {
+    backup: { dir, entries: entriesOf(minionFiles(layoutOf(spec))) },
+    written: dumpSaltYaml(minionConfig(spec)),
+  };
 }
 
-function removalScript(spec: MachineSpec, config: boolean): string {
-  const layout = layoutOf(spec);
-  if (!config) return controlScript(layout, ["stop", "minion"]);
-  return controlScript(layout, ["disable", "minion"], ["stop", "minion"], ...removeFiles(spec));
-}
-
-/** Stops the minion and removes it, and checks that it is so. */
-export async function removeMinion(site: HostContext, { config }: Removal): Promise<void> {
-  await chore(site, "removing the minion", removalScript(site.spec, config));
-  const { pids, hasPrivateKey } = await probe(site);
-  if (pids.minion === undefined && !(config && hasPrivateKey)) return;
+/**
+ * Stops the minion and removes it, and checks that it is so. A configuration other than the one that the settings give
+ * is copied first, with its keys. Gives the folder of that copy.
+ */
+export async function removeMinion(context: HostContext, { config, onCopy }: Removal): Promise<string | undefined> {
+  const platform = platformOf(context);
+  const copy = config ? await platform.copyConfig(copyOf(context)) : undefined;
+  if (copy) onCopy?.(copy);
+  await platform.removeMinion({ config, grains: grainsText(context.spec) });
+  const { pids, hasPrivateKey } = await platform.probe();
+  if (pids.minion === undefined && !(config && hasPrivateKey)) return copy;
   throw new SalternError("minion-not-removed", "The minion was stopped, but it is back.", {
     fix: "Something on the host restarts it. Stop that, and run again.",
   });
 }
 
 /** The command returns first, since the connection is about to go. */
-export async function powerLater(site: HostContext, command: "reboot" | "poweroff"): Promise<void> {
-  const script = sh`command -v ${command} >/dev/null || { echo "There is no" ${command} "command." >&2; exit 1; }
-nohup sh -c 'sleep 1; exec "$0"' ${command} >/dev/null 2>&1 &`;
-  await chore(site, `the ${command}`, script);
+export function powerLater(context: HostContext, action: "reboot" | "poweroff"): Promise<void> {
+  return platformOf(context).power(action);
 }
 
 /** One function on one minion, through its master. Throws unless it answers and succeeds. */
@@ -67,18 +57,31 @@ export async function callThrough(master: Master, id: string, call: SaltCall, si
   throw new SalternError("salt-call-failed", `${call.fun} on "${id}", through ${master.label}, ${what}.`);
 }
 
-/** For a host that we have no login for. The minion does the work, so we can check only that it falls silent. */
+async function runThrough(master: Master, { minionId, signal }: HostContext, cmd: string): Promise<string> {
+  const kwargs = { cmd, python_shell: true };
+  return String(await callThrough(master, minionId, { fun: "cmd.run", kwargs }, signal));
+}
+
+/** Differs after each boot. With `master`, the minion is asked, for a host that we have no login for. */
+export function bootId(context: HostContext, master?: Master): Promise<string> {
+  const platform = platformOf(context);
+  return master ? runThrough(master, context, platform.throughMinion.bootId) : platform.bootId();
+}
+
+/** `removeMinion` for a host that we have no login for. The minion does the work, so we can check only its silence. */
 export async function removeMinionThrough(
   master: Master,
-  site: HostContext,
-  { config, shutdown }: Removal,
-): Promise<void> {
-  const { spec, minionId, signal } = site;
-  // Without its key a minion cannot sign its answer, so the work starts after that, and outside the service.
-  const later = `sleep 2\n${removalScript(spec, config)}\n${shutdown ? "poweroff" : ""}`;
-  const start = sh`if [ -d /run/systemd/system ] && [ "$(id -u)" = 0 ]; then systemd-run sh -c ${later.replaceAll("$", "$$$$")}
-else setsid sh -c ${later} >/dev/null 2>&1 </dev/null & fi`;
-  await callThrough(master, minionId, { fun: "cmd.run", kwargs: { cmd: start, python_shell: true } }, signal);
+  context: HostContext,
+  { config, shutdown, onCopy }: Removal,
+): Promise<string | undefined> {
+  const { spec, minionId, signal } = context;
+  const { throughMinion } = platformOf(context);
+  const wanted = copyOf(context);
+  const said = config ? await runThrough(master, context, throughMinion.copyConfig(wanted)) : "";
+  const copy = said.includes(wanted.backup.dir) ? wanted.backup.dir : undefined;
+  if (copy) onCopy?.(copy);
+  await runThrough(master, context, throughMinion.removeMinion({ config, shutdown, grains: grainsText(spec) }));
   const silent = async (): Promise<boolean> => !(await master.ping(minionId, { timeoutMs: 3000, signal }));
   await waitFor(`the minion "${minionId}" to stop`, silent, { timeoutMs: 60_000, intervalMs: 1000, signal });
+  return copy;
 }

@@ -11,7 +11,11 @@ export function minionConfig(spec: MachineSpec, masterFinger?: string): Mapping 
   const { alias, driver } = spec.provider;
   const hash_type = String(own.hash_type ?? "sha256");
   const oneMaster = [own.master].flat().length === 1;
+  // A masterless minion's daemon would still look for a master, and log its failure without end.
+  const noMaster = isMasterless(spec) && !own.master;
+  if (noMaster) delete own.master;
   return {
+    ...(noMaster && { master_type: "disable" }),
     ...(!isMasterless(spec) && { master: isSyndic(spec) ? spec.settings.master.syndic_master : "salt" }),
     log_level: "info",
     hash_type,

@@ -7,14 +7,13 @@ import type { Reporter } from "../common/events.js";
 import { expandHome } from "../common/files.js";
 import type { Config, MachineSpec } from "../config/config.js";
 import { bootstrapUrl, cachedBootstrap } from "./bootstrap-download.js";
-import { NO_SCRIPT } from "./intent.js";
+import { DEFAULT_SCRIPT, NO_SCRIPT } from "./intent.js";
 
 export interface DeployScript {
   path: string;
   content: Buffer;
 }
 
-const DEFAULT_SCRIPT = /^bootstrap-salt(\.sh)?$/;
 const DO_NOTHING: DeployScript = { path: "None", content: Buffer.from("#!/bin/sh\nexit 0\n") };
 
 /** Finds and reads each deploy script once, however many machines use it. */

@@ -4,10 +4,10 @@ import type { Deadline } from "../common/wait.js";
 export interface MasterInfo {
   /** The fingerprint of the key that minions are shown, which in a cluster is the cluster's. `undefined` if unknown. */
   fingerprint(hashType: string, signal: AbortSignal): Promise<string | undefined>;
-  /** Its `minimum_auth_version`, if we can read its configuration and that sets one. */
-  minimumAuthVersion?: number;
   /** Such as `3006.9`. Asked only when called, since it may take a second. */
   version(signal: AbortSignal): Promise<string | undefined>;
+  /** Its `minimum_auth_version`, if we can read its configuration and that sets one. */
+  minimumAuthVersion?: number;
   /** Names and addresses that are known to be this master's. Empty if we cannot tell. */
   addresses: string[];
 }

@@ -66,6 +66,8 @@ export const machineRecord = z.looseObject({
     })
     .optional(),
   verified: z.string().optional(),
+  /** The Salt that its host was last seen to have. */
+  saltVersion: z.string().optional(),
   /** The follow-ups that are done, each by a digest of its settings. */
   followUps: z.array(z.string()),
   /** Exported values. Secret ones are never here. */

@@ -1,4 +1,5 @@
 import { isMasterless } from "../intent.js";
+import { show } from "./command-output.js";
 import type { SaltHost } from "./context.js";
 import type { TreeChanges } from "./host-tree.js";
 import { syncOnHost } from "./modules.js";
@@ -7,7 +8,6 @@ import { rootsOf } from "./roots.js";
 import { maskAnswer } from "./salt-answer.js";
 import { demandSuccess } from "./salt-call.js";
 import { wordsAsTyped } from "./salt-words.js";
-import { show } from "./shell.js";
 import { sendRoots } from "./sync.js";
 
 export interface SyncSummary extends Partial<TreeChanges> {

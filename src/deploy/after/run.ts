@@ -1,6 +1,8 @@
 import type { Mapping } from "../../common/data.js";
 import { maskDeep } from "../../common/secrets.js";
 import { isMasterless } from "../intent.js";
+import { platformOf } from "../platform/index.js";
+import { commandFailed, show } from "./command-output.js";
 import type { FollowUpContext, Progress } from "./context.js";
 import { holdSecret, valuesOf } from "./exports.js";
 import { syncFunction, syncOnHost, syncThroughMaster } from "./modules.js";
@@ -9,7 +11,6 @@ import { type FollowUp, followUpsOf, HAS_TREE, keepsTree, makesMinion, type Step
 import { describeAnswer, maskAnswer } from "./salt-answer.js";
 import { demandSuccess, saltFailed } from "./salt-call.js";
 import { FUNCTION_NAME, splitWords, wordsAsTyped } from "./salt-words.js";
-import { commandFailed, runShell, show, userCommand } from "./shell.js";
 import { runStep, type StepReport, usesSalt, type Values } from "./step.js";
 import { type SentRoots, sendRoots, sendsAllModules } from "./sync.js";
 
@@ -147,7 +148,7 @@ async function runStartAction(context: FollowUpContext, action: string): Promise
 
 async function runInline(context: FollowUpContext, command: string): Promise<void> {
   const subject = `command ${context.spec.settings.inline_script.indexOf(command) + 1} of inline_script`;
-  const ran = await runShell(context, userCommand(command), { subject });
+  const ran = await platformOf(context).runCommand(command, { subject });
   if (ran.code !== 0) throw commandFailed(subject, ran);
 }
 

@@ -4,12 +4,11 @@ import { tailOf } from "../../common/lines.js";
 import { mask } from "../../common/secrets.js";
 import type { SaltReturn } from "../../master/master.js";
 import { parsePythonJson } from "../../master/python-json.js";
-import { sh } from "../../ssh/quote.js";
 import { isMasterless } from "../intent.js";
-import { asRoot, FIND_SALT } from "../shell.js";
+import { platformOf } from "../platform/index.js";
+import type { CommandOptions } from "../platform/platform.js";
 import type { SaltHost } from "./context.js";
 import { faultIn } from "./salt-answer.js";
-import { type CommandOptions, withEnvironment } from "./shell.js";
 
 export interface SaltRequest extends CommandOptions {
   fun: string;
@@ -22,22 +21,7 @@ export interface SaltAnswer extends SaltReturn {
   log: string;
 }
 
-const NO_SALT = 127;
 const ANSWER = /\{"local": ?\{/;
-
-/** Arguments travel on stdin, as they may be secret. Salt then forgets the options on its command line. */
-function scriptFor({ spec }: SaltHost, words: string[]): string {
-  const config = ["-c", spec.settings.minion_config_dir];
-  const options = [
-    ...config,
-    "--out=json",
-    "--out-indent=-1",
-    "--metadata",
-    ...(isMasterless(spec) ? ["--local"] : []),
-  ];
-  const call = sh`printf '%s\n' ${[...options, ...words]} | salt-call ${config} --args-stdin`;
-  return [FIND_SALT, `command -v salt-call >/dev/null || exit ${NO_SALT}`, call].join("\n");
-}
 
 /** Sets the answer apart from what a module may have printed around it. */
 function splitOutput(stdout: string): { answer: unknown; printed: string } {
@@ -59,15 +43,16 @@ function notAvailable({ spec }: SaltHost, words: string): SalternError {
 
 /** Runs one function in a new process of the host's own Salt. Throws if the function did not return. */
 export async function saltCall(target: SaltHost, request: SaltRequest): Promise<SaltAnswer> {
-  const { fun, words, subject, env, timeout } = request;
-  const host = await target.host();
-  const script = withEnvironment(scriptFor(target, words), env);
-  const { code, stdout, stderr } = await host.run(script, asRoot(target, subject, timeout));
-  if (code === NO_SALT && stderr.trim() === "") {
-    throw new SalternError("no-salt", `${target.spec.name} has no Salt: salt-call was not found on ${host.label}.`, {
+  const { fun, words, subject } = request;
+  const options = ["--out=json", "--out-indent=-1", "--metadata", ...(isMasterless(target.spec) ? ["--local"] : [])];
+  const result = await platformOf(target).saltCall([...options, ...words], request);
+  if (!result) {
+    const { label } = await target.host();
+    throw new SalternError("no-salt", `${target.spec.name} has no Salt: salt-call was not found on ${label}.`, {
       fix: "Install Salt there first, as a profile of the saltify driver does.",
     });
   }
+  const { code, stdout, stderr } = result;
   const { answer, printed } = splitOutput(stdout);
   const log = `${printed}\n${stderr}`;
   if (isMapping(answer) && typeof answer.retcode === "number") {

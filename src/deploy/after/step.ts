@@ -5,6 +5,9 @@ import { messageOf, SalternError, sentence } from "../../common/errors.js";
 import { MASK, mask, registerSecret } from "../../common/secrets.js";
 import { seconds, sleep } from "../../common/wait.js";
 import { typedKeys } from "../../config/scalars.js";
+import { platformOf } from "../platform/index.js";
+import type { CommandOptions } from "../platform/platform.js";
+import { commandFailed, show } from "./command-output.js";
 import type { SaltHost } from "./context.js";
 import { callAwaitingModule } from "./new-module.js";
 import type { Step } from "./plan.js";
@@ -12,9 +15,12 @@ import { asText, describeAnswer, maskAnswer } from "./salt-answer.js";
 import { demandSuccess, saltFailed } from "./salt-call.js";
 import { wordsOfValues } from "./salt-words.js";
 import { runScript } from "./script.js";
-import { type CommandOptions, commandFailed, runShell, show, userCommand } from "./shell.js";
 
 export type Values = Record<string, string>;
+
+/** What Salt 3008 puts in place of a value from pillar: all that was printed, or a value in JSON or YAML. */
+const MASKED_BY_SALT = /^(local:)?\s*\*{10}\s*$|["']\*{10}["']/;
+const READS_PILLAR = /^pillar\.(get|fetch|item|items|data|raw|ext)$/;
 
 /** A step's entry in the result, filled in as it runs. Not yet masked. */
 export interface StepReport {
@@ -52,8 +58,8 @@ async function runCommand({ target, step, options, report }: Attempt): Promise<s
   const secret = step.export?.secret === true;
   const args = (step.args ?? []).map((arg) => (arg instanceof Number ? String(arg) : asText(arg)));
   const ran = step.script
-    ? await runScript(target, { file: step.script, args }, options, secret)
-    : await runShell(target, userCommand(step.cmd ?? ""), options, secret);
+    ? await runScript(target, { file: step.script, args }, { ...options, quiet: secret })
+    : await platformOf(target).runCommand(step.cmd ?? "", { ...options, quiet: secret });
   const value = ran.stdout.replace(/[\r\n]+$/, "");
   // Even a step that failed may have printed its secret.
   if (secret) registerSecret(value);
@@ -78,7 +84,15 @@ async function runFunction({ target, step, values, options, report }: Attempt): 
   // A minion reports each call to its master, which would keep the answer among its jobs.
   const flags = secret ? ["--no-return-event"] : [];
   const words = [...flags, "--", fun, ...wordsOfValues(fillIn(args, values), fillIn(kwargs, values))];
-  const answer = await callAwaitingModule(target, { ...options, fun, words });
+  let answer = await callAwaitingModule(target, { ...options, fun, words });
+  // Older releases refuse the argument, so it is given only to a Salt that has shown that it masks.
+  if (
+    step.export &&
+    READS_PILLAR.test(fun) &&
+    !(kwargs && "unmask" in kwargs) &&
+    MASKED_BY_SALT.test(asText(answer.value))
+  )
+    answer = await callAwaitingModule(target, { ...options, fun, words: [...words, "unmask=True"] });
   const value = answer.value === null ? "" : asText(answer.value);
   if (secret) registerSecret(value);
   show(target, secret ? answer.log : `${answer.log}\n${describeAnswer(answer.value)}`);
@@ -92,7 +106,7 @@ async function runFunction({ target, step, values, options, report }: Attempt): 
 async function reasonToSkip({ target, step, options }: Attempt): Promise<string | undefined> {
   const succeeds = async (key: string, command: string): Promise<boolean> => {
     const subject = `the ${key} of ${options.subject}`;
-    return (await runShell(target, userCommand(command), { ...options, subject }, true)).code === 0;
+    return (await platformOf(target).runCommand(command, { ...options, subject, quiet: true })).code === 0;
   };
   if (step.onlyif !== undefined && !(await succeeds("onlyif", step.onlyif))) return "Its onlyif command failed.";
   if (step.unless !== undefined && (await succeeds("unless", step.unless))) return "Its unless command succeeded.";
@@ -111,6 +125,15 @@ async function attemptOnce(attempt: Attempt): Promise<string> {
     throw new SalternError("nothing-to-export", `${sentence(options.subject)} gave no text for ${step.export.name}.`, {
       fix: "Have it print the value on stdout.",
     });
+  }
+  if (step.export && MASKED_BY_SALT.test(value)) {
+    throw new SalternError(
+      "export-masked",
+      `Salt has masked the value of ${step.export.name}, as 3008 does with pillar.`,
+      {
+        fix: "Pass unmask=True to the function that reads it.",
+      },
+    );
   }
   if (step.export && !step.export.secret && mask(value) !== value) {
     throw new SalternError(

@@ -5,14 +5,13 @@ import type { Mapping } from "../../common/data.js";
 import { sha256 } from "../../common/digest.js";
 import type { MachineSpec } from "../../config/config.js";
 import { dumpSaltYaml } from "../../config/yaml-writer.js";
-import { sh } from "../../ssh/quote.js";
 import { layoutOf } from "../layout.js";
+import { platformOf } from "../platform/index.js";
 import type { SaltHost } from "./context.js";
 import { listTree, sendTree, TREE_CONFIG, type TreeChanges } from "./host-tree.js";
 import { privateFile, readTree } from "./local-tree.js";
 import { syncOnHost } from "./modules.js";
 import { ETCD_PILLAR, etcdPillarConfig, rootsConfig, rootsOf } from "./roots.js";
-import { commandFailed, runShell } from "./shell.js";
 
 export interface SentRoots {
   changes: TreeChanges;
@@ -38,13 +37,6 @@ export function sendsAllModules(spec: MachineSpec): boolean {
   return !spec.settings.minion.fileserver_backend && rootsOf(spec).some(({ setting }) => setting === "file_roots");
 }
 
-async function writeStamp(target: SaltHost, digest: string): Promise<void> {
-  const [file, subject] = [stampFile(target.spec), "the note of the synced modules"];
-  // A host that keeps its cache elsewhere gets no stamp, and so is synced every time.
-  const ran = await runShell(target, sh`[ ! -d ${posix.dirname(file)} ] || echo ${digest} >${file}`, { subject });
-  if (ran.code !== 0) throw commandFailed(subject, ran);
-}
-
 export async function sendRoots(target: SaltHost, pillar: Mapping): Promise<SentRoots> {
   const { spec, report, signal } = target;
   await target.host();
@@ -66,7 +58,8 @@ export async function sendRoots(target: SaltHost, pillar: Mapping): Promise<Sent
   const syncModules = async (): Promise<string[]> => {
     if (current && sendsAllModules(spec)) return [];
     const synced = await syncOnHost(target);
-    await writeStamp(target, digest);
+    // A host that keeps its cache elsewhere gets no stamp, and so is synced every time.
+    await platformOf(target).writeNote(stampFile(spec), digest);
     current = true;
     return synced;
   };

@@ -4,6 +4,7 @@ import type { MachineSpec } from "../../config/config.js";
 import { checkDeploy, checkScript, problemsOf } from "../../deploy/check.js";
 import { levelOf, minionIdOf, needsKey } from "../../deploy/intent.js";
 import { keyTaken, mayReplace, refuseRejected } from "../../deploy/preseed.js";
+import { checkSaltVersion } from "../../deploy/versions.js";
 import { needsLogin } from "../../drivers/kit/login.js";
 import type { Master } from "../../master/master.js";
 import { masterLogin } from "../../master/open.js";
@@ -104,10 +105,10 @@ export async function checkMakeable(workspace: Workspace, subjects: Subject[]): 
 
 /** Throws unless each of its masters can do what the level of proof takes. */
 export async function checkMasters(workspace: Workspace, subject: Subject, masters: Master[]): Promise<void> {
-  if (masters.length === 0) return;
   const running = levelOf(subject.spec, true) === "ping";
   const found = await Promise.all(masters.map((master) => master.check({ running }, workspace.signal)));
-  if (!subject.head) await warnOfOtherMaster(workspace, subject, found);
+  await checkSaltVersion({ spec: subject.spec, masters, signal: workspace.signal });
+  if (!subject.head && found.length > 0) await warnOfOtherMaster(workspace, subject, found);
 }
 
 /** Throws if a master has a key that blocks the id of a machine that is to be made. */

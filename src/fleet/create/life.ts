@@ -69,7 +69,7 @@ export class Life {
       const { username } = await site.host(turn.signal);
       record.note({ login: site.login.describe(username) });
       await outwaitEarlierRun({ ...site, record });
-      const state = await settledState(site);
+      const state = await settledState(site, site.login.booting);
       // A master that the script has yet to make has no keys to ask about.
       if (isOwnHead(this.subject) && !state.has.has("master-key")) site.masters.length = 0;
       return state;

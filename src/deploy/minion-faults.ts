@@ -1,27 +1,28 @@
+// The named causes for which a minion fails its verification.
 import { SalternError } from "../common/errors.js";
 import { tailOf } from "../common/lines.js";
 import { fingerprint, sameKey } from "../common/salt-keys.js";
-import type { HostState } from "./probe.js";
+import type { MachineSpec } from "../config/config.js";
+import { daemonsOf, startsAtBoot } from "./intent.js";
+import type { Daemon } from "./layout.js";
+import type { HostState } from "./platform/host-state.js";
 
 export interface Expected {
   minionId: string;
   /** Absent if we cannot know which key it should have. */
   publicKey: string | undefined;
   level: "ping" | "connected" | "pending";
+  /** How many masters can be asked to ping it. */
+  pinged: number;
   configDir: string;
   /** Otherwise no script is to blame. */
   scriptRan: boolean | undefined;
 }
 
-const REJECTED = /rejected this minion's public key|has rejected/i;
-const PENDING = /has cached the public key/i;
-const READY = /ready to receive requests/i;
-const WRONG_MASTER = /fingerprint .*does not match|master key has changed|public key did not authenticate/i;
-
 const SEE_LOG = "Its log may say why. Running salt-minion -l debug on the host says more.";
 const TAKE_BACK = "The host has become another minion. To take it back, saltify it with --replace-key.";
 
-export function fault(state: HostState, code: string, message: string, fix: string): SalternError {
+export function fault(state: HostState, code: string, message: string, fix?: string): SalternError {
   const unreadable = state.files.find((file) => file.fault)?.fault;
   const said = [state.log?.trim() || state.journal, unreadable];
   return new SalternError(code, message, { fix, output: tailOf(said.filter(Boolean).join("\n")) });
@@ -40,7 +41,7 @@ export function notInstalled(
 }
 
 /** What is wrong with the host's files. Waiting would not mend it. */
-export function judgeFiles(state: HostState, expected: Expected): SalternError | undefined {
+export function fileFault(state: HostState, expected: Expected): SalternError | undefined {
   const { minionId, publicKey, configDir, scriptRan } = expected;
   const missing = state.pids.minion ? undefined : notInstalled(state, "salt-minion", scriptRan);
   if (missing) return missing;
@@ -74,45 +75,18 @@ export function restarting(state: HostState): SalternError {
   return fault(state, "minion-restarting", "The minion keeps restarting: its pid does not stay the same.", SEE_LOG);
 }
 
-function lastWord(log: string | undefined): RegExp | undefined {
-  const lines = (log ?? "").split("\n").reverse();
-  return lines.map((line) => [REJECTED, PENDING, READY, WRONG_MASTER].find((word) => word.test(line))).find(Boolean);
+/** A running minion may yet write its id and its key. */
+export function notConfigured(state: HostState, { configDir, scriptRan }: Expected): SalternError | undefined {
+  if (state.id !== undefined && state.hasPrivateKey) return undefined;
+  const fix = scriptRan
+    ? "Have the script put the uploaded files there, or set minion_config_dir to where it puts them."
+    : "Check minion_config_dir. If the files were removed, saltify the host to repair it.";
+  return fault(state, "minion-not-configured", `The minion has no id or no key in ${configDir}.`, fix);
 }
 
-/** What a running minion still lacks. It may yet come right. */
-export function judgeLink(state: HostState, expected: Expected): SalternError | undefined {
-  const { minionId, level, configDir, scriptRan } = expected;
-  const { config, ports } = state;
-  if (state.id === undefined || !state.hasPrivateKey) {
-    const fix = scriptRan
-      ? "Have the script put the uploaded files there, or set minion_config_dir to where it puts them."
-      : "Check minion_config_dir. If the files were removed, saltify the host to repair it.";
-    return fault(state, "minion-not-configured", `The minion has no id or no key in ${configDir}.`, fix);
-  }
-  const [returnPort, publishPort] = [Number(config.master_port ?? 4506), Number(config.publish_port ?? 4505)];
-  const master = [config.master ?? "salt"].flat().join(", ");
-  const returnPorts = [returnPort, ...[...master.matchAll(/:(\d+)(?:,|$)/g)].map((match) => Number(match[1]))];
-  const reached = ports.some((port) => returnPorts.includes(port));
-  // A master can name another publish port at sign-in. A ping will show whether that is what this connection is.
-  const named = level === "ping" && !config.publish_port && ports.some((port) => !returnPorts.includes(port));
-  if (ports.includes(publishPort) || named) return undefined;
-
-  const said = lastWord(state.log);
-  if (said === WRONG_MASTER) {
-    const fix =
-      "Check that minion.master names the master that master_access reaches, and master_finger if you set it.";
-    return fault(state, "wrong-master", `The master at ${master} has another key than the minion expects.`, fix);
-  }
-  if (said === REJECTED) {
-    const fix = `Compare the keys with salt-key -f ${minionId} and salt-call --local key.finger.`;
-    return fault(state, "minion-rejected", `The master at ${master} has rejected the minion's key.`, fix);
-  }
-  if (level === "pending" && reached && (said === PENDING || !state.log?.trim())) return undefined;
-  if (said === PENDING && level !== "pending") {
-    const fix = "Check that minion.master names the master that master_access reaches.";
-    return fault(state, "minion-not-accepted", `The minion reached ${master}, but its key is not accepted there.`, fix);
-  }
-  const port = reached ? `its publish port, ${publishPort}` : `port ${returnPorts.at(-1)}`;
-  const fix = `Check minion.master, and that the host can reach its ports ${publishPort} and ${returnPorts.at(-1)}.`;
-  return fault(state, "master-not-reached", `The minion runs, but cannot reach its master ${master} on ${port}.`, fix);
+export function notEnabled(spec: MachineSpec, state: HostState, daemon: Daemon): SalternError | undefined {
+  if (!startsAtBoot(spec) || !daemonsOf(spec).includes(daemon) || !state.disabled.includes(daemon)) return undefined;
+  return new SalternError(`${daemon}-not-enabled`, `salt-${daemon} runs, but its service would not start at boot.`, {
+    fix: "Enable it on the host, or saltify the host to repair it. If that is wanted, set `enable_service: false`.",
+  });
 }

@@ -20,6 +20,7 @@ const known = new Map<Need, boolean>();
 
 export function has(need: Need): boolean {
   if (need === "root") return Boolean(process.env.SALTERN_LAB) && has("sshd");
+  if (need === "salt" && process.env.SALTERN_LAB_SALT) return true;
   if (!known.has(need)) known.set(need, process.env.SALTERN_LAB_HAS?.split(",").includes(need) ?? works(need));
   return known.get(need) === true;
 }

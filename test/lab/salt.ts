@@ -17,7 +17,9 @@ import { CHECKOUT, capture, has, tempDir, writeTree } from "./index.js";
 export type { SaltKind };
 
 // Real Salt looks up names and addresses by itself, so it runs only where there is no route out.
-export const SALT_KINDS: SaltKind[] = process.env.SALTERN_LAB && has("salt") ? ["stand-in", "real"] : ["stand-in"];
+const REAL: SaltKind[] = process.env.SALTERN_LAB && has("salt") ? ["real"] : [];
+// `npm run test:real` names the Salt that it runs, and leaves the stand-in to `npm test`.
+export const SALT_KINDS: SaltKind[] = process.env.SALTERN_LAB_SALT ? REAL : ["stand-in", ...REAL];
 export const SALT_KIND = SALT_KINDS.at(-1) as SaltKind;
 
 const signal = new AbortController().signal;

@@ -1,14 +1,35 @@
+import { unescape as percentDecoded } from "node:querystring";
+
 export const MASK = "********";
 
 /** Shorter secrets are masked only as whole words, or a password such as `a` would blot out every message. */
 const SHORTEST_INSIDE_WORDS = 4;
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?-----END [A-Z ]*PRIVATE KEY-----/g;
 
+/** The password in `scheme://user:password@host`. One that is not escaped runs to the last `@`. */
+const URL_PASSWORD = /(:\/\/[^\s/:"'<>]*:)(?!\d+[?#])([^\s/"<>]+)(?=@)/g;
+
+/** How a name ends, whatever stands before: `PGPASSWORD`, `clientSecret`, `secret_id`, `ldap.bindpw`. */
+const SECRET_ENDING =
+  /(?:passw(?:or)?d|passphrase|bindpw|secret|token|(?:api|secret|access|license|priv|auth|encryption)[._-]?key|secret[._-]?(?:id|key[._-]?base))$/i;
+/** These count only as a word of their own: `db_pass`, `MYSQL_PWD`, `s3.key` and `STRIPE_KEY`, but not `bypass` or `PWD`. */
+const SECRET_WORDS = [/(?:^|[._-])pass$|[._-](?:pwd|pw)$|\.key$/i, /(?<!PUB|PUBLIC)_KEY$|_AUTH$/];
+
 // One list for the process: whoever reads a secret registers it, and whoever writes text masks it.
 const secrets = new Set<string>();
 // A run may hold thousands of keys, so their lines are looked up rather than searched for.
 const keyLines = new Set<string>();
 let pattern: RegExp | undefined;
+
+/** Whether a setting or variable of this name is taken to hold a secret, though no schema says so. */
+export function isSecretName(name: string): boolean {
+  return [SECRET_ENDING, ...SECRET_WORDS].some((pattern) => pattern.test(name));
+}
+
+/** The passwords of the URLs in `text`, as written and decoded. */
+export function urlPasswords(text: string): string[] {
+  return [...text.matchAll(URL_PASSWORD)].flatMap(([, , password = ""]) => [password, percentDecoded(password)]);
+}
 
 /** From now on `mask` hides this value. Each line counts by itself, since output is handled line by line. */
 export function registerSecret(value: string | undefined): void {
@@ -36,6 +57,7 @@ function secretsPattern(): RegExp {
 
 export function mask(text: string): string {
   let masked = text.includes("PRIVATE KEY-----") ? text.replace(PRIVATE_KEY, MASK) : text;
+  if (masked.includes("://")) masked = masked.replace(URL_PASSWORD, `$1${MASK}`);
   if (keyLines.size > 0) masked = masked.replace(/[A-Za-z0-9+/=]{16,}/g, maskKeyLines);
   if (secrets.size === 0) return masked;
   pattern ??= secretsPattern();

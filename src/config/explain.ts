@@ -1,9 +1,9 @@
 import { resolve } from "node:path";
 import type { Mapping } from "../common/data.js";
-import { MASK, mask } from "../common/secrets.js";
+import { isSecretName, MASK, mask } from "../common/secrets.js";
 import type { Explanation } from "./config.js";
 import { plainScalar } from "./scalars.js";
-import { holdsSecret, isSecretName } from "./secret-names.js";
+import { holdsSecret } from "./secret-names.js";
 import type { Entry, Node, Scalar } from "./tree.js";
 
 /** Typed settings as plain data, in the shape that they were written in. */

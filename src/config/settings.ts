@@ -145,6 +145,7 @@ const deploy = {
   post_deploy: z.array(postDeployStep).describe("Steps to run, in order, once verified.").default([]),
   file_roots: roots("Local state folders to send to a masterless host, by environment.").optional(),
   pillar_roots: roots("Local pillar folders to send to a masterless host, by environment.").optional(),
+  send_all_pillar: flag("Send a masterless host all of `pillar_roots`, other hosts' pillar too.").default(false),
 };
 
 const salt = {
@@ -196,7 +197,7 @@ const machine = {
         use_defaults: flag("Also send the usual ones.").default(true),
       }),
     )
-    .describe("Which fields the `creating`, `requesting` and `created` events carry.")
+    .describe("Which fields the `creating`, `requesting`, `deploying` and `created` events carry.")
     .optional(),
 };
 

@@ -4,10 +4,10 @@ import type * as z from "zod";
 import { expandHome } from "../common/files.js";
 import { nearest } from "../common/nearest.js";
 import type { Problem } from "../common/problem.js";
-import { registerSecret } from "../common/secrets.js";
+import { isSecretName, registerSecret } from "../common/secrets.js";
 import { type ScalarValue, typeScalar } from "./scalars.js";
 import { describeShape, fieldOf, isRequired, type Shape, shapeOf } from "./schema-shape.js";
-import { holdsSecret, isSecretName } from "./secret-names.js";
+import { holdsSecret } from "./secret-names.js";
 import { jinjaSlip, pasteSlip, typingSlip } from "./slips.js";
 import { type Entry, isEmpty, itemsOf, type Node, type Scalar, type Table, table } from "./tree.js";
 

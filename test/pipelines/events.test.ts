@@ -26,7 +26,9 @@ describeWith("root", "moto")("the salt/cloud events of EC2", () => {
           reactor: true,
           volumes,
           block_device_mappings: [{ DeviceName: "/dev/sdg", "Ebs.VolumeSize": 1, tag: { role: "logs" } }],
-          script_env: { LICENSE_TOKEN: "not for reactors" },
+          script_env: { LICENSE_TOKEN: "not for reactors", MYSQL_PWD: "abc", PROXY: "http://ann:p@ss@proxy:3128" },
+          grains: { anything: "plain words" },
+          filter_events: { deploying: { keys: ["script_env"] } },
         },
         filtered: {
           extends: "plain",
@@ -66,7 +68,9 @@ describeWith("root", "moto")("the salt/cloud events of EC2", () => {
     const [{ id, publicAddress: host }] = await ec2.instances();
     const name = "web1";
     const launch = containing({ Action: "RunInstances", ImageId: ec2.profile.image, InstanceType: ec2.profile.size });
-    const kwargs = containing({ name, host, script: "deploy", script_env: { LICENSE_TOKEN: "********" } });
+    const script_env = { LICENSE_TOKEN: "********", MYSQL_PWD: "********", PROXY: "http://ann:********@proxy:3128" };
+    const kwargs = containing({ name, host, script: "deploy", script_env });
+    expect(JSON.stringify(made)).not.toMatch(/not for reactors|plain words/);
     expect(made).toEqual([
       ["web1/creating", { event: "starting create", name, profile: "web", provider: "aws:ec2", driver: "ec2" }],
       ["web1/requesting", { event: "requesting instance", kwargs: launch, location: ec2.provider.location }],

@@ -5,6 +5,7 @@ import type { Problem } from "../../common/problem.js";
 import type { Layer, MachineSpec } from "../../config/config.js";
 import { VARIABLE } from "../../ssh/quote.js";
 import { isMasterless } from "../intent.js";
+import { ownPillarProblems } from "./own-pillar.js";
 import { actionOf, makesMinion, type Step, stepsOf } from "./plan.js";
 import { ROOT_SETTINGS, rootsOf } from "./roots.js";
 import { FUNCTION_NAME, KEYWORD, splitWords } from "./salt-words.js";
@@ -158,5 +159,6 @@ export async function checkFollowUps(spec: MachineSpec): Promise<Problem[]> {
   const steps = stepsOf(spec);
   const ofSteps = await Promise.all(steps.map((step, index) => stepFaults(spec, step, steps.slice(0, index))));
   const faults = [...rootSettingFaults(spec), ...(await folderFaults(spec)), ...actionFaults(spec), ...ofSteps.flat()];
+  if (faults.length === 0) return [...(await ownPillarProblems(spec))];
   return faults.map(([path, code, message, fix]) => ({ code, message, fix, at: spec.positionOf(...path) }));
 }

@@ -11,6 +11,7 @@ import type { SaltHost } from "./context.js";
 import { listTree, sendTree, TREE_CONFIG, type TreeChanges } from "./host-tree.js";
 import { privateFile, readTree } from "./local-tree.js";
 import { syncOnHost } from "./modules.js";
+import { withholdOthersPillar } from "./own-pillar.js";
 import { ETCD_PILLAR, etcdPillarConfig, rootsConfig, rootsOf } from "./roots.js";
 
 export interface SentRoots {
@@ -42,6 +43,7 @@ export async function sendRoots(target: SaltHost, pillar: Mapping): Promise<Sent
   await target.host();
   const start = performance.now();
   const [old, tree] = await Promise.all([listTree(target, stampFile(spec)), readTree(rootsOf(spec), signal)]);
+  withholdOthersPillar(spec, tree);
   const hasPillar = Object.keys(pillar).length > 0;
   if (hasPillar) tree.files.set(ETCD_PILLAR, privateFile(dumpSaltYaml(pillar)));
   const config = { ...rootsConfig(spec), ...(hasPillar && etcdPillarConfig(spec)) };

@@ -1,6 +1,6 @@
 import { isMapping, type Mapping } from "../../common/data.js";
 import { messageOf } from "../../common/errors.js";
-import { MASK, maskDeep } from "../../common/secrets.js";
+import { isSecretName, MASK, maskDeep } from "../../common/secrets.js";
 import type { MachineSpec } from "../../config/config.js";
 import type { Master } from "../../master/master.js";
 import type { Workspace } from "../workspace.js";
@@ -8,31 +8,49 @@ import type { Subject } from "./subject.js";
 
 export type Announce = (suffix: string, label: string, data?: Mapping, name?: string) => void;
 
-const SECRET_NAME = /pass(word|wd|phrase)|secret|token|^key$|priv_key|_pem$|^userdata$|^user_?data$/i;
-const FILTERED = ["creating", "requesting", "created"];
+/** Beyond what is masked everywhere: a cloud's `key`, PEM keys, and user data. */
+const PRIVATE_FIELD = /pass(word|wd|phrase)|secret|token|^key$|_pem$|^user_?data$/i;
+const FILTERED = ["creating", "requesting", "deploying", "created"];
+
+/** The settings that `deploying` carries. Free-form ones, such as `minion`, `grains` and `script_env`, may hold anything. */
+const SAFE_SETTINGS = [
+  ...["name", "host", "profile", "provider", "driver", "image", "size", "location"],
+  ...["ssh_username", "ssh_port", "ssh_interface", "sudo", "tty", "tmp_dir", "keep_tmp"],
+  ...["script", "salt_version", "deploy", "make_master", "make_minion", "make_syndic", "verify"],
+];
 
 /** Masters that could not be told, and are not tried again. */
-const deaf = new WeakSet<Master>();
+const unreachable = new WeakSet<Master>();
 
-/** Reactors are read by many, so a setting that merely looks like a secret is hidden too. */
-function withoutSecrets(data: Mapping): Mapping {
-  const entries = Object.entries(data).map(([key, value]) => {
-    if (isMapping(value)) return [key, withoutSecrets(value)];
-    return [key, SECRET_NAME.test(key) && value !== null && value !== undefined ? MASK : value];
-  });
-  return maskDeep(Object.fromEntries(entries));
+function hideByName(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(hideByName);
+  if (!isMapping(value)) return value;
+  const isSecret = (key: string): boolean => value[key] != null && (isSecretName(key) || PRIVATE_FIELD.test(key));
+  return Object.fromEntries(Object.keys(value).map((key) => [key, isSecret(key) ? MASK : hideByName(value[key])]));
 }
 
+/** Events are read by many, so a field that merely looks like a secret is hidden too. */
+function withoutSecrets(data: Mapping): Mapping {
+  return maskDeep(hideByName(data) as Mapping);
+}
+
+/** What `--show-deploy-args` shows. */
 export function deployArguments({ name, written }: MachineSpec, host: string): Mapping {
   return withoutSecrets({ ...written, name, host });
 }
 
-function filtered({ settings, written }: MachineSpec, suffix: string, data: Mapping): Mapping {
+function pick(source: Mapping, keys: string[]): Mapping {
+  return Object.fromEntries(keys.filter((key) => key in source).map((key) => [key, source[key]]));
+}
+
+/** The event's usual fields, as `filter_events` changes them. Those of `deploying` lie under `kwargs`. */
+function fieldsOf({ settings, written }: MachineSpec, suffix: string, data: Mapping): Mapping {
+  const kwargs = suffix === "deploying" && isMapping(data.kwargs) ? data.kwargs : undefined;
+  const usual = kwargs ? pick(kwargs, SAFE_SETTINGS) : data;
   const filter = FILTERED.includes(suffix) ? settings.filter_events?.[suffix] : undefined;
-  if (!filter) return data;
-  const source = { ...written, ...data };
-  const chosen = Object.fromEntries(filter.keys.filter((key) => key in source).map((key) => [key, source[key]]));
-  return filter.use_defaults ? { ...data, ...chosen } : chosen;
+  const chosen = pick({ ...written, ...usual }, filter?.keys ?? []);
+  const fields = filter && !filter.use_defaults ? chosen : { ...usual, ...chosen };
+  return kwargs ? { kwargs: fields } : fields;
 }
 
 /**
@@ -48,11 +66,11 @@ export function announcer(
   // Never aborted: the last events tell of the interrupt.
   const { signal } = new AbortController();
   return (suffix, label, data = {}, name = spec.name) => {
-    for (const master of masters.filter((one) => !deaf.has(one))) {
-      const payload = { ...withoutSecrets(filtered(spec, suffix, data)), event: label };
+    for (const master of masters.filter((one) => !unreachable.has(one))) {
+      const payload = { ...withoutSecrets(fieldsOf(spec, suffix, data)), event: label };
       master.fire(`salt/cloud/${name}/${suffix}`, payload, signal).catch((error) => {
-        if (deaf.has(master)) return;
-        deaf.add(master);
+        if (unreachable.has(master)) return;
+        unreachable.add(master);
         const message = `salt/cloud events do not reach ${master.label}. ${messageOf(error)}`;
         if (expected) workspace.report({ type: "warning", problem: { code: "events-not-sent", message } });
         else workspace.report({ type: "log", level: "info", message });

@@ -5,6 +5,7 @@ import type { DriverDefinition } from "./driver.js";
 const DRIVERS: Record<string, () => Promise<{ default: unknown }>> = {
   ec2: () => import("./ec2/index.js"),
   digitalocean: () => import("./digitalocean/index.js"),
+  hetzner: () => import("./hetzner/index.js"),
   saltify: () => import("./saltify/index.js"),
   sandbox: () => import("./sandbox/index.js"),
 };

@@ -27,6 +27,7 @@ export * from "./check.js";
 export type * from "./cloud.js";
 export { cloudDriver } from "./cloud-driver.js";
 export * from "./errors.js";
+export * from "./findings.js";
 export * from "./intent.js";
 export * from "./journal.js";
 export * from "./labels.js";

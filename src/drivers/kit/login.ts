@@ -8,6 +8,12 @@ export function needsLogin({ settings }: Pick<MachineSpec<unknown>, "settings">)
   return settings.deploy || settings.inline_script.length > 0 || settings.post_deploy.length > 0;
 }
 
+/** For `settingsFor`, where a provider's `password` is the API's: no guest may be offered it over SSH. */
+export function withoutApiPassword({ layerOf }: Pick<MachineSpec<unknown>, "layerOf">): { password?: null } {
+  const layer = layerOf("password");
+  return layer === undefined || layer === "profile" || layer === "map" ? {} : { password: null };
+}
+
 /** As `aa:bb:...`, which is how several clouds know an OpenSSH public key. */
 export function md5Fingerprint(publicKey: string): string {
   const blob = Buffer.from(publicKey.trim().split(/\s+/)[1] ?? "", "base64");

@@ -1,0 +1,72 @@
+import { access, constants } from "node:fs/promises";
+import { isIP } from "node:net";
+import { ConfigError, messageOf } from "../../common/errors.js";
+import { nearest } from "../../common/nearest.js";
+import type { Problem } from "../../common/problem.js";
+import type { Sourced } from "../../config/config.js";
+
+const MOST_LISTED = 8;
+
+/** A setting's name, or the way to one inside another, such as `["devices", "disk", "Hard disk 1"]`. */
+export type SettingPath = string | string[];
+
+/** What to say about a name that is not among `names`: the nearest, or else what there is. */
+export function adviceOn(wanted: string, names: string[]): string {
+  const known = [...new Set(names)];
+  const near = nearest(wanted, known);
+  if (near) return `Did you mean "${near}"?`;
+  if (known.length === 0) return "These credentials see none.";
+  return `Choose one of ${known.slice(0, MOST_LISTED).join(", ")}${known.length > MOST_LISTED ? ", ..." : "."}`;
+}
+
+/** Gathers the faults of one machine's or provider's settings, each with the place where it was written. */
+export class Findings {
+  readonly problems: Problem[] = [];
+  readonly #source: Pick<Sourced, "positionOf">;
+
+  constructor(source: Pick<Sourced, "positionOf">) {
+    this.#source = source;
+  }
+
+  add(setting: SettingPath, code: string, message: string, fix?: string): undefined {
+    this.problems.push({ code, at: this.#source.positionOf(...[setting].flat()), message, fix });
+  }
+
+  /** The one thing that has this name. Its first name is the one to show. Otherwise a fault is added. */
+  named<Thing>(
+    setting: SettingPath,
+    noun: string,
+    wanted: string,
+    things: readonly Thing[],
+    namesOf: (thing: Thing) => string[],
+  ): Thing | undefined {
+    const matches = things.filter((thing) => namesOf(thing).includes(wanted));
+    if (matches.length === 1) return matches[0];
+    if (matches.length > 1) {
+      const fix = `Write one of ${matches.map((thing) => namesOf(thing).at(-1)).join(", ")}.`;
+      return this.add(setting, "ambiguous-name", `More than one ${noun} is called "${wanted}".`, fix);
+    }
+    const names = things.flatMap((thing) => namesOf(thing).slice(0, 1));
+    return this.add(setting, "not-in-cloud", `There is no ${noun} "${wanted}".`, adviceOn(wanted, names));
+  }
+
+  /** Each must be an IP address, or a range such as `10.0.0.0/8`. */
+  addresses(setting: SettingPath, written: string[]): void {
+    for (const one of written) {
+      const [, address = "", bits = "0"] = /^([^/]*)(?:\/(\d+))?$/.exec(one) ?? [];
+      if (isIP(address) && Number(bits) <= (isIP(address) === 4 ? 32 : 128)) continue;
+      this.add(setting, "bad-setting", `"${one}" is not an IP address or range.`, "Correct it.");
+    }
+  }
+
+  async readableKey(setting: string, path: string | undefined): Promise<void> {
+    if (!path) return;
+    await access(path, constants.R_OK).catch((error) => {
+      this.add(setting, "unreadable-key", `Cannot read ${setting}: ${messageOf(error)}.`, "Correct the path.");
+    });
+  }
+
+  throwIfAny(): void {
+    if (this.problems.length > 0) throw new ConfigError(this.problems);
+  }
+}

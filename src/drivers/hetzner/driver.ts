@@ -108,7 +108,10 @@ export function hetznerDriver(
       const found = new Findings(spec);
       const request = await serverRequest(project, spec, found, signal);
       found.throwIfAny();
-      announce("requesting", "requesting instance", { kwargs: request });
+      const { size, image } = spec.settings;
+      announce("requesting", "requesting instance", {
+        kwargs: { name: spec.name, size, image, location: request.location },
+      });
       const body = {
         ...request,
         ssh_keys: loginKeyId ? [...request.ssh_keys, loginKeyId] : request.ssh_keys,

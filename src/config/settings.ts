@@ -14,13 +14,15 @@ const login = {
   tty: flag("Accepted. A terminal is allocated whenever sudo demands one.").optional(),
   host_key_policy: z
     .enum(["accept-new", "strict", "off"])
-    .describe("What to do about a host key that is not known.")
-    .default("accept-new"),
+    .describe("What to do about a host key that is not known. Default: as `~/.ssh/config` says, or `accept-new`.")
+    .optional(),
   known_hosts_file: localPath("Host keys to trust, in OpenSSH's format.").optional(),
   ssh_connect_timeout: duration(
-    "How long to wait for the SSH port. Default: 900 for a new machine, 30 otherwise.",
+    "How long to wait for the SSH port, and for a first boot to let commands run. Default: 900 for a new machine, 30 otherwise.",
   ).optional(),
-  wait_for_passwd_timeout: duration("How long a new machine may refuse the login. Default: 60.").optional(),
+  wait_for_passwd_timeout: duration(
+    "How long a new machine may refuse the login. Default: 60, or `ssh_connect_timeout` where saltern chose both the key and the login name.",
+  ).optional(),
   wait_for_passwd_maxtries: count("How often a refused login is tried.").optional(),
   hard_timeout: duration("The limit for one attempt to log in. Default: 15.").optional(),
   ssh_gateway: text("A bastion to go through, as `host` or `host:port`.").optional(),

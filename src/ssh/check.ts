@@ -1,16 +1,17 @@
 import { existsSync } from "node:fs";
 import { SalternError } from "../common/errors.js";
+import type { Directive } from "./config-file.js";
 import { credentialsFor } from "./credentials.js";
 import type { Connector, LoginProblem } from "./host.js";
 import type { PrivateKeys } from "./private-keys.js";
 import { type Hop, routeTo } from "./route.js";
 import { readKnownHosts } from "./trust.js";
-import type { Directive } from "./user-config.js";
+import { expandCommand } from "./user-config.js";
 
 /** Everything about a login that can be found wrong without a connection. */
 export async function checkLogin(
   target: Parameters<Connector["check"]>[0],
-  userConfig: () => Directive[],
+  sshConfig: () => Directive[][],
   privateKeys: PrivateKeys,
 ): Promise<LoginProblem[]> {
   const { settings } = target;
@@ -43,9 +44,11 @@ export async function checkLogin(
     problems.push({ setting: ["known_hosts_file"], code: "known-hosts-missing", message, fix: "Correct its path." });
   }
 
-  const route = await under(["ssh_host"], () => routeTo({ ...target, host: target.host ?? "" }, userConfig()));
+  const route = await under(["ssh_host"], () => routeTo({ ...target, host: target.host ?? "" }, sshConfig()));
   for (let hop: Hop | undefined = route; hop; hop = hop.via) {
     const current = hop;
+    const proxy = hop.proxyCommand;
+    if (proxy) await under(["ssh_host"], () => expandCommand(proxy.command, proxy.tokens, proxy.at));
     for (const { path, setting } of hop.keyFiles) {
       if (setting) await under(setting, () => privateKeys.load(path, current.passphrase));
     }

@@ -3,9 +3,12 @@ import { connect, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Client, ClientChannel, ExecOptions, ServerHostKeyAlgorithm } from "ssh2";
 import { codeOf, messageOf, SalternError } from "../common/errors.js";
+import { tailOf } from "../common/lines.js";
 import { abortable, seconds, withDeadline } from "../common/wait.js";
 import type { Login } from "./credentials.js";
 import { keyText } from "./known-hosts.js";
+import { matchesList } from "./patterns.js";
+import { runProxyCommand } from "./proxy-command.js";
 import { addressOf, type Hop, nameOf } from "./route.js";
 import type { Trust } from "./trust.js";
 
@@ -19,6 +22,8 @@ const HOST_KEY_ALGORITHMS: ServerHostKeyAlgorithm[] = [
   "ssh-rsa",
 ];
 const ADMINISTRATIVELY_PROHIBITED = 1;
+/** What OpenSSH says in place of its version, to an address under a penalty or when too many logins are under way. */
+const TURNED_AWAY = /^(Not allowed at this time|Exceeded MaxStartups)/;
 
 type ChannelCallback = (error: Error | undefined, channel: ClientChannel) => void;
 
@@ -52,7 +57,8 @@ export class Connection {
     const connection = new Connection(new ssh2.Client(), hop, login.username);
     try {
       await withDeadline(nameOf(hop), { timeoutMs: hop.attemptMs, signal }, async (attempt) => {
-        connection.#socket = await (gateway ? gateway.#forward(hop, attempt) : dial(hop, attempt));
+        if (hop.proxyCommand) connection.#socket = runProxyCommand(hop, hop.proxyCommand, login.username);
+        else connection.#socket = await (gateway ? gateway.#forward(hop, attempt) : dial(hop, attempt));
         await connection.#logIn(connection.#socket, login, trust);
       });
       return connection;
@@ -87,8 +93,10 @@ export class Connection {
     const isExpected = (algorithm: string): boolean =>
       trust.expected.some((key) => key.startsWith(`${algorithm.replace(/^rsa-sha2.*/, "ssh-rsa")} `));
     return new Promise((resolve, reject) => {
+      let greeting = "";
       const fail = (error: unknown): void => {
-        reject(error instanceof SalternError ? error : loginFailure(hop, login, error));
+        if (error instanceof SalternError) reject(error);
+        else reject(TURNED_AWAY.test(greeting) ? blocked(hop, greeting) : loginFailure(hop, login, error));
         this.close(error);
       };
       this.#client
@@ -96,26 +104,32 @@ export class Connection {
         .on("error", (error) => (error.level === "agent" ? login.note(`The agent: ${error.message}.`) : fail(error)))
         .on("end", () => fail(new Error("the host closed the connection")))
         .on("close", () => fail(new Error("the connection was closed")))
-        .on("banner", (text) => login.note(`It said: ${JSON.stringify(text.trim().slice(-200))}.`))
+        .on("banner", (text) => {
+          login.banner = tailOf(text);
+        })
         .on("change password", () => fail(passwordExpired(hop, login)))
         .connect({
           sock: socket,
           username: login.username,
-          authHandler: login.next,
+          authHandler: login.begin(),
           readyTimeout: 0,
           keepaliveInterval: hop.keepalive.intervalMs,
           keepaliveCountMax: hop.keepalive.count,
           algorithms: {
-            serverHostKey: HOST_KEY_ALGORITHMS.toSorted((a, b) => Number(isExpected(b)) - Number(isExpected(a))),
+            serverHostKey: hostKeyAlgorithms(hop).toSorted((a, b) => Number(isExpected(b)) - Number(isExpected(a))),
           },
           // It must not be async: ssh2 would take the promise for a yes.
           hostVerifier: (blob: Buffer): boolean => {
             const objection = trust.objection(keyText(blob));
             if (objection) reject(objection);
             else this.hostKey = keyText(blob);
+            if (trust.warning(keyText(blob))) login.withholdPassword();
             return objection === undefined;
           },
         });
+      socket.prependOnceListener("data", (chunk: Buffer) => {
+        greeting = chunk.toString("latin1", 0, 100).trim();
+      });
     });
   }
 
@@ -152,8 +166,25 @@ export class Connection {
   }
 }
 
+/** Those that `HostKeyAlgorithms` leaves. A list that starts with `+` or `^` only adds to the usual ones. */
+function hostKeyAlgorithms(hop: Hop): ServerHostKeyAlgorithm[] {
+  const [, sign, list = ""] = /^([-+^]?)(.*)/.exec(hop.hostKeyAlgorithms ?? "*") ?? [];
+  if (sign === "+" || sign === "^") return HOST_KEY_ALGORITHMS;
+  const allowed = HOST_KEY_ALGORITHMS.filter((name) => matchesList(name, list.split(",")) !== (sign === "-"));
+  if (allowed.length > 0) return allowed;
+  throw new SalternError("ssh-no-common-algorithm", `HostKeyAlgorithms for ${nameOf(hop)} has none of saltern's.`, {
+    fix: `Allow one of ${HOST_KEY_ALGORITHMS.join(", ")}. Host certificates are not supported.`,
+  });
+}
+
 function dial(hop: Hop, signal: AbortSignal): Promise<Socket> {
-  const socket = connect({ host: hop.host, port: hop.port, noDelay: true });
+  const socket = connect({
+    host: hop.host,
+    port: hop.port,
+    family: hop.family,
+    localAddress: hop.bindAddress,
+    noDelay: true,
+  });
   const connected = new Promise((resolve, reject) => socket.on("connect", resolve).on("error", reject));
   return abortable(connected, signal).then(
     () => socket,
@@ -184,8 +215,16 @@ function unreachable(hop: Hop, reason: string): SalternError {
   });
 }
 
-function dropped(hop: Hop, reason: string): SalternError {
+function blocked(hop: Hop, output: string): SalternError {
+  return new SalternError("ssh-blocked", `The SSH server at ${nameOf(hop)} takes no connection from here for now.`, {
+    output,
+    fix: "It has seen too many logins from this address. See PerSourcePenalties and MaxStartups in its sshd_config.",
+  });
+}
+
+function dropped(hop: Hop, reason: string, output?: string): SalternError {
   return new SalternError("ssh-handshake-failed", `The login to ${nameOf(hop)} broke off: ${reason}.`, {
+    output,
     fix: "Check that this port is SSH's, and read the server's log.",
   });
 }
@@ -198,9 +237,8 @@ function passwordExpired(hop: Hop, { username }: Login): SalternError {
 
 function loginFailure(hop: Hop, login: Login, error: unknown): SalternError {
   const reason = messageOf(error);
-  if (/too many authentication failures/i.test(reason)) login.note("It allows no more tries: offer it fewer keys.");
   if (/authentication (methods failed|failures)/i.test(reason)) return login.refusal();
-  if (!/no matching/i.test(reason)) return dropped(hop, reason);
+  if (!/no matching/i.test(reason)) return dropped(hop, reason, login.banner);
   return new SalternError("ssh-no-common-algorithm", `Could not agree with ${nameOf(hop)}: ${reason}.`, {
     fix: "Let its SSH server use a common algorithm; docs/ssh.md names some.",
   });

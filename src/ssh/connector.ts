@@ -1,14 +1,16 @@
+import { messageOf, type SalternError } from "../common/errors.js";
 import type { Reporter } from "../common/events.js";
+import { withDeadline } from "../common/wait.js";
 import { checkLogin } from "./check.js";
+import { type Directive, readSshConfig } from "./config-file.js";
 import type { Connection } from "./connection.js";
 import { Dialer } from "./dialer.js";
 import type { Connector, HostKeyMemory, Target } from "./host.js";
 import { PrivateKeys } from "./private-keys.js";
-import { keepTrying } from "./retry.js";
-import { type Hop, routeTo } from "./route.js";
+import { isRefusal, keepTrying } from "./retry.js";
+import { type Hop, nameOf, routeTo } from "./route.js";
 import { Session } from "./session.js";
 import { SshHost } from "./ssh-host.js";
-import { type Directive, readUserConfig } from "./user-config.js";
 
 /** The last attempt before a deadline still gets this long. */
 const SHORTEST_ATTEMPT_MS = 5000;
@@ -16,47 +18,69 @@ const SHORTEST_ATTEMPT_MS = 5000;
 export function createConnector({ hostKeys, report }: { hostKeys: HostKeyMemory; report: Reporter }): Connector {
   const privateKeys = new PrivateKeys();
   const dialer = new Dialer(hostKeys, privateKeys, report);
-  const warned = new Set<string>();
-  let directives: Directive[] | undefined;
+  let files: Directive[][] | undefined;
 
-  function userConfig(): Directive[] {
-    directives ??= readUserConfig();
-    return directives;
+  function sshConfig(): Directive[][] {
+    files ??= readSshConfig();
+    return files;
   }
 
-  function warnOfProxyCommand({ proxyCommandAt: at, via }: Hop): void {
-    if (via) warnOfProxyCommand(via);
-    if (!at || warned.has(at)) return;
-    warned.add(at);
-    const message = `${at}: saltern does not run ProxyCommand, and connects directly.`;
-    report({ type: "warning", problem: { code: "ssh-proxy-command", message, fix: "Use ProxyJump or ssh_gateway." } });
+  /** Under `strict` the cloud is asked until it has the keys. Otherwise it is asked once, and not waited for. */
+  function publishedKeys(target: Target, hop: Hop): Target["hostKeys"] {
+    const ask = target.hostKeys?.bind(target);
+    if (!ask || hop.policy === "strict") return ask;
+    let answer: Promise<string[]> | undefined;
+    return (signal) => {
+      answer ??= withDeadline("its answer", { timeoutMs: hop.attemptMs, signal }, ask).catch((error) => {
+        signal.throwIfAborted();
+        const message = `The host key of ${nameOf(hop)} is taken on trust, as its cloud could not be asked for it.`;
+        const problem = { code: "host-key-not-checked", message: `${message} ${messageOf(error)}` };
+        report({ type: "warning", machine: target.machine, problem });
+        return [];
+      });
+      return answer;
+    };
+  }
+
+  /** Says, once for each, what the host has said and which login it has refused. */
+  function waitNotices({ machine }: Target, hop: Hop): (error: SalternError) => void {
+    const told = new Set<string>();
+    return (error) => {
+      const { output, message: cause } = error;
+      const reason = output ? `It says: ${output}` : isRefusal(error) && cause;
+      if (!reason || told.has(reason)) return;
+      told.add(reason);
+      report({ type: "notice", machine, message: `Waiting to log in to ${nameOf(hop)}. ${reason}` });
+    };
   }
 
   function logIn(target: Target, hop: Hop, caller: AbortSignal): Promise<Connection> {
     const signal = AbortSignal.any([caller, dialer.closed]);
-    // Cloud images let root in only to say which user to log in as.
-    const probe = async (connection: Connection): Promise<void> => {
-      if (connection.username !== "root" || hop.usernames.at(-1) === "root") return;
-      const launch = { kind: "run", sudo: false, terminal: false } as const;
-      await Session.probe(connection, launch, { timeoutMs: hop.attemptMs, signal });
-    };
-    const attempt = (leftMs: number): Promise<Connection> => {
+    const { usernames } = hop;
+    const options = { hostKeys: publishedKeys(target, hop), signal };
+    const attempt = async (username: string, leftMs: number): Promise<Connection> => {
       const attemptMs = Math.min(hop.attemptMs, Math.max(leftMs, SHORTEST_ATTEMPT_MS));
-      return dialer.dial({ ...hop, attemptMs }, { hostKeys: target.hostKeys?.bind(target), probe, signal });
+      const connection = await dialer.dial({ ...hop, attemptMs }, username, options);
+      // Some images run no command until their first boot is over, and many let root in only to name another user.
+      if (target.booting || (username === "root" && usernames.length > 1)) {
+        await Session.probe(connection, { timeoutMs: hop.attemptMs, signal });
+      }
+      return connection;
     };
-    return keepTrying(target, attempt, signal);
+    const delay = (): number => dialer.delay(hop);
+    return keepTrying(target, { usernames, attempt, delay, onWait: waitNotices(target, hop) }, signal);
   }
 
   return {
-    check: (target) => checkLogin(target, userConfig, privateKeys),
+    check: (target) => checkLogin(target, sshConfig, privateKeys),
     async connect(target, signal) {
-      const hop = routeTo(target, userConfig());
-      warnOfProxyCommand(hop);
+      const hop = routeTo(target, sshConfig());
       const first = await logIn(target, hop, signal);
       const again = (lifetime: AbortSignal): Promise<Connection> =>
         logIn({ ...target, booting: false }, { ...hop, usernames: [first.username] }, lifetime);
       return new SshHost(first, again, target.settings, report);
     },
+    forgetHostKey: async (target, signal) => hostKeys.remove(routeTo(target, sshConfig()).identity, signal),
     close: () => dialer.close(),
   };
 }

@@ -5,6 +5,7 @@ import { abortable } from "../common/wait.js";
 import { Connection } from "./connection.js";
 import { credentialsFor, Login } from "./credentials.js";
 import type { HostKeyMemory, Target } from "./host.js";
+import { Penalties } from "./penalties.js";
 import type { PrivateKeys } from "./private-keys.js";
 import { isRefusal, isTransient } from "./retry.js";
 import { addressOf, type Hop } from "./route.js";
@@ -12,8 +13,6 @@ import { trustIn } from "./trust.js";
 
 export interface DialOptions {
   hostKeys?: Target["hostKeys"];
-  /** Throws a refusal if a login that worked is of no use. */
-  probe?(connection: Connection): Promise<void>;
   signal: AbortSignal;
 }
 
@@ -22,6 +21,7 @@ export class Dialer {
   readonly #memory: HostKeyMemory;
   readonly #privateKeys: PrivateKeys;
   readonly #report: Reporter;
+  readonly #penalties = new Penalties();
   readonly #gateways = new Map<string, Promise<Connection>>();
   readonly #open = new Set<Connection>();
   readonly #closed = new AbortController();
@@ -37,35 +37,37 @@ export class Dialer {
     return this.#closed.signal;
   }
 
-  /** Tries each login name once. OpenSSH wants a new connection for each. */
-  async dial(hop: Hop, { hostKeys, probe, signal }: DialOptions): Promise<Connection> {
-    const credentials = await credentialsFor(hop, this.#privateKeys);
+  /** How long the next login to this server must wait. */
+  delay(hop: Hop): number {
+    return this.#penalties.delay(hop.identity);
+  }
+
+  /** Offers each credential once. A server allows only a few tries, so that may take more than one connection. */
+  async dial(hop: Hop, username: string, { hostKeys, signal }: DialOptions): Promise<Connection> {
+    const login = new Login(hop, username, await credentialsFor(hop, this.#privateKeys));
+    await abortable(login.listAgentKeys(), signal);
     const trust = await trustIn(hop, this.#memory, hostKeys, signal);
-    const gateway = hop.via && (await abortable(this.#gateway(hop.via), signal));
-    const refusals: SalternError[] = [];
-    for (const username of hop.usernames) {
+    for (;;) {
+      const gateway = hop.via && (await abortable(this.#gateway(hop.via), signal));
+      await this.#penalties.wait(hop.identity, signal);
       this.#report({ type: "log", level: "trace", message: `ssh login: ${username}@${addressOf(hop)}` });
       let connection: Connection | undefined;
       try {
-        connection = await Connection.open(
-          hop,
-          { login: new Login(hop, username, credentials), trust, gateway },
-          signal,
-        );
+        connection = await Connection.open(hop, { login, trust, gateway }, signal);
         this.#keep(connection);
-        await trust.remember(connection.hostKey, signal);
-        await probe?.(connection);
+        const problem = trust.warning(connection.hostKey);
+        if (problem) this.#report({ type: "warning", problem });
+        else await trust.remember(connection.hostKey, signal);
         return connection;
       } catch (error) {
         connection?.close();
         if (!isRefusal(error)) throw error;
-        refusals.push(error);
+        this.#penalties.add(hop.identity);
+        if (login.hasMoreToOffer) continue;
+        // A gateway's refusal has a code of its own, so that it is not waited out like a booting machine's.
+        throw hop.isGateway ? new SalternError("ssh-gateway-refused", error.message, error) : error;
       }
     }
-    const [first, ...others] = refusals as [SalternError, ...SalternError[]];
-    const also = others.length > 0 ? ` It also refused ${hop.usernames.slice(1).join(", ")}.` : "";
-    // A gateway's refusal has a code of its own, so that it is not waited out like a booting machine's.
-    throw new SalternError(hop.isGateway ? "ssh-gateway-refused" : first.code, first.message + also, first);
   }
 
   close(): void {
@@ -83,7 +85,7 @@ export class Dialer {
     const id = gatewayId(hop);
     const known = this.#gateways.get(id);
     if (known) return known;
-    const opening = this.dial(hop, { signal: this.closed });
+    const opening = this.dial(hop, hop.usernames[0] ?? "root", { signal: this.closed });
     this.#gateways.set(id, opening);
     opening.then(
       ({ ended }) => {

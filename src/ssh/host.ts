@@ -70,14 +70,18 @@ export interface Target {
   host: string;
   /** Beats `ssh_port`. */
   port?: number;
-  /** Tried after `ssh_username`, or after the user in `~/.ssh/config`. With none of the three, root. */
+  /** The machine's name, for notices. */
+  machine?: string;
+  /** Tried, unless `ssh_username` is set, after the user in `~/.ssh/config`. With none of the three, root. */
   usernames?: string[];
   /** Tried as well as `key_filename`. */
   keyFile?: string;
+  /** saltern made `keyFile` for this machine, so it can be late but not wrong. */
+  keyIsOurs?: boolean;
   settings: LoginSettings;
   /** What its host key is remembered under. Default: its address and port. A cloud machine has its own. */
   identity?: string;
-  /** A machine that is still booting: a closed port, a dropped connection and a refused login are waited out. */
+  /** A machine that is still booting: a closed port, a dropped connection, a refused login and a forced command are waited out. */
   booting?: boolean;
   /** Host keys that its cloud vouches for. */
   hostKeys?(signal: AbortSignal): Promise<string[]>;
@@ -85,9 +89,11 @@ export interface Target {
 
 /** Opens a run's connections, and shares one to each gateway. */
 export interface Connector {
-  /** Step 1, offline: key files that are missing or unreadable, no way to log in, and the like. */
+  /** Finds, with no connection, key files that are missing or unreadable, no way to log in, and the like. */
   check(target: Pick<Target, "settings" | "keyFile"> & { host?: string; keyToCome?: boolean }): Promise<LoginProblem[]>;
   connect(target: Target, signal: AbortSignal): Promise<Host>;
+  /** Drops the key that is remembered for the target. Those of its gateways stay. */
+  forgetHostKey(target: Target, signal: AbortSignal): Promise<void>;
   close(): void;
 }
 

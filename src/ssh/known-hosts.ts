@@ -26,6 +26,17 @@ export function fingerprintOf(key: string): string {
   return `${type} SHA256:${createHash("sha256").update(data, "base64").digest("base64").replace(/=+$/, "")}`;
 }
 
+/** `undefined` for a key of another type. */
+export function rsaBitsOf(key: string): number | undefined {
+  if (!key.startsWith("ssh-rsa ")) return undefined;
+  // The type, the exponent and the modulus, each after its length.
+  const blob = Buffer.from(key.slice("ssh-rsa ".length), "base64");
+  const exponentAt = 4 + "ssh-rsa".length;
+  const modulus =
+    blob.length < exponentAt + 4 ? "" : blob.toString("hex", exponentAt + 8 + blob.readUInt32BE(exponentAt));
+  return BigInt(`0x0${modulus}`).toString(2).length;
+}
+
 export function knownHostsName(host: string, port: number): string {
   return (port === 22 ? host : `[${host}]:${port}`).toLowerCase();
 }

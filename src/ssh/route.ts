@@ -1,12 +1,13 @@
-// Turns settings and `~/.ssh/config` into the servers to log in to. It reads no file and opens no connection.
+// Turns settings and `~/.ssh/config` into the servers to log in to. It opens no connection.
 import { isIPv6 } from "node:net";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { SalternError } from "../common/errors.js";
 import type { LoginSettings } from "../config/settings.js";
+import { type Directive, invalidConfig } from "./config-file.js";
 import type { Target } from "./host.js";
 import { knownHostsName } from "./known-hosts.js";
-import { configFor, type Directive, type HostConfig, invalidConfig, localUser } from "./user-config.js";
+import { configFor, type HostConfig, localUser, type ProxyCommand, unsupported } from "./user-config.js";
 
 const MOST_JUMPS = 8;
 const USUAL_KEYS = ["id_ed25519", "id_ecdsa", "id_rsa"];
@@ -18,7 +19,8 @@ export interface KeyFile {
 }
 
 /** One SSH server: the target, or a gateway on the way to it. */
-export interface Hop {
+export interface Hop
+  extends Pick<HostConfig, "family" | "bindAddress" | "hostKeyAlgorithms" | "leastRsaBits" | "revokedKeysFile"> {
   host: string;
   port: number;
   isGateway: boolean;
@@ -28,7 +30,8 @@ export interface Hop {
   passphrase?: string;
   password?: string;
   agent: boolean;
-  policy: LoginSettings["host_key_policy"];
+  /** `warn` is ssh's `StrictHostKeyChecking no`: a changed key gives a warning, and is sent no password. */
+  policy: NonNullable<LoginSettings["host_key_policy"]> | "warn";
   /** What its key is remembered under. */
   identity: string;
   /** Its address may have been another machine's, so what `known_hosts` says of it cannot count against it. */
@@ -37,7 +40,7 @@ export interface Hop {
   knownHostsFiles: string[];
   attemptMs: number;
   keepalive: { intervalMs: number; count: number };
-  proxyCommandAt?: string;
+  proxyCommand?: ProxyCommand;
 }
 
 interface Endpoint {
@@ -55,7 +58,7 @@ export function nameOf(hop: Hop): string {
   return `${hop.isGateway ? "the gateway " : ""}${addressOf(hop)}`;
 }
 
-export function routeTo(target: Target, directives: Directive[]): Hop {
+export function routeTo(target: Target, directives: Directive[][]): Hop {
   const { settings } = target;
   const alias = target.host.replace(/^\[(.*)\]$/, "$1");
   // A `Host *` block must not send a machine that a driver runs on this computer through a bastion.
@@ -69,8 +72,8 @@ export function routeTo(target: Target, directives: Directive[]): Hop {
   );
   const context = { settings, directives, targetKeys: named.map(({ path }) => ({ path })) };
   const hop = hopTo(alias, config, settings, configuredGateway(context) ?? jumpsOf(config, context, 0));
-  const preferred = settings.ssh_username?.length ? settings.ssh_username : config.user ? [config.user] : [];
-  const usernames = [...new Set([...preferred, ...(target.usernames ?? [])])];
+  const guesses = [...(config.user ? [config.user] : []), ...(target.usernames ?? [])];
+  const usernames = [...new Set(settings.ssh_username?.length ? settings.ssh_username : guesses)];
   return {
     ...hop,
     isGateway: false,
@@ -85,32 +88,42 @@ export function routeTo(target: Target, directives: Directive[]): Hop {
 
 function hopTo(alias: string, config: HostConfig, settings: LoginSettings, via: Hop | undefined): Hop {
   const place = { host: config.hostName, port: config.port ?? 22 };
-  const usualFiles = config.knownHostsFiles ?? [join(homedir(), ".ssh", "known_hosts")];
+  const { family, bindAddress, hostKeyAlgorithms, leastRsaBits, revokedKeysFile, hostKeyAlias } = config;
+  const { route, trust } = config.unsupported;
+  if (route) throw unsupported(route);
+  if (trust && !settings.known_hosts_file && settings.host_key_policy !== "off") {
+    throw unsupported(trust, ", or set known_hosts_file");
+  }
+  const usualFiles = [
+    ...(config.knownHostsFiles ?? ["known_hosts", "known_hosts2"].map((name) => join(homedir(), ".ssh", name))),
+    ...(config.globalKnownHostsFiles ?? ["/etc/ssh/ssh_known_hosts"]),
+  ];
+  const proxyCommand = via ? undefined : config.proxyCommand;
   return {
     ...place,
+    ...{ family, bindAddress, hostKeyAlgorithms, leastRsaBits, revokedKeysFile, proxyCommand },
     isGateway: true,
     via,
     usernames: [],
     keyFiles: config.identityFiles.map((path) => ({ path })),
     passphrase: settings.key_passphrase,
     agent: false,
-    policy: settings.host_key_policy,
+    policy: settings.host_key_policy ?? config.hostKeyChecking ?? "accept-new",
     // The same private address is another machine behind another gateway.
-    identity: via ? `${addressOf(place)} via ${via.identity}` : addressOf(place),
+    identity: via ? `${addressOf(place)} via ${via.identity}` : (proxyCommand && hostKeyAlias) || addressOf(place),
     reusedAddress: false,
-    knownAs: config.hostKeyAlias
-      ? [config.hostKeyAlias]
+    knownAs: hostKeyAlias
+      ? [hostKeyAlias]
       : [...new Set([place.host, alias])].map((name) => knownHostsName(name, place.port)),
     knownHostsFiles: settings.known_hosts_file ? [settings.known_hosts_file] : usualFiles,
     attemptMs: (settings.hard_timeout || 15) * 1000,
     keepalive: { intervalMs: (config.aliveSeconds ?? 15) * 1000, count: config.aliveCount ?? 4 },
-    proxyCommandAt: via ? undefined : config.proxyCommandAt,
   };
 }
 
 interface Context {
   settings: LoginSettings;
-  directives: Directive[];
+  directives: Directive[][];
   targetKeys: KeyFile[];
 }
 

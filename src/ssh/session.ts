@@ -70,14 +70,20 @@ export class Session {
     }
   }
 
-  /** Throws `ssh-no-shell` unless this login may run commands. */
-  static async probe(connection: Connection, launch: Launch, deadline: Deadline): Promise<void> {
-    await withDeadline(`a shell at ${addressOf(connection.hop)}`, deadline, async (signal) => {
-      const session = await Session.start(connection, launch, signal).catch((error) => {
-        throw connection.ended.aborted ? connectionLost(connection, "the login") : error;
+  /** Closes the connection, and throws `ssh-no-shell`, unless this login may run commands. */
+  static async probe(connection: Connection, deadline: Deadline): Promise<void> {
+    const launch = { kind: "run", sudo: false, terminal: false } as const;
+    try {
+      await withDeadline(`a shell at ${addressOf(connection.hop)}`, deadline, async (signal) => {
+        const session = await Session.start(connection, launch, signal);
+        await session.run([finalScript(":")], "the login", () => {});
       });
-      await session.run([finalScript(":")], "the login", () => {});
-    });
+    } catch (error) {
+      // A forced command may also hold the login until the boot is over, or the server may start no session yet.
+      const isKnown = deadline.signal.aborted || (error instanceof SalternError && error.code !== "timeout");
+      connection.close(error);
+      throw isKnown ? error : connectionLost(connection, "the login");
+    }
   }
 
   /** Sends the shell its text, and gives the exit code as soon as the script ends, whatever it left running. */
@@ -172,7 +178,7 @@ export class Session {
         prompts.flush();
         const output = tailOf(chatter.toString());
         if (code === undefined) reject(connectionLost(this.#connection, "the start of a command"));
-        else reject(sudo && /sudo|Sorry, user/.test(output) ? sudoFailed(who, output) : noShell(who, output));
+        else reject(sudo && /sudo|Sorry, user|I'm sorry/.test(output) ? sudoFailed(who, output) : noShell(who, output));
       });
     });
   }
@@ -241,7 +247,8 @@ export function connectionLost({ hop, ended }: Connection, subject: string): Sal
 }
 
 function sudoFailed(who: string, output: string): SalternError {
-  const fix = /password is required/.test(output)
+  // The second wording is that of sudo-rs.
+  const fix = /(password|interactive authentication) is required/.test(output)
     ? "Set sudo_password."
     : "Let this user run /bin/sh through sudo, log in as root, or set sudo: false.";
   return new SalternError("sudo-failed", `sudo does not work for ${who}.`, { output, fix });

@@ -121,6 +121,11 @@ export class SshHost implements Host {
       } catch (error) {
         signal.throwIfAborted();
         if (error instanceof WrongSudoPassword) this.#wrongPassword = error;
+        if (codeOf(error) === "ssh-no-shell") {
+          // sshd reads its ForceCommand once for each connection, so only a new one can show that it is gone.
+          connection.close(error);
+          throw error;
+        }
         if (connection.ended.aborted || codeOf(error) === "ssh-connection-lost") {
           if (++losses > 2) throw connectionLost(connection, subject);
         } else if (error instanceof SalternError) {

@@ -5,6 +5,7 @@ import { works } from "./servers.mjs";
 export type Need =
   | "root"
   | "sshd"
+  | "openssh10"
   | "systemd"
   | "tcsh"
   | "fish"

@@ -5,6 +5,7 @@ import { delimiter, join, resolve } from "node:path";
 
 export const CHECKOUT = resolve(import.meta.dirname, "../..");
 const TOOLS = join(CHECKOUT, ".tools");
+export const OPENSSH_10 = join(TOOLS, "openssh10", "bin", "sshd");
 
 /** Each probe is run rather than looked for: a name on PATH may be a version manager's dead shim. */
 const SERVERS = {
@@ -21,6 +22,8 @@ const SERVERS = {
       ...["apt-transport-https", "ca-certificates", "dctrl-tools", "gnupg2", "pciutils", "python3-yaml", "wget"],
     ],
   },
+  // It stays off PATH, where it would stand in for Debian's.
+  openssh10: { probe: `${JSON.stringify(OPENSSH_10)} -V`, condaOnly: "openssh=10" },
   tcsh: { probe: "tcsh --version", debian: ["tcsh"] },
   fish: { probe: "fish --version", debian: ["fish"] },
   busybox: { probe: "busybox true", debian: ["busybox"] },
@@ -89,6 +92,9 @@ function fromDebian(names) {
 export function provide(names = Object.keys(SERVERS)) {
   const absent = names.filter((name) => !works(name));
   if (succeeds("micromamba", ["--version"])) absent.filter((name) => SERVERS[name].conda).forEach(fromCondaForge);
+  for (const name of absent.filter((each) => SERVERS[each].condaOnly)) {
+    install("micromamba", "create", "-q", "-y", "-p", join(TOOLS, name), "-c", "conda-forge", SERVERS[name].condaOnly);
+  }
   fromDebian(absent.filter((name) => !works(name)));
   return names.filter((name) => !absent.includes(name) || works(name));
 }

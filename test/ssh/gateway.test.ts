@@ -1,8 +1,8 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test, vi } from "vitest";
-import { describeWith, type LabHost, startHost, tempDir, writeTree } from "../lab/index.js";
-import { connect, failure, newRun, step, whoami } from "./support.js";
+import { describeWith, type LabHost, tempDir, writeTree } from "../lab/index.js";
+import { connect, failure, newRun, startHost, step, whoami } from "./support.js";
 
 const cameFrom = async (host) => (await (await host).run("echo $SSH_CLIENT", step)).stdout.split(" ")[0];
 
@@ -73,11 +73,11 @@ describeWith("root")("through an OpenSSH bastion", () => {
     ]);
   });
 
-  test("~/.ssh/config gives the address, user, port, key and jumps, and nothing in it is run", async () => {
+  test("~/.ssh/config gives the address, user, port, key and jumps", async () => {
     const home = tempDir();
     vi.stubEnv("HOME", home);
     writeTree(join(home, ".ssh"), {
-      config: `Include conf.d/*.conf\nMatch exec "touch ${home}/ran"\n User root\nHost *\n IdentityFile ${lab.keyFile}`,
+      config: `Match exec "test %n = nowhere"\n Port 1\nHost *\nInclude conf.d/*.conf\n IdentityFile ${lab.keyFile}`,
       "conf.d/web.conf": `Host web far\n HostName ${lab.address}\n Port 2222\n User ann
         Host web\n ProxyJump door
         Host far\n ProxyJump door,root@${lab.address}:22
@@ -89,17 +89,42 @@ describeWith("root")("through an OpenSSH bastion", () => {
     expect([host.label, await whoami(host)]).toEqual([`ann@${lab.address}:2222`, "ann"]);
     expect(await cameFrom(host)).toBe(bastion.address);
     expect(await cameFrom(run.connect({ address: "far" }))).toBe(lab.address);
-    expect([bastionLogins(run).length, existsSync(join(home, "ran"))]).toEqual([1, false]);
+    expect(bastionLogins(run)).toHaveLength(1);
   });
 
-  test("a ProxyCommand is not run, and the user is told once", async () => {
+  test("a ProxyCommand decides which host is reached, as it does for ssh, and ends with the connection", async () => {
     const home = tempDir();
-    vi.stubEnv("HOME", writeTree(home, { ".ssh/config": `ProxyCommand touch ${home}/ran` }));
-    const run = newRun();
-    await Promise.all([run.connect(lab), run.connect(lab)]);
-    expect(run.events.filter(({ type }) => type === "warning")).toMatchObject([
-      { problem: { code: "ssh-proxy-command" } },
-    ]);
-    expect(existsSync(join(home, "ran"))).toBe(false);
+    const jump = `ssh -F none -i ${lab.keyFile} -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -p 2200`;
+    const relay = `echo $$ "$@" >${home}/ran; exec ${jump} -W ${lab.address}:$2 jump@${bastion.address}`;
+    writeTree(home, { relay, ".ssh/config": `ProxyCommand sh ${home}/relay %h %p %r 100%%` });
+    vi.stubEnv("HOME", home);
+    // At that address, a direct connection would reach the bastion itself.
+    const host = await connect(bastion, { ssh_username: ["ann"], ssh_port: 2222 });
+    const file = { path: "/tmp/proxied", mode: 0o600, content: "x".repeat(3_000_000) };
+    expect((await host.upload([file], { ...step, after: "cat /tmp/proxied" })).stdout).toHaveLength(3_000_000);
+    expect((await host.run("hostname", step)).stdout).toBe(`${lab.hostname}\n`);
+    const [pid, ...words] = readFileSync(join(home, "ran"), "utf8").trim().split(" ");
+    expect(words).toEqual([bastion.address, "2222", "ann", "100%"]);
+
+    const lost = await failure(host.run("echo; sleep 60", { ...step, onOutput: () => process.kill(Number(pid)) }));
+    expect([lost.code, await whoami(host)]).toEqual(["ssh-connection-lost", "ann"]);
+    const [second] = readFileSync(join(home, "ran"), "utf8").split(" ");
+    host.close();
+    await expect.poll(() => existsSync(`/proc/${second}`), { timeout: 30_000 }).toBe(false);
   });
+
+  test.each([
+    ["sh -c 'echo TargetNotConnected >&2; exit 9'", "ssh-proxy-failed", /TargetNotConnected/, /code 9.*Tried/],
+    ["no-such-program %h", "ssh-proxy-not-run", /not found/, /could not be run\.$/],
+  ])(
+    "the ProxyCommand %s fails in its own words, and nothing is dialled directly",
+    async (command, code, output, message) => {
+      vi.stubEnv("HOME", tempDir({ ".ssh/config": `ProxyCommand ${command}` }));
+      expect(await failure(connect(lab, { ssh_connect_timeout: 2 }))).toMatchObject({
+        code,
+        output: expect.stringMatching(output),
+        message: expect.stringMatching(message),
+      });
+    },
+  );
 });

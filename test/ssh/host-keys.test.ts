@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { beforeAll, expect, test, vi } from "vitest";
 import { makeLoginKey } from "../../src/ssh/login-key.js";
-import { describeWith, type LabHost, startHost, succeed, tempDir } from "../lab/index.js";
-import { connect, failure, newRun, whoami } from "./support.js";
+import { describeWith, type LabHost, succeed, tempDir } from "../lab/index.js";
+import { connect, failure, newRun, signal, startHost, whoami } from "./support.js";
 
 const OTHER_KEY = makeLoginKey().publicKey.split(" ", 2).join(" ");
 const knownHosts = (text) => join(tempDir({ known_hosts: text }), "known_hosts");
@@ -14,8 +14,8 @@ describeWith("root")("host keys", () => {
   beforeAll(async () => {
     lab = await startHost({
       users: { ann: { password: "a secret" } },
-      sshdConfig: "Port 2222\nLogLevel DEBUG\nHostKey /etc/ssh/ecdsa",
-      setup: "ssh-keygen -q -t ecdsa -N '' -f /etc/ssh/ecdsa",
+      sshdConfig: "Port 2222\nLogLevel DEBUG\nHostKey /etc/ssh/ecdsa\nHostKey /etc/ssh/rsa",
+      setup: "ssh-keygen -q -t ecdsa -N '' -f /etc/ssh/ecdsa; ssh-keygen -q -t rsa -b 1024 -N '' -f /etc/ssh/rsa",
     });
   });
   const withOldKey = (identity = `${lab.address}:22`) => newRun(new Map([[identity, [OTHER_KEY]]]));
@@ -38,7 +38,7 @@ describeWith("root")("host keys", () => {
     expect(await lab.read("/var/log/sshd.log")).not.toContain("for user ann");
     expect([run.traced("login").length, [...run.memory.values()]]).toEqual([1, [[OTHER_KEY]]]);
 
-    vi.stubEnv("HOME", tempDir({ ".ssh/known_hosts": error.fix.split(": ").at(-1) }));
+    vi.stubEnv("HOME", tempDir({ ".ssh/known_hosts": error.fix.split("\n").at(-1) }));
     expect(await whoami(run.connect(lab, login))).toBe("ann");
     expect(await lab.read("/var/log/sshd.log")).toContain("for user ann");
     expect([...run.memory.values()]).toEqual([[lab.hostKey]]);
@@ -84,6 +84,76 @@ describeWith("root")("host keys", () => {
     expect(await codeOf(connect(lab, stale, machine))).toBe("ssh-host-key-unpublished");
     const other = { ...machine, booting: true, hostKeys: async () => [OTHER_KEY] };
     expect(await codeOf(connect(lab, strict(""), other))).toBe("ssh-host-key-changed");
+  });
+
+  test("with no key remembered, a cloud machine's is checked against what its cloud has published", async () => {
+    const machine = (hostKeys) => ({ identity: "i-1", hostKeys });
+    const other = machine(async () => [OTHER_KEY]);
+    const error = await failure(connect(lab, {}, other));
+    expect(error).toMatchObject({
+      code: "ssh-host-key-changed",
+      message: expect.stringContaining("its cloud publishes"),
+    });
+    expect(await whoami(connect(lab, { known_hosts_file: knownHosts(error.fix.split("\n")[1]) }, other))).toBe("root");
+
+    const [run, silent] = [newRun(), vi.fn(async () => [])];
+    for (const _ of [1, 2]) await run.connect(lab, {}, machine(silent));
+    expect([silent.mock.calls.length, run.memory.get("i-1")]).toEqual([1, [lab.hostKey]]);
+
+    const denied = newRun();
+    await denied.connect(
+      lab,
+      {},
+      machine(() => Promise.reject(new Error("Not authorized."))),
+    );
+    expect(denied.events.filter(({ problem }) => problem?.code === "host-key-not-checked")).toHaveLength(1);
+  });
+
+  const withConfig = (config, files = {}) => vi.stubEnv("HOME", tempDir({ ".ssh/config": config, ...files }));
+
+  test.each(["yes", "ask"])(
+    "StrictHostKeyChecking %s refuses an unknown key, unless a setting beats it",
+    async (word) => {
+      withConfig(`StrictHostKeyChecking ${word}`);
+      expect(await codeOf(connect(lab))).toBe("ssh-host-key-unknown");
+      expect(await whoami(connect(lab, { host_key_policy: "accept-new" }))).toBe("root");
+    },
+  );
+
+  test("StrictHostKeyChecking no lets a changed key pass with a warning, and sends it no password", async () => {
+    withConfig("StrictHostKeyChecking no");
+    const run = withOldKey();
+    expect(await whoami(run.connect(lab))).toBe("root");
+    expect(run.events).toContainEqual({
+      type: "warning",
+      problem: expect.objectContaining({ code: "ssh-host-key-changed" }),
+    });
+    const error = await failure(
+      run.connect(lab, { key_filename: undefined, ssh_username: ["ann"], password: "a secret" }),
+    );
+    expect([error.message, [...run.memory.values()]]).toEqual([
+      expect.stringContaining("not sent the password"),
+      [[OTHER_KEY]],
+    ]);
+  });
+
+  test("the other options on host keys are followed", async () => {
+    withConfig("RevokedHostKeys ~/revoked", { revoked: `${lab.hostKey} old` });
+    expect(await codeOf(connect(lab))).toBe("ssh-host-key-revoked");
+    withConfig("GlobalKnownHostsFile ~/all", { all: `${lab.address} ${OTHER_KEY}` });
+    expect(await codeOf(connect(lab))).toBe("ssh-host-key-changed");
+    withConfig("HostKeyAlgorithms rsa-*\nRequiredRSASize 1025");
+    expect((await failure(connect(lab))).message).toContain("has 1024 bits");
+    withConfig("HostKeyAlgorithms -ssh-ed25519");
+    const run = newRun();
+    await run.connect(lab);
+    expect([...run.memory.values()][0][0]).toMatch(/^ecdsa/);
+  });
+
+  test("a key that is forgotten is learnt anew", async () => {
+    const run = withOldKey();
+    await run.connector.forgetHostKey({ host: lab.address, settings: {} }, signal);
+    expect(await whoami(run.connect(lab))).toBe("root");
   });
 
   test("a memory that cannot be asked is not an empty one", async () => {

@@ -6,8 +6,8 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { makeLoginKey } from "../../src/ssh/login-key.js";
-import { describeWith, type LabHost, startHost, succeed, tempDir } from "../lab/index.js";
-import { asRoot, connect, failure, newRun, step, whoami } from "./support.js";
+import { describeWith, type LabHost, succeed, tempDir } from "../lab/index.js";
+import { asRoot, connect, failure, newRun, ON_OPENSSH_10, startHost, step, whoami } from "./support.js";
 
 const PASSWORD = `p'a"ss $w\\örd`;
 const noKey = { key_filename: undefined };
@@ -35,7 +35,7 @@ describeWith("root")("logging in to OpenSSH", () => {
 
   test.each([
     ["a password, which also serves sudo", "ann", noKey],
-    ["keyboard-interactive", "asked", noKey],
+    ...(ON_OPENSSH_10 ? [] : [["keyboard-interactive", "asked", noKey]]),
     ["a key and then a password", "both", {}],
   ])("with %s", async (_, user, more) => {
     const host = await connect(lab, { ssh_username: [user], password: PASSWORD, ...more });
@@ -104,11 +104,13 @@ describeWith("root")("logging in to OpenSSH", () => {
   });
 
   test("each kind of failure has its own code and message, and a refusal is not repeated", async () => {
+    // With no PAM there is no keyboard-interactive login.
+    const asked = ON_OPENSSH_10 ? "ann" : "asked";
     const run = newRun();
     const errors = await Promise.all(
       [
         { ...noKey, ssh_username: ["ann"], password: "wrong" },
-        { ...noKey, ssh_username: ["asked"], password: "wrong" },
+        { ...noKey, ssh_username: [asked], password: "wrong" },
         { key_filename: strangerKey() },
         { ...noKey, ssh_username: ["keyed"], password: PASSWORD },
         { ssh_port: 23, ssh_connect_timeout: 0 },
@@ -116,7 +118,7 @@ describeWith("root")("logging in to OpenSSH", () => {
     );
     expect(errors.map(({ code, message }) => `${code}: ${message}`)).toEqual([
       `ssh-password-refused: The SSH server at ${lab.address}:22 refused the password for ann.`,
-      `ssh-password-refused: The SSH server at ${lab.address}:22 refused the password for asked.`,
+      `ssh-password-refused: The SSH server at ${lab.address}:22 refused the password for ${asked}.`,
       expect.stringMatching(/^ssh-key-refused: .* refused the key \S+key for root\.$/),
       expect.stringMatching(/^ssh-method-refused: .* It takes: publickey\.$/),
       `ssh-port-closed: The connection to ${lab.address}:23 was refused.`,
@@ -129,8 +131,8 @@ describeWith("root")("logging in to OpenSSH", () => {
     await admit(`command="echo Please login as ann; exit 142" ${key.publicKey}`);
     await lab.must("cat >>/home/ann/.ssh/authorized_keys", key.publicKey);
     const key_filename = join(tempDir({ key: key.privateKey }), "key");
-    const usernames = ["nobody-here", "ann"];
-    expect((await connect(lab, { key_filename, ssh_username: ["root"] }, { usernames })).username).toBe("ann");
+    const usernames = ["root", "nobody-here", "ann"];
+    expect((await connect(lab, { key_filename }, { usernames })).username).toBe("ann");
     const error = await failure(whoami(connect(lab, { key_filename })));
     expect(error).toMatchObject({ code: "ssh-no-shell", output: "Please login as ann" });
   });

@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
-import { describeWith, type LabHost, startHost, tempDir, testWith } from "../lab/index.js";
-import { asRoot, connect, failure, newRun, step, whoami } from "./support.js";
+import { describeWith, type LabHost, tempDir, testWith } from "../lab/index.js";
+import { asRoot, connect, failure, newRun, startHost, step, whoami } from "./support.js";
 
 const PASSWORD = ` it's "$(x)" \\ %p !é\t `;
 

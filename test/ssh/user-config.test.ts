@@ -1,7 +1,8 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { configFor, readUserConfig } from "../../src/ssh/user-config.js";
+import { readSshConfig } from "../../src/ssh/config-file.js";
+import { configFor } from "../../src/ssh/user-config.js";
 import { succeed, tempDir, testWith, writeTree } from "../lab/index.js";
 import { newRun } from "./support.js";
 
@@ -26,6 +27,16 @@ testWith("sshd")("~/.ssh/config is read as `ssh -G` reads it", async () => {
         ProxyJump a@b:1,c
       Match user bob
         Port 9
+      Match final host late.internal
+        Port 11
+      Host late
+        HostName late.internal
+        ProxyCommand nc "%h"  %p # stays
+      Host *.internal
+        Port 12
+        HostKeyAlias inner
+      Match exec "test %n = run"
+        Port 13
       Host direct
         ProxyJump none
       Host *
@@ -34,20 +45,20 @@ testWith("sshd")("~/.ssh/config is read as `ssh -G` reads it", async () => {
     "more/a.conf": "User bob\nHost inc2 other\n Port 8",
     "more/b.conf": "HostName included",
   }));
-  for (const alias of ["web1", "web9", "web10", "db", "inc1", "inc2", "other", "direct"]) {
+  for (const alias of ["web1", "web9", "web10", "db", "inc1", "inc2", "other", "direct", "late", "run"]) {
     const lines = await succeed("ssh", ["-G", "-F", join(home, ".ssh/config"), alias]);
     const theirs = (name) => new RegExp(`^${name} (.*)$`, "m").exec(lines)?.[1];
-    const { hostName, user, port = 22, proxyJump } = configFor(readUserConfig(), alias, {});
-    expect([alias, hostName, user, `${port}`, proxyJump]).toEqual([
+    const { hostName, user, port = 22, proxyJump, proxyCommand, hostKeyAlias } = configFor(readSshConfig(), alias, {});
+    expect([alias, hostName, user, `${port}`, proxyJump, proxyCommand?.command, hostKeyAlias]).toEqual([
       alias,
-      ...["hostname", "user", "port", "proxyjump"].map(theirs),
+      ...["hostname", "user", "port", "proxyjump", "proxycommand", "hostkeyalias"].map(theirs),
     ]);
   }
 });
 
 test("paths have their tokens filled in, and our own settings beat the file", () => {
   const home = homeWith({ config: "Port 1\nUser a\nIdentityFile ~/%r@%h:%p\nIdentityFile %d/100%%" });
-  expect(configFor(readUserConfig(), "web", { user: "b", port: 2 }).identityFiles).toEqual([
+  expect(configFor(readSshConfig(), "web", { user: "b", port: 2 }).identityFiles).toEqual([
     `${home}/b@web:2`,
     `${home}/100%`,
   ]);
@@ -57,12 +68,28 @@ test.each([
   ["\nPort ssh", /config:2: port must be a number/],
   ["Include config", /config:1: Include goes round in a circle/],
   ["Host web\nProxyJump a\nHost a\nProxyJump web", /ProxyJump \w+ goes round in a circle/],
+  ["StrictHostKeyChecking maybe", /must be one of yes/],
+  ["HostName a;b\nProxyCommand nc %h %p", /"a;b" cannot stand for %h/],
   ["ProxyJump a:b:c", /is not \[user@\]host\[:port\]/],
 ])("%j is refused before anything is dialled", async (config, message) => {
   homeWith({ config });
   expect(await newRun().check({ password: "x" }, { host: "web" })).toMatchObject([
     { code: "ssh-config-invalid", message: expect.stringMatching(message) },
   ]);
+});
+
+test.each([
+  "CanonicalizeHostname yes",
+  "BindInterface eth1",
+  "ProxyUseFdpass yes\nProxyCommand nc -F %h %p",
+  "KnownHostsCommand /bin/keys %H",
+  "Match localnetwork 10.0.0.0/8\n HostName inside",
+])("%j cannot be followed, and is refused where it applies", async (lines) => {
+  homeWith({ config: `Host web\n${lines.replace("Match", "Match originalhost web")}` });
+  expect(await newRun().check({ password: "x" }, { host: "web" })).toMatchObject([
+    { code: "ssh-config-unsupported", message: expect.stringContaining("config:2: ") },
+  ]);
+  expect(await newRun().check({ password: "x" }, { host: "db" })).toEqual([]);
 });
 
 test("an Include folder that cannot be read is not taken for an empty one", async () => {

@@ -79,7 +79,7 @@ async function expectToWork(project) {
 
 test("the tarball holds only what users need", () => {
   const allowed =
-    /^(package\.json|README\.md|LICENSE|(docs|examples|profiles|schema)\/.*|dist\/.*\.(js|d\.ts)|dist\/(NOTICES\.txt|sbom\.cdx\.json))$/;
+    /^(package\.json|README\.md|LICENSE|(docs|examples|profiles|schema)\/.*|python\/.*\.py|dist\/.*\.(js|d\.ts)|dist\/(NOTICES\.txt|sbom\.cdx\.json))$/;
   expect(packed.filter((path) => !allowed.test(path) || /stale|types\/commands/i.test(path))).toEqual([]);
   expect(packed).toEqual(expect.arrayContaining(["LICENSE", "dist/NOTICES.txt", "dist/types/index.d.ts"]));
 });

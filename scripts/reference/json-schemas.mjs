@@ -1,7 +1,7 @@
 import * as z from "zod";
+import { SPELLINGS } from "../../src/config/salt-cloud-keys.js";
 import { isRequired, shapeOf } from "../../src/config/schema-shape.js";
 import { machineSettings, runSettings } from "../../src/config/settings.js";
-import { SPELLINGS } from "../../src/config/vocabulary.js";
 import { BUILT_IN } from "../../src/drivers/registry.js";
 
 // zod's own JSON Schema would describe settings once they are read. An editor sees them as they are written, where a
@@ -68,6 +68,14 @@ function allSettings(drivers) {
   return properties;
 }
 
+/** A name such as `net[n]` stands for `net0`, `net1` and so on. */
+function withPatterns(all) {
+  const indexed = Object.keys(all).filter((name) => name.endsWith("[n]"));
+  const properties = Object.fromEntries(Object.entries(all).filter(([name]) => !indexed.includes(name)));
+  const patterns = indexed.map((name) => [`^${name.slice(0, -3)}[0-9]+$`, all[name]]);
+  return { properties, patternProperties: Object.fromEntries(patterns) };
+}
+
 /** The schemas by name. They allow unknown keys, as saltern does, and as a plug-in's settings need. */
 export function jsonSchemas(drivers) {
   const text = (description, more) => ({ description, ...TEXT, ...more });
@@ -87,7 +95,7 @@ export function jsonSchemas(drivers) {
   const machines = { anyOf: [TEXT, { type: "object", additionalProperties: { anyOf: [entry, { type: "null" }] } }] };
   return {
     settings: file("saltern: the settings of a machine", {
-      properties: allSettings(drivers),
+      ...withPatterns(allSettings(drivers)),
       definitions: DEFINITIONS,
     }),
     cloud: file("saltern: the main file", {

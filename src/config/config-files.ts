@@ -1,11 +1,11 @@
-import { existsSync, type Stats, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { ConfigError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
 import type { Layer } from "./config.js";
 import { IncludeReader } from "./includes.js";
 import type { Problems } from "./problems.js";
-import { isAbsent, unreadable } from "./text-file.js";
+import { statOf } from "./text-file.js";
 import { isEmpty, nodeAt, type Table, textAt, without } from "./tree.js";
 
 const USUAL_DIR = "/etc/salt";
@@ -13,6 +13,7 @@ const USUAL_DIR = "/etc/salt";
 /** The four kinds of file, each joined with its includes. */
 export interface ConfigFiles {
   dir: string;
+  mainFile: string;
   masterFile: string;
   master: Table;
   main: Table;
@@ -20,15 +21,18 @@ export interface ConfigFiles {
   profiles: Table;
 }
 
-export function readMainFile(configDir: string | undefined, problems: Problems): Pick<ConfigFiles, "dir" | "main"> {
+export function readMainFile(
+  configDir: string | undefined,
+  problems: Problems,
+): Pick<ConfigFiles, "dir" | "mainFile" | "main"> {
   const dir = resolve(expandHome(configDir || process.env.SALT_CONFIG_DIR || USUAL_DIR));
   if (dir !== USUAL_DIR) demandFolder(dir);
   const mainFile = fileNamedBy("SALT_CLOUD_CONFIG", problems) ?? join(dir, "cloud");
-  return { dir, main: new IncludeReader("main", problems).read(mainFile, "cloud.conf.d/*.conf", dir) };
+  return { dir, mainFile, main: new IncludeReader("main", problems).read(mainFile, "cloud.conf.d/*.conf", dir) };
 }
 
 export function readConfigFiles(configDir: string | undefined, problems: Problems): ConfigFiles {
-  const { dir, main } = readMainFile(configDir, problems);
+  const { dir, mainFile, main } = readMainFile(configDir, problems);
 
   function read(layer: Layer, name: string, setting: string, variable: string): [Table, string] {
     const moved = textAt(main, setting);
@@ -46,22 +50,13 @@ export function readConfigFiles(configDir: string | undefined, problems: Problem
   const [profiles] = read("profile", "cloud.profiles", "profiles_config", "SALT_CLOUDVM_CONFIG");
   return {
     dir,
+    mainFile,
     masterFile,
     master: without(master, "cachedir"),
     main: without(main, "providers"),
     providers: providersInMain(main, providers, problems) ?? providers,
     profiles,
   };
-}
-
-/** `undefined` only if nothing is there, where `existsSync` would say the same of a path that it may not look at. */
-function statOf(path: string): Stats | undefined {
-  try {
-    return statSync(path);
-  } catch (error) {
-    if (isAbsent(error)) return undefined;
-    throw unreadable(path, error);
-  }
 }
 
 /** A mistyped folder would otherwise read as a configuration with no providers, and so no machines. */

@@ -82,6 +82,25 @@ export interface Explanation {
   sources: Record<string, string>;
 }
 
+/** What a map took from the environment: through Jinja, in any file that it imports, or as an `sdb://` value. */
+export interface Environment {
+  /** The variables' names. `*` stands for any, where Salt ran the map as a program. */
+  read: string[];
+  /** Those of them that were not set, where the map gave no default. */
+  unset: string[];
+}
+
+export interface Template {
+  source: string;
+  file: string;
+  /** Such as `jinja|yaml`. A `#!` line in the source beats it. */
+  renderers: string;
+  /** Laid over `opts`, key by key. The template's `grains` and `pillar` come from the result. */
+  overlay: Mapping;
+  /** More variables. */
+  variables?: Mapping;
+}
+
 /** Each method that reads settings throws one `ConfigError` with all the problems of what it was asked for. */
 export interface Config {
   dir: string;
@@ -107,6 +126,15 @@ export interface Config {
   withoutProfile(name: string, provider: ProviderSpec | "saltify", extra?: Mapping): Promise<MachineSpec>;
   /** `-m`, in file order. `requires` is known to name machines of the map, with no loop. */
   fromMap(file: string): Promise<MachineSpec[]>;
+  /**
+   * The same text for every way to name one map, which `fromMap` takes too: the file's real path, or a `salt://` address
+   * if no local file serves it.
+   */
+  mapIdentity(file: string): string;
+  /** Of the map as `fromMap` last rendered it. It is rendered now if it has not been. */
+  environmentOf(file: string): Promise<Environment>;
+  /** Text from a template, such as user data, which sees the names and files that a map does. */
+  render(template: Template): Promise<string>;
   /** Each host of a salt-ssh roster, its login laid over `profile` or over a bare saltify provider. */
   fromRoster(file: string, profile?: string): Promise<MachineSpec[]>;
   explain(machine: MachineSpec): Explanation;

@@ -1,29 +1,25 @@
-import { existsSync, readdirSync } from "node:fs";
-import { join, sep } from "node:path";
-import { globMatcher, isGlob } from "../common/glob.js";
+import { basename, resolve } from "node:path";
+import fastGlob from "fast-glob";
 import { isAbsent, unreadable } from "./text-file.js";
 
-/** The paths under `folder` that match, sorted. As in Python, `*` stays within a name and passes over a leading dot. */
+const AS_IN_PYTHON = { braceExpansion: false, extglob: false, globstar: false, onlyFiles: false };
+
+/**
+ * The paths under `folder` that match, sorted. Only `*`, `?` and `[...]` are special. A folder that cannot be read is
+ * an error, and a broken link is listed.
+ */
 export function glob(pattern: string, folder: string): string[] {
-  let found = [pattern.startsWith(sep) ? sep : folder];
-  for (const part of pattern.split(sep).filter(Boolean)) {
-    found = found.flatMap((parent) => namesLike(part, parent).map((name) => join(parent, name)));
-  }
-  return found.sort();
-}
-
-function namesLike(part: string, folder: string): string[] {
-  if (part === "." || part === "..") return [part];
-  if (!isGlob(part) && existsSync(join(folder, part))) return [part];
-  const matches = globMatcher(part);
-  return namesIn(folder).filter((name) => (part.startsWith(".") || !name.startsWith(".")) && matches(name));
-}
-
-function namesIn(folder: string): string[] {
+  if (pattern === "") return [];
   try {
-    return readdirSync(folder);
+    const found = fastGlob.sync(pattern.replace(/[(){}|\\]|^!/g, "\\$&"), { ...AS_IN_PYTHON, cwd: folder });
+    // fast-glob lets `[!a]` match a leading dot.
+    const isShown = (path: string): boolean => !basename(path).startsWith(".") || basename(pattern).startsWith(".");
+    return found
+      .filter(isShown)
+      .map((path) => resolve(folder, path))
+      .sort();
   } catch (error) {
     if (isAbsent(error)) return [];
-    throw unreadable(folder, error);
+    throw unreadable((error as NodeJS.ErrnoException).path ?? folder, error);
   }
 }

@@ -1,10 +1,10 @@
 import type { Problem } from "../common/problem.js";
+import { pastedCharacters } from "./likely-mistakes.js";
 import { LIMITS, limitProblem } from "./limits.js";
 import { MergeBudget } from "./merge-budget.js";
 import type { Warn } from "./problems.js";
-import { pasteSlip } from "./slips.js";
+import { respell } from "./salt-cloud-keys.js";
 import { isEmpty, merge, type Node, nodeAt, type Scalar, type Table, table, without } from "./tree.js";
-import { respell } from "./vocabulary.js";
 
 /** A provider or a profile. */
 export interface Definition {
@@ -24,7 +24,7 @@ export function define(kind: "Provider" | "Profile", key: Scalar, body: Node): D
   const label = `${kind} "${key.text}"`;
   const warnings: Problem[] = [];
   const warn: Warn = (problem) => warnings.push(problem);
-  const errors = [pasteSlip(key, label) ?? []].flat();
+  const errors = [pastedCharacters(key, label) ?? []].flat();
   if (body.kind !== "table") {
     const message = `${label} must be a mapping of settings, and is ${isEmpty(body) ? "empty" : "not one"}.`;
     errors.push({ code: "wrong-type", at: key.at, message, fix: "Indent its settings under it, as `name: value`." });
@@ -37,7 +37,7 @@ export function define(kind: "Provider" | "Profile", key: Scalar, body: Node): D
 export function nameIn(settings: Table, setting: string): Scalar | Problem | undefined {
   const node = nodeAt(settings, setting);
   if (!node || isEmpty(node)) return undefined;
-  if (node.kind === "scalar") return pasteSlip(node, setting) ?? node;
+  if (node.kind === "scalar") return pastedCharacters(node, setting) ?? node;
   return {
     code: "wrong-type",
     at: node.at,

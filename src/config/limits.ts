@@ -4,7 +4,7 @@ import type { Position, Problem } from "../common/problem.js";
 /** What keeps a runaway file from using up time or memory. docs/configuration.md states each. */
 export const LIMITS = {
   fileBytes: 16 * 1024 * 1024,
-  /** Lines that hold something, plus commas. */
+  /** Lines, plus commas. */
   fileItems: 1_000_000,
   /** Of mappings and lists, and of includes. */
   nesting: 100,

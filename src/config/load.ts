@@ -1,10 +1,11 @@
 import type { Config, LoadOptions } from "./config.js";
 import { readConfigFiles } from "./config-files.js";
 import { LoadedConfig } from "./loaded-config.js";
-import { judgeMainKeys, readMainOptions } from "./main-options.js";
+import { readMainOptions } from "./main-options.js";
 import { Problems, warnOnce } from "./problems.js";
 import { Profiles } from "./profiles.js";
 import { Providers } from "./providers.js";
+import { Renderer } from "./renderer.js";
 import { registerSecretsIn } from "./secret-names.js";
 
 /** Reads the configuration's files. Providers and profiles are checked when they are asked for. */
@@ -19,12 +20,14 @@ export async function loadConfig(options: LoadOptions): Promise<Config> {
 
   const findDriver = (name: string) => options.findDriver(name, dir);
   const providers = await Providers.read(files.providers, dir, findDriver, options.builtInDrivers);
-  const schemas = new Set(providers.all.flatMap(({ schema }) => schema?.settings ?? []));
-  judgeMainKeys(
-    main,
-    [...schemas].flatMap(({ shape }) => Object.keys(shape)),
-    problems,
-  );
   const profiles = new Profiles(files.profiles, providers, dir);
-  return new LoadedConfig({ dir, masterFile, main, providers, profiles, findDriver, warn: problems.warn });
+  const { warn } = problems;
+  const renderer = new Renderer({
+    dir,
+    opts: main.opts,
+    mayAskSalt: main.run.salt_renderer,
+    signal: options.signal,
+    warn,
+  });
+  return new LoadedConfig({ dir, masterFile, main, providers, profiles, renderer, findDriver, warn });
 }

@@ -5,23 +5,28 @@ import type {
   BrokenProvider,
   Config,
   DriverSchema,
+  Environment,
   Explanation,
   MachineSpec,
   ProfileSummary,
   ProviderSpec,
+  Template,
 } from "./config.js";
-import type { MainOptions } from "./main-options.js";
+import type { MachineFile } from "./machine-count.js";
+import { type MainOptions, optsOf, warnOfUnknownMainKeys } from "./main-options.js";
 import { type MapEntry, readMap } from "./map.js";
+import { definitionsOf } from "./map-opts.js";
 import { Problems, type Warn } from "./problems.js";
 import type { Profile, Profiles } from "./profiles.js";
 import { type Provider, Providers } from "./providers.js";
+import type { Renderer } from "./renderer.js";
 import { linkRequires } from "./requires.js";
 import { readRoster } from "./roster.js";
+import { respell } from "./salt-cloud-keys.js";
 import { type Request, Specs } from "./specs.js";
-import { readTemplateFile } from "./template-file.js";
-import { nodeAt, type Path, positionIn, scalar, tableOf, textAt, without } from "./tree.js";
+import { identityOf, readTemplateFile } from "./template-file.js";
+import { nodeAt, type Path, positionIn, scalar, type Table, tableOf, textAt, without } from "./tree.js";
 import { warnOfUnused } from "./unused.js";
-import { respell } from "./vocabulary.js";
 
 export interface Loaded {
   dir: string;
@@ -29,6 +34,7 @@ export interface Loaded {
   main: MainOptions;
   providers: Providers;
   profiles: Profiles;
+  renderer: Renderer;
   findDriver(name: string): Promise<DriverSchema | undefined>;
   warn: Warn;
 }
@@ -42,6 +48,7 @@ export class LoadedConfig implements Config {
   readonly #specs: Specs;
   #bareSaltify: Promise<Provider> | undefined;
   #toldOfUnused = false;
+  readonly #environments = new Map<string, Environment>();
 
   constructor(loaded: Loaded) {
     this.dir = loaded.dir;
@@ -62,6 +69,7 @@ export class LoadedConfig implements Config {
 
   async providers(selector?: string): Promise<{ usable: ProviderSpec[]; broken: BrokenProvider[] }> {
     const { providers, warn } = this.#loaded;
+    this.#warnOfMainKeys();
     const wanted = selector === undefined ? providers.all : providers.select(selector);
     await this.#specs.fetch(wanted.filter(({ schema }) => schema).map(({ settings }) => settings));
     await this.#fetchLocations();
@@ -100,6 +108,7 @@ export class LoadedConfig implements Config {
 
   async fromProfile(name: string, names: string[], extra: Mapping = {}): Promise<MachineSpec[]> {
     const problems = new Problems(this.#loaded.warn);
+    this.#warnOfMainKeys();
     const profile = this.#profile(name, undefined, "You asked for", problems);
     const requests = profile ? this.#requests(profile, this.#entries(names, extra), problems) : [];
     return this.#finish(await this.#machines(requests, problems), requests, problems);
@@ -107,6 +116,7 @@ export class LoadedConfig implements Config {
 
   async withoutProfile(name: string, under: ProviderSpec | "saltify", extra: Mapping = {}): Promise<MachineSpec> {
     const problems = new Problems(this.#loaded.warn);
+    this.#warnOfMainKeys();
     const { all } = this.#loaded.providers;
     const defined = under !== "saltify" && all.find((one) => one.name === under.alias && one.driver === under.driver);
     const provider = defined || (await this.#saltify());
@@ -118,7 +128,7 @@ export class LoadedConfig implements Config {
 
   async fromMap(file: string): Promise<MachineSpec[]> {
     const problems = new Problems(this.#loaded.warn);
-    const root = await readTemplateFile("map", file, this, problems.warn);
+    const root = await this.#readMachines("map", file);
     if (root.entries.size === 0) throw emptyFile(root.at, "map", "Write a profile's name, with its machines under it.");
     const names = new Map<string, string>();
     const requests = readMap(root, problems).flatMap(({ profile: { text, at }, entries }) => {
@@ -138,7 +148,7 @@ export class LoadedConfig implements Config {
 
   async fromRoster(file: string, profileName?: string): Promise<MachineSpec[]> {
     const problems = new Problems(this.#loaded.warn);
-    const root = await readTemplateFile("roster", file, this, problems.warn);
+    const root = await this.#readMachines("roster", file);
     if (root.entries.size === 0) throw emptyFile(root.at, "roster", "Write `NAME: ADDRESS` for each host.");
     const entries = readRoster(root, nodeAt(this.#loaded.main.tree, "roster_defaults"), problems);
     let requests: Request[] = [];
@@ -164,6 +174,49 @@ export class LoadedConfig implements Config {
 
   explain(machine: MachineSpec): Explanation {
     return this.#specs.explain(machine);
+  }
+
+  mapIdentity(file: string): string {
+    return identityOf(file, this);
+  }
+
+  async environmentOf(file: string): Promise<Environment> {
+    const identity = this.mapIdentity(file);
+    if (!this.#environments.has(identity)) await this.#readMachines("map", file);
+    return this.#environments.get(identity) as Environment;
+  }
+
+  render(template: Template): Promise<string> {
+    return this.#loaded.renderer.text(template);
+  }
+
+  async #readMachines(kind: MachineFile, file: string): Promise<Table> {
+    const { main, renderer, dir } = this.#loaded;
+    const definitions = definitionsOf(this.#loaded);
+    const where = { dir, opts: main.opts, renderer, overlay: optsOf(main.sdb.fill(definitions)) };
+    const { root, source, environment, optsRead } = await readTemplateFile(kind, file, where);
+    main.templateKeys.addTemplate(source);
+    main.templateKeys.addSettings(root);
+    this.#warnOfMainKeys();
+    const options = optsRead.flatMap((key) => nodeAt(definitions, key) ?? nodeAt(main.written, key) ?? []);
+    const bySdb = main.sdb.variablesIn([root, ...options]);
+    const unset = bySdb.filter((name) => !Object.hasOwn(process.env, name));
+    this.#environments.set(this.mapIdentity(file), {
+      read: [...new Set([...environment.read, ...bySdb])].sort(),
+      unset: [...new Set([...environment.unset, ...unset])].sort(),
+    });
+    return root;
+  }
+
+  /** Not done on loading, since a map that is yet to be read may be what such a key is for. */
+  #warnOfMainKeys(): void {
+    const { main, providers, warn } = this.#loaded;
+    const schemas = new Set(providers.all.flatMap(({ schema }) => schema?.settings ?? []));
+    warnOfUnknownMainKeys(
+      main,
+      [...schemas].flatMap(({ shape }) => Object.keys(shape)),
+      warn,
+    );
   }
 
   /** `profiles` cannot wait for etcd, and a query must look in every profile's location. */

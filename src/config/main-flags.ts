@@ -1,8 +1,8 @@
 import type { Position } from "../common/problem.js";
 import { readMainFile } from "./config-files.js";
 import { Problems } from "./problems.js";
+import { FLAG_OPTIONS } from "./salt-cloud-keys.js";
 import { isEmpty, nodeAt, toData } from "./tree.js";
-import { FLAG_OPTIONS } from "./vocabulary.js";
 
 export interface WrittenFlag {
   key: string;

@@ -7,23 +7,27 @@ import { isSecretName } from "../common/secrets.js";
 import type { Config, LoadOptions } from "./config.js";
 import type { ConfigFiles } from "./config-files.js";
 import { writtenData } from "./explain.js";
-import { MOST_SHOWN, type Problems } from "./problems.js";
+import { MOST_SHOWN, type Problems, type Warn } from "./problems.js";
+import { hasNoEffect, isRunOption, NOT_FROM_MASTER, respell } from "./salt-cloud-keys.js";
 import { plainScalar } from "./scalars.js";
 import { Sdb } from "./sdb.js";
 import { registerSecretsIn } from "./secret-names.js";
 import { machineSettings, type RunSettings, runSettings } from "./settings.js";
-import { SettingsReader, strayKey } from "./settings-reader.js";
+import { indexed, SettingsReader, unknownKeyWarning } from "./settings-reader.js";
+import { TemplateKeys } from "./template-keys.js";
 import { filterKeys, mapScalars, merge, nodeAt, type Table, tableOf, textAt } from "./tree.js";
-import { isRunOption, NOT_FROM_MASTER, respell, unsupportedSetting, WITHOUT_EFFECT } from "./vocabulary.js";
 
 /** What the master's file, the main file and the command line say. */
 export interface MainOptions extends Pick<Config, "run" | "opts"> {
   /** `opts`, with positions. */
   tree: Table;
+  /** `tree`, before its `sdb://` addresses were looked up. */
+  written: Table;
   /** The machine settings that lie under a provider's, and those that lie over a map's. */
   lowest: Table;
   highest: Table;
   sdb: Sdb;
+  templateKeys: TemplateKeys;
 }
 
 const isMachineSetting = (name: string): boolean => Object.hasOwn(machineSettings.shape, name);
@@ -52,32 +56,35 @@ export async function readMainOptions(
   );
 
   const forRun = filterKeys(tree, isRunSetting);
-  const subject = { label: "The main file", at: main.at };
-  const run = new SettingsReader([runSettings], files.dir).read(forRun, subject, problems) as RunSettings;
+  const owner = { label: "The main file", at: main.at };
+  const run = new SettingsReader([runSettings], files.dir).read(forRun, owner, problems) as RunSettings;
   const searchPath = run.deploy_scripts_search_path.map((folder) => resolve(files.dir, expandHome(folder)));
   const forMachines = (layer: Table): Table =>
     filterKeys(layer, (name, value) => isMachineSetting(name) || !isRunOption(name, value));
   const inherited = filterKeys(files.master, (name) => isMachineSetting(name) && !NOT_FROM_MASTER.has(name));
   return {
     run: { ...run, state_dir: stateDir(tree, files.dir), deploy_scripts_search_path: searchPath },
-    opts: optsOf(tree),
+    opts: { ...optsOf(tree), conf_file: files.mainFile },
     tree,
+    written,
     lowest: merge(inherited, forMachines(main)),
     highest: forMachines(sdb.fill(flags)),
     sdb,
+    templateKeys: new TemplateKeys(files.dir, searchPath, [main, flags, files.providers, files.profiles]),
   };
 }
 
-/** Warns of the main file's keys that neither we nor any of the `driverKeys` know. */
-export function judgeMainKeys({ lowest }: MainOptions, driverKeys: string[], problems: Problems): void {
+/** Warns of the main file's keys that neither we, nor any of the `driverKeys`, nor a template of the user's know. */
+export function warnOfUnknownMainKeys({ lowest, templateKeys }: MainOptions, driverKeys: string[], warn: Warn): void {
   const known = [...Object.keys(machineSettings.shape), ...Object.keys(runSettings.shape), ...driverKeys];
-  const accepted = new Set([...known, ...WITHOUT_EFFECT]);
-  const strays = [...lowest.entries.values()].filter((one) => !accepted.has(one.key.text) && !unsupportedSetting(one));
-  for (const entry of strays.slice(0, MOST_SHOWN + 1)) problems.warn(strayKey(entry, known));
+  const unknown = [...lowest.entries.values()].filter(({ key: { text } }) => {
+    return !known.includes(text) && !known.includes(indexed(text)) && !hasNoEffect(text) && !templateKeys.has(text);
+  });
+  for (const entry of unknown.slice(0, MOST_SHOWN + 1)) warn(unknownKeyWarning(entry, known));
 }
 
 /** A password, a login name and a profile's name keep their text. */
-function optsOf(tree: Table): Mapping {
+export function optsOf(tree: Table): Mapping {
   return writtenData(tree.entries.values(), ({ text, value }, name) => {
     const isText = isSecretName(name) || /^etcd\.(?:username|returner)/.test(name);
     return isText && value !== null ? text : plainScalar(value);

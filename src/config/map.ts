@@ -1,11 +1,11 @@
 import type { Position, Problem } from "../common/problem.js";
 import { nameIn } from "./inheritance.js";
+import { pastedCharacters } from "./likely-mistakes.js";
 import { LIMITS, pastLimit } from "./limits.js";
 import type { Problems } from "./problems.js";
+import { respell } from "./salt-cloud-keys.js";
 import { machineSettings } from "./settings.js";
-import { pasteSlip } from "./slips.js";
 import { type Entry, isEmpty, itemsOf, type Node, type Scalar, type Table, table, without } from "./tree.js";
-import { respell } from "./vocabulary.js";
 
 export interface MapEntry {
   key: Scalar;
@@ -86,7 +86,7 @@ export function nameFault(name: Scalar): Problem | undefined {
   const message = `"${text.slice(0, 80)}" is read as the name of one machine.`;
   const fix = "Give each name its own line and dash, evenly indented, and put a space after each colon and dash.";
   const isRunTogether = bare && /\s|^-|,$|\$\{/.test(text);
-  return pasteSlip(name, text) ?? (isRunTogether ? { code: "bad-name", at, message, fix } : undefined);
+  return pastedCharacters(name, text) ?? (isRunTogether ? { code: "bad-name", at, message, fix } : undefined);
 }
 
 function isFirst({ key, name }: MapEntry, seen: Map<string, Scalar>, problems: Problems): boolean {

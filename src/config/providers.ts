@@ -3,8 +3,8 @@ import type { Position, Problem } from "../common/problem.js";
 import type { DriverSchema } from "./config.js";
 import { type Definition, define, inherit, nameIn } from "./inheritance.js";
 import { suggestion } from "./problems.js";
+import { driverName } from "./salt-cloud-keys.js";
 import { type Entry, nodeAt, remember, scalar, type Table, table, tableOf, textAt, without } from "./tree.js";
-import { driverName } from "./vocabulary.js";
 
 export interface Provider extends Definition {
   /** The driver's own name. Empty if the provider names none. */

@@ -4,7 +4,6 @@ import type { Position, Problem } from "../common/problem.js";
 import { lenientLexer } from "./lenient-lexer.js";
 import { LIMITS, pastLimit } from "./limits.js";
 import { asFloat, ExactNumber, type ScalarValue, typeScalar } from "./scalars.js";
-import { parseSimpleYaml } from "./simple-yaml.js";
 import {
   type Entry,
   itemsOf,
@@ -27,19 +26,13 @@ export function parseSaltYaml(text: string, file: string): unknown {
 }
 
 export function parseTree(text: string, source: YamlSource): Node {
-  checkSize(text, source, /^ *[^\s#]|,/gm);
-  return (controlFault(text) ? undefined : parseSimpleYaml(text, source)) ?? parseFullYaml(text, source);
-}
-
-/** Reads any YAML, and names its faults. */
-export function parseFullYaml(text: string, source: YamlSource): Node {
-  // The `yaml` package keeps an object for each blank line and comment too.
-  checkSize(text, source, /[\n,]/g);
+  checkSize(text, source);
   return new TreeBuilder(text, source).build();
 }
 
-function checkSize(text: string, { file }: YamlSource, item: RegExp): void {
-  if (text.length < LIMITS.fileItems) return;
+/** Blank lines and comments count, since the `yaml` package keeps an object for each. */
+function checkSize(text: string, { file }: YamlSource): void {
+  const item = /[\n,]/g;
   for (let items = 0; item.test(text); items++) {
     if (items < LIMITS.fileItems) continue;
     throw pastLimit({ file }, LIMITS.fileItems, "lines and list items in one file", "Split it.");

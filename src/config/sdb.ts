@@ -44,6 +44,19 @@ export class Sdb {
     return mapScalars(layer, (value) => (value.text.startsWith(PREFIX) ? this.#valueFor(value) : value)) as Table;
   }
 
+  /** The environment variables that the addresses in `nodes` stand for. */
+  variablesIn(nodes: Node[]): string[] {
+    const names: string[] = [];
+    for (const node of nodes) {
+      mapScalars(node, (value) => {
+        const [profile, key] = value.text.startsWith(PREFIX) ? split(value.text) : [];
+        if (profile && key && textAt(this.#options, profile, "driver") === "env") names.push(key);
+        return value;
+      });
+    }
+    return names;
+  }
+
   #valueFor(address: Scalar): Node {
     const outcome = this.#lookUp(address.text);
     if (!outcome) return { ...address, sdb: "pending" };

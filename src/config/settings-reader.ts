@@ -2,13 +2,13 @@ import type * as z from "zod";
 import type { Mapping } from "../common/data.js";
 import { nearest } from "../common/nearest.js";
 import type { Position, Problem } from "../common/problem.js";
+import { pastedCharacters } from "./likely-mistakes.js";
 import { MOST_SHOWN, type Problems } from "./problems.js";
+import { hasNoEffect, misplacedSetting, OFF_WHEN_FALSE, SPELLINGS, unsupportedSetting } from "./salt-cloud-keys.js";
 import { typedKeys } from "./scalars.js";
 import { fieldOf, isRequired, shapeOf } from "./schema-shape.js";
-import { pasteSlip } from "./slips.js";
 import { type Entry, type Node, positionIn, remember, type Table } from "./tree.js";
 import { isUnset, unknownKey, ValueReader } from "./value-reader.js";
-import { misplacedSetting, OFF_WHEN_FALSE, SPELLINGS, unsupportedSetting, WITHOUT_EFFECT } from "./vocabulary.js";
 
 interface Reading {
   /** With the types that the schema asks for. Absent for a setting that a null took back. */
@@ -20,7 +20,7 @@ interface Reading {
 }
 
 /** Whose settings these are, for the message about one that is missing. */
-export interface Subject {
+export interface Owner {
   /** Such as `Provider "aws"`. */
   label: string;
   at: Position | undefined;
@@ -34,10 +34,12 @@ export class SettingsReader {
   readonly #defaults: Mapping = {};
   readonly #required: string[] = [];
   readonly #secrets: string[] = [];
-  readonly #strays = new Map<string, Problem>();
+  readonly #unknownKeys = new Map<string, Problem>();
   readonly #readings = new Map<string, Map<Node, Reading>>();
+  readonly #isReadByTemplate: (key: string) => boolean;
 
-  constructor(schemas: z.ZodObject[], configDir: string) {
+  constructor(schemas: z.ZodObject[], configDir: string, isReadByTemplate = (_key: string) => false) {
+    this.#isReadByTemplate = isReadByTemplate;
     this.#schemas = schemas;
     this.#configDir = configDir;
     this.fields = Object.assign({}, ...schemas.map((schema) => schema.shape));
@@ -49,7 +51,7 @@ export class SettingsReader {
   }
 
   /** The settings, with defaults. They are only good if nothing was added to `problems`. */
-  read(merged: Table, subject: Subject, problems: Problems): Mapping {
+  read(merged: Table, owner: Owner, problems: Problems): Mapping {
     // V8 gives each spread copy that then grows a hidden class of its own, which costs kilobytes a machine.
     const settings: Mapping = Object.assign({}, this.#defaults);
     let faulty = false;
@@ -65,12 +67,11 @@ export class SettingsReader {
       if (entry && this.#reading(entry).typed) continue;
       faulty = true;
       const fix = `Add it. ${this.fields[name]?.description ?? ""}`.trim();
-      problems.add({ code: "missing-setting", at: subject.at, message: `${subject.label} lacks ${name}.`, fix });
+      problems.add({ code: "missing-setting", at: owner.at, message: `${owner.label} lacks ${name}.`, fix });
     }
     // A plug-in's schema may have rules that span several settings.
     for (const schema of this.#schemas) {
-      if (!faulty && schema.def.checks?.length)
-        problems.addAll(issuesOf(schema.safeParse(settings), merged, subject.at));
+      if (!faulty && schema.def.checks?.length) problems.addAll(issuesOf(schema.safeParse(settings), merged, owner.at));
     }
     return settings;
   }
@@ -82,13 +83,13 @@ export class SettingsReader {
 
   /** False for a key of the main file that is there for another driver. */
   applies({ key }: Entry): boolean {
-    return key.layer !== "main" || Object.hasOwn(this.fields, key.text);
+    return key.layer !== "main" || [key.text, indexed(key.text)].some((name) => Object.hasOwn(this.fields, name));
   }
 
   #reading(entry: Entry): Reading {
     const readings = remember(this.#readings, entry.key.text, () => new Map<Node, Reading>());
     return remember(readings, entry.value, () => {
-      const schema = fieldOf(this, entry.key.text);
+      const schema = fieldOf(this, entry.key.text) ?? fieldOf(this, indexed(entry.key.text));
       return schema ? this.#known(entry, schema) : this.#unknown(entry);
     });
   }
@@ -124,18 +125,24 @@ export class SettingsReader {
     // A misspelt password is a password still.
     const secret = value.kind === "scalar" && nearest(key.text, this.#secrets) !== undefined;
     const entry = { key, value: secret ? { ...value, secret } : value };
-    const error = unsupportedSetting(entry) ?? pasteSlip(key, key.text);
+    const error = unsupportedSetting(entry) ?? pastedCharacters(key, key.text);
     // The main file serves every driver, so its keys are judged once, against all of them.
-    const isJudged = key.layer !== "main" && key.layer !== "command line" && !WITHOUT_EFFECT.includes(key.text);
-    if (error || !isJudged) return { typed: entry, errors: error ? [error] : [], warnings: [] };
+    const isChecked = key.layer !== "main" && key.layer !== "command line" && !hasNoEffect(key.text);
+    if (error || !isChecked || this.#isReadByTemplate(key.text))
+      return { typed: entry, errors: error ? [error] : [], warnings: [] };
     // Finding the nearest name is slow, and only so many warnings are shown.
-    if (this.#strays.size > MOST_SHOWN) return { typed: entry, errors: [], warnings: [] };
-    const stray = remember(this.#strays, key.text, () => strayKey(entry, Object.keys(this.fields)));
+    if (this.#unknownKeys.size > MOST_SHOWN) return { typed: entry, errors: [], warnings: [] };
+    const stray = remember(this.#unknownKeys, key.text, () => unknownKeyWarning(entry, Object.keys(this.fields)));
     return { typed: entry, errors: [], warnings: [{ ...stray, at: key.at }] };
   }
 }
 
-export function strayKey(entry: Entry, known: string[]): Problem {
+/** In a driver's schema, `net[n]` stands for `net0`, `net1` and so on. */
+export function indexed(name: string): string {
+  return name.replace(/\d+$/, "[n]");
+}
+
+export function unknownKeyWarning(entry: Entry, known: string[]): Problem {
   const spellings = [...SPELLINGS.keys()].filter((name) => !name.startsWith("map_"));
   const all = [...known, ...spellings, "provider", "extends"];
   return misplacedSetting(entry) ?? unknownKey(entry.key, entry.key.text, all);

@@ -188,7 +188,7 @@ const machine = {
     .optional(),
   userdata: text("User data for the cloud.").optional(),
   userdata_file: localPath("A file of user data. It beats `userdata`.").optional(),
-  userdata_template: text("`jinja`, to render the user data.").optional(),
+  userdata_template: text("`jinja`, or another of Salt's renderers, to render the user data.").optional(),
   wait_for_ip_timeout: duration("How long to wait for the machine to run and have an address.").default(600),
   wait_for_ip_interval: duration("The longest pause between two looks at a starting machine.").default(10),
   filter_events: z
@@ -218,6 +218,7 @@ export const runSettings = z.object({
   deploy_scripts_search_path: texts("Folders of deploy scripts, relative to the configuration.").default([
     "cloud.deploy.d",
   ]),
+  salt_renderer: flag("Hand a template that saltern cannot render to Salt, if it is installed.").default(true),
   state_dir: localPath("Where records, logs and generated keys are kept.").optional(),
   state_store: text("An etcd profile that keeps records, host keys and locks in place of files.").optional(),
   lock_timeout: duration("How long to wait for a machine that another run holds.").default(3600),

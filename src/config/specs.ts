@@ -8,7 +8,7 @@ import type { Profile } from "./profiles.js";
 import type { Provider } from "./providers.js";
 import { registerSecretsIn } from "./secret-names.js";
 import { machineSettings } from "./settings.js";
-import { SettingsReader, type Subject } from "./settings-reader.js";
+import { type Owner, SettingsReader } from "./settings-reader.js";
 import { type Entry, isEmpty, merge, nodeAt, positionIn, remember, type Table, without } from "./tree.js";
 
 /** A machine that was asked for, with the layers that make it. */
@@ -53,7 +53,8 @@ export class Specs {
     provider.warnings.forEach(problems.warn);
     problems.addAll(provider.errors);
     if (!schema || provider.errors.length > 0) return undefined;
-    const merged = merge(this.#stack(provider, undefined), this.#main.highest);
+    // Only a machine is refused for win_installer: its provider can still be queried.
+    const merged = without(merge(this.#stack(provider, undefined), this.#main.highest), "win_installer");
     const sourced = this.#check(schema, merged, { label: provider.label, at: provider.key.at }, problems);
     return remember(this.#providers, provider, () => ({ ...sourced, alias: name, driver, driverSource }));
   }
@@ -113,9 +114,9 @@ export class Specs {
     };
   }
 
-  #check(schema: DriverSchema, merged: Table, subject: Subject, problems: Problems, at = subject.at): Sourced {
+  #check(schema: DriverSchema, merged: Table, owner: Owner, problems: Problems, at = owner.at): Sourced {
     return {
-      settings: this.#reader(schema).read(merged, subject, problems) as Sourced["settings"],
+      settings: this.#reader(schema).read(merged, owner, problems) as Sourced["settings"],
       positionOf: (...path) => (path.length > 0 && nodeAt(merged, ...path.slice(0, 1)) ? positionIn(merged, path) : at),
       layerOf(...path) {
         const node = nodeAt(merged, ...path);
@@ -125,7 +126,12 @@ export class Specs {
   }
 
   #reader(schema: DriverSchema): SettingsReader {
-    return remember(this.#readers, schema, () => new SettingsReader([machineSettings, schema.settings], this.#dir));
+    const isRead = (key: string): boolean => this.#main.templateKeys.has(key);
+    return remember(
+      this.#readers,
+      schema,
+      () => new SettingsReader([machineSettings, schema.settings], this.#dir, isRead),
+    );
   }
 
   /** main < provider < profile. */

@@ -1,60 +1,89 @@
-import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { existsSync, realpathSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
 import type { Mapping } from "../common/data.js";
 import { ConfigError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
 import type { Position } from "../common/problem.js";
+import { fileRoots } from "./file-roots.js";
 import { lineOfExcessMachine, type MachineFile } from "./machine-count.js";
 import { tooManyMachines } from "./map.js";
-import type { Warn } from "./problems.js";
+import type { RenderedFile, Renderer } from "./renderer.js";
 import { parseTable } from "./salt-yaml.js";
-import { readTextFile } from "./text-file.js";
+import { isAbsent, readTextFile, statOf, unreadable } from "./text-file.js";
 import type { Table } from "./tree.js";
 
 const EXAMPLES = { map: "PROFILE: [NAME, NAME]", roster: "NAME: {host: ADDRESS}" };
+const SALT_URL = "salt://";
 
-/** A map or a roster: Jinja, then YAML. Each value knows the line of the template that made it. */
+interface Where {
+  dir: string;
+  opts: Mapping;
+}
+
+function parseUrl(url: string): { path: string; saltenv: string } {
+  const [path = "", query] = url.slice(SALT_URL.length).split("?");
+  return { path: join("/", path).slice(1), saltenv: new URLSearchParams(query).get("saltenv") ?? "base" };
+}
+
+/** The local file that `name` stands for. A `salt://` address that is in none of the `file_roots` stays one. */
+function locate(name: string, { dir, opts }: Where): string {
+  if (!name.startsWith(SALT_URL)) return resolve(expandHome(name));
+  const { path, saltenv } = parseUrl(name);
+  const files = fileRoots(opts, dir, saltenv).folders.map((folder) => join(folder, path));
+  return files.find((file) => statOf(file)) ?? `${SALT_URL}${path}${saltenv === "base" ? "" : `?saltenv=${saltenv}`}`;
+}
+
+export function identityOf(name: string, where: Where): string {
+  const file = locate(name, where);
+  try {
+    return file.startsWith(SALT_URL) ? file : realpathSync(file);
+  } catch (error) {
+    if (isAbsent(error)) return file;
+    throw unreadable(file, error);
+  }
+}
+
+/** A map or a roster: rendered, then parsed. Each value knows the line of the template that made it. */
 export async function readTemplateFile(
   kind: MachineFile,
-  path: string,
-  { dir, opts }: { dir: string; opts: Mapping },
-  warn: Warn,
-): Promise<Table> {
-  const file = resolve(expandHome(path));
-  const source = readTextFile(file);
-  if (source === undefined) {
-    const near = [join(dir, path), join(dir, "cloud.maps.d", path)].find(existsSync);
-    const fix = near ? `Did you mean ${near}?` : "Give its path from the working directory.";
-    throw new ConfigError({ code: "missing-file", at: { file }, message: `There is no such ${kind}.`, fix });
-  }
-  if (!usesJinja(source, file, opts) || !/\{[{%#]/.test(source)) {
-    return parse(kind, source, (line) => ({ file, line }), file);
-  }
-  const { renderTemplate } = await import("./jinja/render.js");
-  const rendered = renderTemplate(source, { file, context: { opts } });
-  rendered.warnings.forEach(warn);
-  return parse(kind, rendered.text, rendered.positionOf, file);
-}
-
-function parse(kind: MachineFile, text: string, lineOf: (line: number) => Position, file: string): Table {
-  const excess = lineOfExcessMachine(kind, text);
-  if (excess !== undefined) throw tooManyMachines(lineOf(excess));
+  name: string,
+  where: Where & { renderer: Renderer; overlay: Mapping },
+): Promise<RenderedFile & { root: Table; source: string }> {
+  const { opts, renderer, overlay } = where;
+  const file = locate(name, where);
+  const source = file.startsWith(SALT_URL) ? await fetchSource(kind, file, where) : readSource(kind, name, file, where);
+  const variables = { tpldir: ".", tplfile: basename(file), tplpath: file, slspath: "" };
+  const renderers = String(opts.renderer ?? "jinja|yaml").trim();
+  const rendered = await renderer.yaml({ source, file, renderers, overlay, variables });
+  const excess = lineOfExcessMachine(kind, rendered.text);
+  if (excess !== undefined) throw tooManyMachines(rendered.positionOf(excess));
   const positionOf = (line: number, column: number): Position => {
-    const at = lineOf(line);
-    return { file: at.file, line: at.line, column };
+    const at = rendered.positionOf(line);
+    return at.line === undefined ? at : { file: at.file, line: at.line, column };
   };
-  return parseTable(text, { file, layer: "map", positionOf }, EXAMPLES[kind]);
+  return { ...rendered, source, root: parseTable(rendered.text, { file, layer: "map", positionOf }, EXAMPLES[kind]) };
 }
 
-/** A first line such as `#!jinja|yaml` picks the renderers. One with a path is for the shell. */
-function usesJinja(source: string, file: string, opts: Mapping): boolean {
-  const named = /^#!(?!\/)(.*)/.exec(source)?.[1];
-  const renderers = (named ?? String(opts.renderer ?? "jinja|yaml")).trim();
-  if (/^(?:(?:jinja *\| *)?(?:yaml|json)|(?:yaml|json)_jinja)$/.test(renderers)) return renderers.includes("jinja");
-  throw new ConfigError({
-    code: "unsupported-renderer",
-    at: { file, line: 1, column: 1 },
-    message: `${named ? "This line" : "The setting `renderer`"} asks for "${renderers}", and saltern renders only Jinja and YAML, not Mako or others.`,
-    fix: "Write the file in Jinja or plain YAML, with `#!jinja|yaml` as its first line.",
-  });
+function readSource(kind: MachineFile, name: string, file: string, { dir }: Where): string {
+  const source = readTextFile(file);
+  if (source !== undefined) return source;
+  const near = [join(dir, name), join(dir, "cloud.maps.d", name)].find(existsSync);
+  throw missing(kind, file, near ? `Did you mean ${near}?` : "Give its path from the working directory.");
+}
+
+async function fetchSource(kind: MachineFile, url: string, where: Where & { renderer: Renderer }): Promise<string> {
+  const { saltenv } = parseUrl(url);
+  const { folders, otherBackend } = fileRoots(where.opts, where.dir, saltenv);
+  if (otherBackend) {
+    const message = `This ${kind} may be in the file server's backend ${otherBackend}, which saltern cannot read.`;
+    const fix = "Give the path of a local copy.";
+    const source = await where.renderer.fetch(url, { code: "missing-file", at: { file: url }, message, fix });
+    if (source !== undefined) return source;
+  }
+  const places = [...folders, otherBackend ?? []].flat().join(", ") || "no folder";
+  throw missing(kind, url, `Check its path: the environment ${saltenv} is served from ${places}.`);
+}
+
+function missing(kind: MachineFile, file: string, fix: string): ConfigError {
+  return new ConfigError({ code: "missing-file", at: { file }, message: `There is no such ${kind}.`, fix });
 }

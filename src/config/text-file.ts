@@ -1,12 +1,13 @@
-import { closeSync, openSync, readSync } from "node:fs";
+import { closeSync, openSync, readSync, type Stats, statSync } from "node:fs";
 import { ConfigError, codeOf, messageOf } from "../common/errors.js";
 import { LIMITS, pastLimit } from "./limits.js";
 
 const CHUNK = 65_536;
+const BYTE_ORDER_MARKS: Record<string, string> = { fffe: "utf-16le", feff: "utf-16be" };
 
 /**
- * A user's file as text with LF line ends, however it was saved, or `undefined` if there is no such file.
- * Bytes that are not UTF-8 become U+FFFD, which is harmless in a comment and refused in a value.
+ * A user's file as text with LF line ends, or `undefined` if there is no such file. It is UTF-8 unless a byte-order
+ * mark says otherwise. Bytes that are not UTF-8 become U+FFFD, which is harmless in a comment and refused in a value.
  */
 export function readTextFile(file: string): string | undefined {
   try {
@@ -15,6 +16,16 @@ export function readTextFile(file: string): string | undefined {
     if (error instanceof ConfigError) throw error;
     if (isAbsent(error)) return undefined;
     throw unreadable(file, error);
+  }
+}
+
+/** `undefined` only if nothing is there, where `existsSync` would say the same of a path that it may not look at. */
+export function statOf(path: string): Stats | undefined {
+  try {
+    return statSync(path);
+  } catch (error) {
+    if (isAbsent(error)) return undefined;
+    throw unreadable(path, error);
   }
 }
 
@@ -52,11 +63,7 @@ function readBounded(file: string): Buffer {
 }
 
 function decode(bytes: Buffer): string {
-  const [first, second] = bytes;
-  const bigEndian = (first === 0xfe && second === 0xff) || (first === 0 && second !== 0);
-  const littleEndian = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
-  const wide = (bigEndian || littleEndian) && bytes.length % 2 === 0;
-  const text = wide ? (bigEndian ? bytes.swap16() : bytes).toString("utf16le") : bytes.toString("utf8");
+  const text = new TextDecoder(BYTE_ORDER_MARKS[bytes.toString("hex", 0, 2)] ?? "utf-8").decode(bytes);
   // Files joined with `cat` have a byte-order mark at the start of each part.
   return text.replace(/\r\n?/g, "\n").replace(/^\uFEFF+/gm, "");
 }

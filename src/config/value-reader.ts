@@ -5,10 +5,10 @@ import { expandHome } from "../common/files.js";
 import { nearest } from "../common/nearest.js";
 import type { Problem } from "../common/problem.js";
 import { isSecretName, registerSecret } from "../common/secrets.js";
+import { pastedCharacters, retypedValue, unrenderedJinja } from "./likely-mistakes.js";
 import { type ScalarValue, typeScalar } from "./scalars.js";
 import { describeShape, fieldOf, isRequired, type Shape, shapeOf } from "./schema-shape.js";
 import { holdsSecret } from "./secret-names.js";
-import { jinjaSlip, pasteSlip, typingSlip } from "./slips.js";
 import { type Entry, isEmpty, itemsOf, type Node, type Scalar, type Table, table } from "./tree.js";
 
 /** Names, though they lie in a free-form mapping. */
@@ -46,15 +46,15 @@ export class ValueReader {
       case "enum":
       case "boolean":
       case "number":
-        return node.kind === "scalar" ? this.#scalar(node, shape, name) : this.#misfit(node, shape, name);
+        return node.kind === "scalar" ? this.#scalar(node, shape, name) : this.#wrongType(node, shape, name);
       case "array":
         return this.#list(node, shape, name);
       case "object":
       case "record":
-        return node.kind === "table" ? this.#table(node, shape, name) : this.#misfit(node, shape, name);
+        return node.kind === "table" ? this.#table(node, shape, name) : this.#wrongType(node, shape, name);
       case "union": {
         const option = optionFor(node, shape);
-        return option ? this.read(node, option, name) : this.#misfit(node, shape, name);
+        return option ? this.read(node, option, name) : this.#wrongType(node, shape, name);
       }
       default:
         return this.#freeForm(node, name);
@@ -63,15 +63,15 @@ export class ValueReader {
 
   #scalar(node: Scalar, shape: Shape, name: string): Node {
     if (shape.secret && holdsSecret(node)) registerSecret(node.text);
-    const slip = pasteSlip(node, name) ?? (shape.secret ? undefined : jinjaSlip(node, name));
-    if (slip) {
-      this.errors.push(slip);
+    const mistake = pastedCharacters(node, name) ?? (shape.secret ? undefined : unrenderedJinja(node, name));
+    if (mistake) {
+      this.errors.push(mistake);
       return node;
     }
     const value = typed(node, shape);
-    if (value === undefined) return this.#misfit(node, shape, name);
+    if (value === undefined) return this.#wrongType(node, shape, name);
     const issue = shape.schema.safeParse(value).error?.issues[0];
-    if (issue) return this.#misfit(node, shape, name, demandOf(issue));
+    if (issue) return this.#wrongType(node, shape, name, demandOf(issue));
     if (shape.secret) return { ...node, value, secret: true };
     if (shape.path) return { ...node, value: this.#path(node) };
     return value === node.value ? node : { ...node, value };
@@ -98,7 +98,7 @@ export class ValueReader {
       const { key, value } = entry;
       const inner = `${name}.${key.text}`;
       const schema = fieldOf(shape, key.text) ?? shape.rest;
-      this.#note(this.errors, pasteSlip(key, name));
+      this.#note(this.errors, pastedCharacters(key, name));
       if (!schema) this.warnings.push(unknownKey(key, inner, Object.keys(shape.fields)));
       else if (isUnset(value, shapeOf(schema), shape)) continue;
       const read = schema ? this.read(value, schema, inner) : value;
@@ -118,22 +118,22 @@ export class ValueReader {
     if (node.kind === "list") return { ...node, items: node.items.map((item) => this.read(item, undefined, name)) };
     if (node.kind === "table") {
       const entries = [...node.entries.values()].map(({ key, value }) => {
-        this.#note(this.warnings, pasteSlip(key, name) ?? typingSlip(key, `A key of ${name}`, false));
+        this.#note(this.warnings, pastedCharacters(key, name) ?? retypedValue(key, `A key of ${name}`, false));
         return { key, value: this.read(value, undefined, `${name}.${key.text}`) };
       });
       return table(entries, node);
     }
-    const pasted = pasteSlip(node, name);
+    const pasted = pastedCharacters(node, name);
     if (TEXT_IN_FREE_FORM.has(name) && node.value !== null) {
-      this.#note(this.errors, pasted ?? jinjaSlip(node, name));
+      this.#note(this.errors, pasted ?? unrenderedJinja(node, name));
       return { ...node, value: node.text };
     }
     this.#note(pasted?.code === "curly-quotes" ? this.errors : this.warnings, pasted);
-    this.#note(this.warnings, jinjaSlip(node, name) ?? typingSlip(node, name, isSecretName(name)));
+    this.#note(this.warnings, unrenderedJinja(node, name) ?? retypedValue(node, name, isSecretName(name)));
     return node;
   }
 
-  #misfit(node: Node, shape: Shape, name: string, demand = describeShape(shape)): Node {
+  #wrongType(node: Node, shape: Shape, name: string, demand = describeShape(shape)): Node {
     const message = `${name} must be ${demand}, and is ${describeValue(node, shape.secret || isSecretName(name))}.`;
     this.errors.push({ code: "wrong-type", at: node.at, message, fix: fixFor(node, shape) });
     return node;

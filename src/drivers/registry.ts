@@ -1,4 +1,4 @@
-import { driverName } from "../config/vocabulary.js";
+import { driverName } from "../config/salt-cloud-keys.js";
 import type { DriverDefinition } from "./driver.js";
 
 /** The one list of built-in drivers. Messages, the schemas and docs/settings.md all follow it. */

@@ -38,6 +38,26 @@ test("includes nest, are relative to their own file, and take globs and ~", asyn
   expect(warnings).toEqual([expect.stringContaining('cloud:1:44: include "absent.yml" matches no file')]);
 });
 
+test.each([
+  ["old (2)/*.yml", "old (2)/a.yml"],
+  ["old (2)/a.yml", "old (2)/a.yml"],
+  ["{a,b}*", "{a,b}.yml"],
+  ["!a|b+.yml", "!a|b+.yml"],
+  ["./x/../more/[!b]?.yml", "more/a1.yml"],
+  ["more/**", "more/a1.yml"],
+])("in the pattern %s, only *, ? and [] are special", async (pattern, file) => {
+  const others = { "a.yml": "domain: wrong", "more/.a.yml": "domain: wrong" };
+  const files = { ...others, cloud: `include: "${pattern}"`, [file]: "tmp_dir: /found" };
+  const { settings, warnings } = await machineWith("", files);
+  expect([settings.tmp_dir, settings.domain, warnings]).toEqual(["/found", undefined, []]);
+});
+
+test("a .d folder that cannot be listed is an error, and not an empty one", async () => {
+  const dir = folderOf(RACK);
+  symlinkSync("cloud.profiles.d", join(dir, "cloud.profiles.d"));
+  expect(await refusal(open(dir))).toContain("cloud.profiles.d: This cannot be read");
+});
+
 test("a loop of includes is refused", async () => {
   const message = await refusal(open({ cloud: "include: a", a: "include: b", b: "include: a" }));
   expect(message).toContain("b:1:10: include goes round in a loop: a -> b -> a");
@@ -130,7 +150,7 @@ test.each([
   ["CR", CLEAN.replaceAll("\n", "\r")],
   ["a byte-order mark", `\uFEFF${CLEAN}`],
   ["UTF-16LE", Buffer.from(`\uFEFF${CLEAN}`, "utf16le")],
-  ["UTF-16BE with no mark", Buffer.from(CLEAN, "utf16le").swap16()],
+  ["UTF-16BE", Buffer.from(`\uFEFF${CLEAN}`, "utf16le").swap16()],
   ["Latin-1 in a comment", Buffer.concat([Buffer.from("# café\n", "latin1"), Buffer.from(CLEAN)])],
   ["document markers", `---\n${CLEAN}...\n`],
   ["a tab after a colon", CLEAN.replace("provider: ", "provider:\t")],
@@ -141,6 +161,7 @@ test.each([
 
 test.each([
   ["Latin-1 in a value", Buffer.from(CLEAN, "latin1"), ":7:19: This value has bytes that are not UTF-8"],
+  ["UTF-16 and no byte-order mark", Buffer.from(CLEAN, "utf16le"), "save the file as UTF-8"],
   ["no-break spaces", CLEAN.replace("  provider", "\u00A0\u00A0provider"), ":3:1: There is a no-break"],
   ["curly quotes", CLEAN.replace("metal", "“metal”"), ":3:13: provider: There are curly quotes"],
   ["a Jinja loop", "{% for a in b %}\nrack:\n  provider: metal\n{% endfor %}", ":1:1: This looks like Jinja"],

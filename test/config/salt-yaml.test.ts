@@ -1,7 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseFullYaml, parseSaltYaml } from "../../src/config/salt-yaml.js";
-import { parseSimpleYaml } from "../../src/config/simple-yaml.js";
+import { parseSaltYaml } from "../../src/config/salt-yaml.js";
 import { dumpSaltYaml } from "../../src/config/yaml-writer.js";
 import { documents } from "./documents.js";
 
@@ -59,35 +58,6 @@ test("what is written for a minion reads back the same", () => {
     void expect(JSON.stringify(sorted(read(dumpSaltYaml(data))))).toBe(JSON.stringify(sorted(data)));
   fc.assert(fc.property(documents, readsBack), { seed: 3, numRuns: 300 });
 });
-
-test("the short cut for simple YAML gives the full reader's tree, positions and all, or nothing", () => {
-  const source = { file: "f", layer: "map" };
-  const word = fc.constantFrom(...'a|b|c|1|no|-P x|\'q\'|"d"|a:b|é|a#b|a #c|[]|[a, b]|{a: 1}|{"a":[1,]}'.split("|"));
-  const noise = fc.constantFrom(..."[]{},:#-?'\"&*|~. \t\n", ": ", "- ", " #", "---", "...", "\n  ", "<<");
-  const piece = fc.oneof(
-    { arbitrary: word, weight: 8 },
-    fc.tuple(word, noise, word).map((all) => all.join("")),
-    noise,
-  );
-  const line = fc.tuple(
-    fc.constantFrom("", "", "", " ", "  ", "  ", "    "),
-    fc.constantFrom("", "", "- ", "- - ", "-"),
-    fc.oneof(fc.constant(""), ...[":", ": "].map((colon) => piece.map((key) => key + colon))),
-    fc.oneof(fc.constant(""), piece),
-  );
-  const text = fc
-    .array(line, { minLength: 1, maxLength: 4 })
-    .map((lines) => lines.map((all) => all.join("")).join("\n"));
-  let taken = 0;
-  const agrees = (written) => {
-    const tree = parseSimpleYaml(written, source);
-    if (!tree) return;
-    taken++;
-    expect(tree).toEqual(parseFullYaml(written, source));
-  };
-  fc.assert(fc.property(text, agrees), { seed: 4, numRuns: Number(process.env.FUZZ_RUNS ?? 3000) });
-  expect(taken).toBeGreaterThan(200);
-}, 600_000);
 
 function sorted(data) {
   if (data === null || typeof data !== "object") return data;

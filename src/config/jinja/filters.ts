@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { ADDRESS_FILTERS } from "./address-filters.js";
 import { builtin, table } from "./builtin.js";
 import { fixed, percentFormat, truncateToInt } from "./format.js";
 import { dumpJson, escapeForHtml, loadJson } from "./json.js";
@@ -209,5 +210,11 @@ const FILTERS = table(
 
 export function findFilter(name: string): Callable {
   const own = session.plain ? PLAIN_LIST_FILTERS.get(name) : undefined;
-  return own ?? FILTERS.get(name) ?? LIST_FILTERS.get(name) ?? unsupported(`The filter "${name}"`);
+  return (
+    own ??
+    FILTERS.get(name) ??
+    LIST_FILTERS.get(name) ??
+    ADDRESS_FILTERS.get(name) ??
+    unsupported(`The filter "${name}"`)
+  );
 }

@@ -3,7 +3,7 @@ import { update } from "./collection-methods.js";
 import { bounded } from "./operators.js";
 import { str } from "./print.js";
 import { Scope } from "./scope.js";
-import { fail, refuse, spend, unsupported } from "./session.js";
+import { fail, refuse, session, spend, unsupported } from "./session.js";
 import { asInt, asText, type Callable, Dict, fromData, Series, Thing, type Value } from "./values.js";
 
 const MAX_RANGE = 1_000_000;
@@ -45,9 +45,14 @@ const cycler: Callable = (items) => {
   });
 };
 
-const environGet = builtin("environ.get(key, default?)", (key, fallback = "") => {
+const environGet = builtin("environ.get(key, default?)", (key, fallback) => {
   spend(20);
-  return Object.hasOwn(process.env, asText(key)) ? (process.env[asText(key)] ?? "") : fallback;
+  const name = asText(key);
+  session.variablesRead.add(name);
+  if (Object.hasOwn(process.env, name)) return process.env[name] ?? "";
+  if (fallback !== undefined) return fallback;
+  session.variablesUnset.add(name);
+  return "";
 });
 
 /** `salt['environ.get']` or `salt.environ.get`. */

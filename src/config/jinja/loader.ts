@@ -1,12 +1,13 @@
-import { dirname, join, resolve, sep } from "node:path";
+import { dirname, join, relative, resolve, sep } from "node:path";
 import type { Position } from "../../common/problem.js";
+import type { FileRoots } from "../file-roots.js";
 import { readTextFile } from "../text-file.js";
 import { loadJson } from "./json.js";
 import { Tokens, type Whitespace } from "./lexer.js";
 import { Output } from "./output.js";
 import { Parser, type Tag, type Template } from "./parser.js";
 import { Scope } from "./scope.js";
-import { fail, nested, session, spend, spendText } from "./session.js";
+import { fail, nested, session, spend, spendText, unsupported } from "./session.js";
 import { TAGS } from "./tags.js";
 import { asText, itemsOf, Thing, Undefined, type Value } from "./values.js";
 import { loadYaml } from "./yaml-load.js";
@@ -26,6 +27,7 @@ export class Loader {
   readonly #templates = new Map<string, Template | undefined>();
   /** A module imported without context runs once, so that all its importers share its lists and dicts. */
   readonly #modules = new Map<Template, Module>();
+  readonly #compared = new Set<string>();
   readonly #tags = new Map<string, Tag>(
     Object.entries({
       ...TAGS,
@@ -39,7 +41,8 @@ export class Loader {
   );
 
   constructor(
-    private readonly folders: readonly string[],
+    private readonly mainFile: string,
+    private readonly roots: FileRoots,
     private readonly globals: Scope,
     private readonly whitespace: Whitespace,
   ) {}
@@ -60,29 +63,49 @@ export class Loader {
     return this.#templates.get(file);
   }
 
+  get #folders(): string[] {
+    return [...this.roots.folders, resolve(dirname(this.mainFile))];
+  }
+
+  /** In `file_roots`, which is where salt-cloud looks, and then beside the template that is being rendered. */
   #find(name: string): Template | undefined {
     spend(30 + name.length);
-    const starts = /^\.\.?\//.test(name) ? [dirname(session.at.file)] : this.folders;
-    for (const start of starts) {
-      const file = join(start, name);
-      const inside = (folder: string): boolean => resolve(file).startsWith(join(resolve(folder), sep));
-      if (name.includes("\0") || !this.folders.some(inside)) {
-        fail(
-          `"${name}" is not inside ${this.folders.join(" or ")}.`,
-          "Move the file there, or link to it from there.",
-          "template-not-found",
-        );
-      }
-      const template = this.#read(file);
-      if (template) return template;
+    const { folders, otherBackend } = this.roots;
+    const path = this.#fromTop(name);
+    const beside = join(dirname(this.mainFile), path);
+    const served = folders.map((folder) => join(folder, path)).find((file) => this.#read(file));
+    if (served) {
+      if (!this.#compared.has(served)) this.#warnIfHidden(served, beside);
+      return this.#read(served);
     }
-    return undefined;
+    if (otherBackend) unsupported(`Looking for "${name}" in ${otherBackend}`, "Put the file in file_roots.");
+    return this.#read(beside);
+  }
+
+  /** The path from the top of a folder. As in Salt, `./` means the importer's own folder only in an imported file. */
+  #fromTop(name: string): string {
+    const importer = resolve(session.at.file);
+    const isRelative = /^\.\.?\//.test(name) && session.at.file !== this.mainFile;
+    const top = isRelative && this.#folders.find((folder) => importer.startsWith(join(folder, sep)));
+    const path = join(top ? relative(top, dirname(importer)) : ".", name);
+    if (!name.includes("\0") && path.split(sep)[0] !== "..") return path;
+    const fix = "Move the file there, or link to it from there.";
+    return fail(`"${name}" is not inside ${this.#folders.join(" or ")}.`, fix, "template-not-found");
+  }
+
+  #warnIfHidden(served: string, beside: string): void {
+    this.#compared.add(served);
+    const hidden = readTextFile(beside);
+    if (hidden === undefined || hidden === readTextFile(served)) return;
+    const at = { ...session.at };
+    const message = `This reads ${served}, as salt-cloud does, and not ${beside}, which differs.`;
+    session.warnings.set(at, { code: "hidden-import", at, message, fix: "Remove or rename one of the two." });
   }
 
   #notFound(names: string[]): never {
     return fail(
-      `There is no file "${names.join('" or "')}" in ${this.folders.join(" or ")}.`,
-      "Give its path from that folder.",
+      `There is no file "${names.join('" or "')}" in ${this.#folders.join(" or ")}.`,
+      "Give its path from one of those folders.",
       "template-not-found",
     );
   }

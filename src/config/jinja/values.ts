@@ -45,6 +45,8 @@ export const isTuple = (value: Value): value is Series & { kind: "tuple" } =>
 
 export class Dict {
   readonly #entries = new Map<unknown, [Value, Value]>();
+  /** If set, it gathers the keys that are read. */
+  reads?: Set<Value>;
   constructor(entries: Iterable<readonly [Value, Value]> = []) {
     spend(12);
     for (const [key, value] of entries) this.set(key, value);
@@ -54,6 +56,7 @@ export class Dict {
     return this.#entries.size;
   }
   get(key: Value): Value | undefined {
+    this.reads?.add(key);
     return this.#entries.get(hashOf(key))?.[1];
   }
   set(key: Value, value: Value): void {
@@ -66,11 +69,13 @@ export class Dict {
   }
   entries(): [Value, Value][] {
     spend(this.size);
+    if (this.reads) for (const [key] of this.#entries.values()) this.reads.add(key);
     return [...this.#entries.values()];
   }
   *walk(pick: (entry: [Value, Value]) => Value): Generator<Value> {
     const { size } = this;
     for (const entry of this.#entries.values()) {
+      this.reads?.add(entry[0]);
       yield pick(entry);
       if (this.size !== size) fail("The loop adds or removes keys of its own dict.", "Loop over its .copy().");
     }

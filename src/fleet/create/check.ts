@@ -4,6 +4,7 @@ import type { MachineSpec } from "../../config/config.js";
 import { checkDeploy, checkScript, problemsOf } from "../../deploy/check.js";
 import { levelOf, minionIdOf, needsKey } from "../../deploy/intent.js";
 import { keyTaken, mayReplace, refuseRejected } from "../../deploy/preseed.js";
+import { userdataOf } from "../../deploy/userdata.js";
 import { checkSaltVersion } from "../../deploy/versions.js";
 import { needsLogin } from "../../drivers/kit/login.js";
 import type { Master } from "../../master/master.js";
@@ -13,7 +14,6 @@ import type { Subject } from "../machines/subject.js";
 import { hasMasterAccess } from "../masters.js";
 import type { Workspace } from "../workspace.js";
 import { warnOfOtherMaster, warnOfPassedHead } from "./master-address.js";
-import { userdataOf } from "./userdata.js";
 
 // Step 1. Nothing here changes anything.
 

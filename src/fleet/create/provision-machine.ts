@@ -1,5 +1,6 @@
 import { SalternError } from "../../common/errors.js";
 import { inspectMinion } from "../../deploy/existing-minion.js";
+import { userdataOf } from "../../deploy/userdata.js";
 import type { MachineRecord } from "../../store/record.js";
 import { onMasters } from "../machines/holdings.js";
 import { labelsFor } from "../machines/labels.js";
@@ -16,7 +17,6 @@ import { finish } from "./finish.js";
 import { type Creation, Life } from "./life.js";
 import type { Decision } from "./plan.js";
 import { everythingLeft, settleFailure } from "./rollback.js";
-import { userdataOf } from "./userdata.js";
 
 /** Removes what is left of a machine that is gone, or whose rollback was cut short. Gives what the new record inherits. */
 async function clearAway(

@@ -5,16 +5,16 @@ import { CURLY_QUOTES, HAS_ODD_SPACE, JINJA, NO_BREAK_SPACE } from "./yaml-fault
 // Values that are good YAML, and still hardly what their writer meant.
 
 /** What a web page or a word processor did to unquoted text. */
-export function pasteSlip({ text, bare, at }: Scalar, name: string): Problem | undefined {
+export function pastedCharacters({ text, bare, at }: Scalar, name: string): Problem | undefined {
   if (!bare) return undefined;
-  const slip = /^[‘’“”„]/.test(text) ? CURLY_QUOTES : HAS_ODD_SPACE.test(text) ? NO_BREAK_SPACE : undefined;
-  return slip && { ...slip, at, message: `${name}: ${slip.message}` };
+  const mistake = /^[‘’“”„]/.test(text) ? CURLY_QUOTES : HAS_ODD_SPACE.test(text) ? NO_BREAK_SPACE : undefined;
+  return mistake && { ...mistake, at, message: `${name}: ${mistake.message}` };
 }
 
 /** These are handed to a shell or a template engine, for which braces may well be meant. */
 const MAY_HOLD_BRACES = /^(?:userdata|script_|inline_script|preflight_cmds|post_deploy|deploy_command|start_action)/;
 
-export function jinjaSlip({ text, at, layer, sdb }: Scalar, name: string): Problem | undefined {
+export function unrenderedJinja({ text, at, layer, sdb }: Scalar, name: string): Problem | undefined {
   if (layer === "map" || sdb || MAY_HOLD_BRACES.test(name) || !/\{\{ *\w[^{}]*\}\}|\{%-? *(?:if|for) /.test(text)) {
     return undefined;
   }
@@ -22,7 +22,7 @@ export function jinjaSlip({ text, at, layer, sdb }: Scalar, name: string): Probl
 }
 
 /** Salt's typing turns 3006.10 into 3006.1, 0644 into 644, and the codes of Norway and Ontario into booleans. */
-export function typingSlip({ text, value, bare, at }: Scalar, name: string, secret: boolean): Problem | undefined {
+export function retypedValue({ text, value, bare, at }: Scalar, name: string, secret: boolean): Problem | undefined {
   if (!bare || value === null || typeof value === "string") return undefined;
   const lost = typeof value === "boolean" ? text === "NO" || text === "ON" : String(value) !== text;
   if (!lost) return undefined;

@@ -78,13 +78,18 @@ export function isRunOption(name: string, value: Node): boolean {
 export const NOT_FROM_MASTER = new Set(["file_roots", "pillar_roots", "master", "grains", "requires", "ttl", "sudo"]);
 
 /** salt-cloud reads these, and they change nothing on our drivers. */
-export const WITHOUT_EFFECT = ["ssh_auth", "bootstrap_delay", "delete_sshkeys", "use_sftp", "file_transport"];
+const WITHOUT_EFFECT = ["ssh_auth", "bootstrap_delay", "delete_sshkeys", "use_sftp", "file_transport"];
 
+/** salt-cloud reads these only for a machine that has `win_installer`. */
 const WINDOWS = /^(?:win_\w+|winrm_\w+|use_winrm|smb_port)$/;
+
+export function hasNoEffect(name: string): boolean {
+  return WITHOUT_EFFECT.includes(name) || WINDOWS.test(name);
+}
 
 /** A setting that salt-cloud acts on and we do not: going on without it would make a different machine. */
 export function unsupportedSetting({ key, value }: Entry): Problem | undefined {
-  if (!WINDOWS.test(key.text) || isEmpty(value) || (value.kind === "scalar" && value.value === false)) return undefined;
+  if (key.text !== "win_installer" || (value.kind === "scalar" && !value.value)) return undefined;
   const message = `${key.text} is not supported: saltern does not deploy to Windows.`;
   return { code: "unsupported-setting", at: key.at, message, fix: "Remove it, or use salt-cloud for this machine." };
 }

@@ -41,7 +41,8 @@ export class Loader {
   );
 
   constructor(
-    private readonly mainFile: string,
+    /** A template that need not lie in `roots`, such as a map. Its folder is the last place to look. */
+    private readonly mainFile: string | undefined,
     private readonly roots: FileRoots,
     private readonly globals: Scope,
     private readonly whitespace: Whitespace,
@@ -64,7 +65,7 @@ export class Loader {
   }
 
   get #folders(): string[] {
-    return [...this.roots.folders, resolve(dirname(this.mainFile))];
+    return [...this.roots.folders, ...(this.mainFile ? [dirname(this.mainFile)] : [])].map((path) => resolve(path));
   }
 
   /** In `file_roots`, which is where salt-cloud looks, and then beside the template that is being rendered. */
@@ -72,14 +73,14 @@ export class Loader {
     spend(30 + name.length);
     const { folders, otherBackend } = this.roots;
     const path = this.#fromTop(name);
-    const beside = join(dirname(this.mainFile), path);
+    const beside = this.mainFile && join(dirname(this.mainFile), path);
     const served = folders.map((folder) => join(folder, path)).find((file) => this.#read(file));
     if (served) {
-      if (!this.#compared.has(served)) this.#warnIfHidden(served, beside);
+      if (beside && !this.#compared.has(served)) this.#warnIfHidden(served, beside);
       return this.#read(served);
     }
     if (otherBackend) unsupported(`Looking for "${name}" in ${otherBackend}`, "Put the file in file_roots.");
-    return this.#read(beside);
+    return beside ? this.#read(beside) : undefined;
   }
 
   /** The path from the top of a folder. As in Salt, `./` means the importer's own folder only in an imported file. */

@@ -16,6 +16,8 @@ export interface RenderOptions {
   context: Mapping;
   /** Where includes and imports are looked for before the folder of `file`. */
   fileRoots?: FileRoots;
+  /** For an SLS file: the folders of its environment, which hold it, and outside of which nothing is looked for. */
+  searchPath?: string[];
   /** Jinja's own defaults, as salt-cloud has for deploy scripts: no `opts.jinja_env`, and undefined means empty. */
   plain?: boolean;
 }
@@ -32,7 +34,10 @@ export interface Rendered {
 }
 
 /** Renders Jinja as Salt does, or throws a `ConfigError` that names the file and line. */
-export function renderTemplate(source: string, { file, context, fileRoots, plain }: RenderOptions): Rendered {
+export function renderTemplate(
+  source: string,
+  { file, context, fileRoots, searchPath, plain }: RenderOptions,
+): Rendered {
   if (!/\{[{%#]|\r/.test(source)) {
     const environment = { read: [], unset: [] };
     return { text: source, warnings: [], environment, optsRead: [], positionOf: (line) => ({ file, line }) };
@@ -45,7 +50,7 @@ export function renderTemplate(source: string, { file, context, fileRoots, plain
     const [optsValue, optsRead] = [globals.own.get("opts"), new Set<Value>()];
     if (optsValue instanceof Dict) optsValue.reads = optsRead;
     const out = new Output();
-    new Loader(file, fileRoots ?? { folders: [] }, globals, whitespaceOf(opts))
+    new Loader(searchPath ? undefined : file, fileRoots ?? { folders: searchPath ?? [] }, globals, whitespaceOf(opts))
       .compile(source, file)
       .run(new Scope(globals), out);
     // Jinja drops the last newline, and Salt puts it back.

@@ -18,8 +18,6 @@ export interface Options extends Mapping {
   log_file: string;
   syndic_pidfile: string;
   syndic_log_file: string;
-  api_pidfile: string;
-  api_logfile: string;
   log_level: string;
   hash_type: string;
   interface: string;
@@ -38,8 +36,6 @@ function defaultPaths(role: Role): Record<string, string> {
     log_file: `/var/log/salt/${role}`,
     syndic_pidfile: "/var/run/salt-syndic.pid",
     syndic_log_file: "/var/log/salt/syndic",
-    api_pidfile: "/var/run/salt-api.pid",
-    api_logfile: "/var/log/salt/api",
   };
 }
 

@@ -13,6 +13,7 @@ import { installCommands, type SaltKind } from "../../src/drivers/sandbox/instal
 import { masterDaemon, masterFileText } from "../../src/drivers/sandbox/master.js";
 import { configDirOf, linkRoot, makeRoot, pickPorts, powerOff, rootedAt } from "../../src/drivers/sandbox/place.js";
 import { CHECKOUT, capture, has, tempDir, writeTree } from "./index.js";
+import { saltApiLauncher } from "./salt-api/build.mjs";
 
 export type { SaltKind };
 
@@ -87,6 +88,7 @@ export async function startMaster({
     join(root, "srv/pillar"),
   ];
   for (const dir of [fileRoot, pillarRoot]) mkdirSync(dir, { recursive: true });
+  if (api && kind === "stand-in") writeTree(binDir, { "salt-api": { content: saltApiLauncher(version), mode: 0o755 } });
   const startApi = () => startDaemon(masterDaemon(root, { host, port: apiPort }, "salt-api"), signal);
   const start = async () => {
     linkRoot(root);

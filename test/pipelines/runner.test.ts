@@ -5,6 +5,7 @@ import { launchers } from "../../src/drivers/sandbox/installation.js";
 import { sh } from "../../src/ssh/quote.js";
 import { CHECKOUT, describeWith, type LabHost, startHost } from "../lab/index.js";
 import { deployScript, keyPair, SALT_KIND } from "../lab/salt.js";
+import { saltApiLauncher } from "../lab/salt-api/build.mjs";
 import { leastApiRights, selfSigned } from "./support.js";
 
 const API_PASSWORD = "the api's password";
@@ -24,7 +25,8 @@ async function startMasterHost() {
   await master.write("/etc/salt/master", JSON.stringify(config), 0o600);
   await master.write("/etc/salt/api.crt", readFileSync(cert));
   await master.write("/etc/salt/api.key", readFileSync(key), 0o600);
-  await master.write("/usr/local/bin/salt-api", new Map(launchers(SALT_KIND)).get("salt-api"), 0o755);
+  const saltApi = new Map(launchers(SALT_KIND)).get("salt-api") ?? saltApiLauncher();
+  await master.write("/usr/local/bin/salt-api", saltApi, 0o755);
   await master.write("/root/install.sh", deployScript());
   await master.must("(sh /root/install.sh -M -N && salt-api -d) </dev/null >/root/install.log 2>&1");
   const listens = async () => expect(await master.must("ss -ltn")).toMatch(/(?=.*:4506 )(?=.*:8000 )/s);

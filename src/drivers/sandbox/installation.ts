@@ -36,7 +36,7 @@ export function findProgram(name: string): string | undefined {
 /** The text of each of Salt's commands, as a shell script that runs it. Real Salt need not have them all. */
 export function launchers(kind: SaltKind): [name: string, script: string][] {
   return SALT_COMMANDS.flatMap((name): [string, string][] => {
-    if (kind === "stand-in") return [[name, standInLauncher(name)]];
+    if (kind === "stand-in") return name === "salt-api" ? [] : [[name, standInLauncher(name)]];
     const real = findProgram(name);
     return real ? [[name, sh`#!/bin/sh\nexec ${real} "$@"\n`]] : [];
   });

@@ -4,29 +4,24 @@ import { messageOf } from "../../common/errors.js";
 import { readIfPresent } from "../../common/files.js";
 import { Exit } from "../exit.js";
 import { type Log, openLog } from "../log.js";
-import { loadOptions, type Options } from "../options.js";
+import { loadOptions, type Options, type Role } from "../options.js";
 import { endWithRoot, reportStart, runsProgram } from "../processes.js";
 import { parseFlags } from "./arguments.js";
+import { detach } from "./detach.js";
 
 interface Daemon {
   name: string;
-  options: Options;
-  pidfile: string;
-  logFile: string;
-}
-
-function daemonOf(name: string, configDir: string | undefined): Daemon {
-  const options = loadOptions(name === "salt-minion" ? "minion" : "master", configDir);
-  if (name === "salt-syndic") {
-    if (!options.syndic_master) throw new Exit(64, "The syndic needs syndic_master in the master's configuration.");
-    return { name, options, pidfile: options.syndic_pidfile, logFile: options.syndic_log_file };
-  }
-  if (name === "salt-api") return { name, options, pidfile: options.api_pidfile, logFile: options.api_logfile };
-  return { name, options, pidfile: options.pidfile, logFile: options.log_file };
+  /** Whose configuration it reads. */
+  role: Role;
+  files?(options: Options): [pidfile: string, logFile: string];
+  /** What must work before it counts as started. */
+  start?(options: Options, log: Log): Promise<void>;
+  /** What it does from then on. */
+  run?(options: Options, log: Log): Promise<void>;
 }
 
 /** False if the daemon is running already. */
-async function claimPidfile({ name, pidfile }: Daemon): Promise<boolean> {
+async function claimPidfile(name: string, pidfile: string): Promise<boolean> {
   if (runsProgram(Number(await readIfPresent(pidfile)), name)) return false;
   mkdirSync(dirname(pidfile), { recursive: true });
   writeFileSync(pidfile, String(process.pid));
@@ -35,33 +30,46 @@ async function claimPidfile({ name, pidfile }: Daemon): Promise<boolean> {
   return true;
 }
 
-async function serve({ name, options }: Daemon, log: Log): Promise<void> {
-  // A minion that was refused has nothing else to keep it alive.
-  setInterval(() => {}, 2 ** 30);
-  endWithRoot();
-  if (name === "salt-master") await (await import("../master/daemon.js")).startMaster(options, log);
-  if (name === "salt-api") await (await import("../api/server.js")).startApi(options, log);
-  await reportStart({});
-  if (name === "salt-minion") await (await import("../minion/daemon.js")).runMinion(options, log);
-  if (name === "salt-syndic") await (await import("../minion/daemon.js")).runSyndic(options, log);
-}
-
-/** `salt-master`, `salt-minion`, `salt-syndic` and `salt-api`. */
-export async function daemonCommand(name: string, args: string[]): Promise<void> {
+export async function runDaemon(args: string[], { name, role, files, start, run }: Daemon): Promise<void> {
+  if (args.includes("-d") || args.includes("--daemon")) return detach(name, args);
   const { values } = parseFlags(args, {});
-  const daemon = daemonOf(name, values["config-dir"]);
-  const log = openLog(
-    { ...daemon.options, log_level: values["log-level"] ?? daemon.options.log_level },
-    daemon.logFile,
-  );
-  if (!(await claimPidfile(daemon))) {
+  const options = loadOptions(role, values["config-dir"]);
+  const [pidfile, logFile] = files?.(options) ?? [options.pidfile, options.log_file];
+  const log = openLog({ ...options, log_level: values["log-level"] ?? options.log_level }, logFile);
+  if (!(await claimPidfile(name, pidfile))) {
     log("error", `An instance is already running. Exiting ${name}.`);
     await reportStart({});
     process.exit(1);
   }
   log("info", `Starting up the stand-in ${name}`);
-  await serve(daemon, log).catch((error) => {
+  // A minion that was refused has nothing else to keep it alive.
+  setInterval(() => {}, 2 ** 30);
+  endWithRoot();
+  try {
+    await start?.(options, log);
+    await reportStart({});
+    await run?.(options, log);
+  } catch (error) {
     log("critical", messageOf(error));
     throw error;
-  });
+  }
+}
+
+export function masterCommand(args: string[]): Promise<void> {
+  const start: Daemon["start"] = async (...given) => (await import("../master/daemon.js")).startMaster(...given);
+  return runDaemon(args, { name: "salt-master", role: "master", start });
+}
+
+export function minionCommand(args: string[]): Promise<void> {
+  const run: Daemon["run"] = async (...given) => (await import("../minion/daemon.js")).runMinion(...given);
+  return runDaemon(args, { name: "salt-minion", role: "minion", run });
+}
+
+export function syndicCommand(args: string[]): Promise<void> {
+  const files: Daemon["files"] = (options) => {
+    if (!options.syndic_master) throw new Exit(64, "The syndic needs syndic_master in the master's configuration.");
+    return [options.syndic_pidfile, options.syndic_log_file];
+  };
+  const run: Daemon["run"] = async (...given) => (await import("../minion/daemon.js")).runSyndic(...given);
+  return runDaemon(args, { name: "salt-syndic", role: "master", files, run });
 }

@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, symlinkSync, wr
 import { dirname, join } from "node:path";
 import { succeed } from "../capture.mjs";
 import { labFolder } from "../network.mjs";
+import { saltApiProgram } from "../salt-api/build.mjs";
 import { CHECKOUT } from "../servers.mjs";
 
 export const STAND_IN_VERSIONS = ["3006.0", "3006.16", "3007.8"];
@@ -15,10 +16,11 @@ getent passwd salt >/dev/null || useradd --system --no-create-home -g salt salt
 usermod -d /${HOME} -s /usr/sbin/nologin salt`;
 
 function commands(version, ...names) {
-  const program = `/usr/local/bin/node "${CHECKOUT}/dist/sandbox.js"`;
+  const program = (name) =>
+    `/usr/local/bin/node "${name === "salt-api" ? saltApiProgram() : `${CHECKOUT}/dist/sandbox.js`}"`;
   return Object.fromEntries(
     names.flatMap((name) => [
-      [`${HOME}/${name}`, script(`export SALTERN_STAND_IN_VERSION=${version}\nexec ${program} ${name} "$@"`)],
+      [`${HOME}/${name}`, script(`export SALTERN_STAND_IN_VERSION=${version}\nexec ${program(name)} ${name} "$@"`)],
       [`usr/bin/${name}`, { link: `/${HOME}/${name}` }],
     ]),
   );

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { isMapping, type Mapping } from "../../common/data.js";
-import { cannot } from "../exit.js";
-import { KEY_LISTS, KeyDirectory, requestRotation } from "../master/keys.js";
-import type { Options } from "../options.js";
+import { isMapping, type Mapping } from "../../../src/common/data.js";
+import { cannot } from "../../../src/sandbox/exit.js";
+import { KEY_LISTS, KeyDirectory, requestRotation } from "../../../src/sandbox/master/keys.js";
+import type { Options } from "../../../src/sandbox/options.js";
 
 function acceptExactly(keys: KeyDirectory, match: unknown): Mapping {
   const ids = isMapping(match) ? match.minions_pre : undefined;

@@ -1,10 +1,10 @@
-import { isMapping, type Mapping } from "../../common/data.js";
-import { messageOf } from "../../common/errors.js";
-import { newJid } from "../../common/jid.js";
-import { cannot, SALT_VERSION } from "../exit.js";
-import type { Job } from "../job.js";
-import { publish } from "../master/client.js";
-import type { Options } from "../options.js";
+import { isMapping, type Mapping } from "../../../src/common/data.js";
+import { messageOf } from "../../../src/common/errors.js";
+import { newJid } from "../../../src/common/jid.js";
+import { cannot, SALT_VERSION } from "../../../src/sandbox/exit.js";
+import type { Job } from "../../../src/sandbox/job.js";
+import { publish } from "../../../src/sandbox/master/client.js";
+import type { Options } from "../../../src/sandbox/options.js";
 import { fireEvent } from "./bus.js";
 import { HttpError } from "./http-error.js";
 import { permits, type Session } from "./sessions.js";

@@ -2,9 +2,9 @@ import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { join } from "node:path";
 import { decode, decodeMultiStream, encode } from "@msgpack/msgpack";
-import { isMapping, type Mapping } from "../../common/data.js";
-import { eventBody } from "../master/event-bus.js";
-import type { Options } from "../options.js";
+import { isMapping, type Mapping } from "../../../src/common/data.js";
+import { eventBody } from "../../../src/sandbox/master/event-bus.js";
+import type { Options } from "../../../src/sandbox/options.js";
 import { HttpError } from "./http-error.js";
 
 export async function openBusSocket(options: Options, end: "pub" | "pull"): Promise<Socket> {

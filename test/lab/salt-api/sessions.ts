@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
-import { isMapping, type Mapping } from "../../common/data.js";
-import { globMatcher } from "../../common/glob.js";
-import { cannot } from "../exit.js";
-import type { Options } from "../options.js";
+import { isMapping, type Mapping } from "../../../src/common/data.js";
+import { globMatcher } from "../../../src/common/glob.js";
+import { cannot } from "../../../src/sandbox/exit.js";
+import type { Options } from "../../../src/sandbox/options.js";
 import { HttpError } from "./http-error.js";
 
 export interface Session {

@@ -7,6 +7,7 @@ import type {
   ITxnRequest,
   ITxnResponse,
 } from "etcd3";
+import { codeOf } from "../common/errors.js";
 import { Cluster } from "./cluster.js";
 import type { EtcdProfile } from "./profile.js";
 
@@ -52,6 +53,11 @@ export function entriesOf(reply: ITxnResponse): (Entry | undefined)[] {
   return reply.responses.map((response) => response.response_range?.kvs[0]);
 }
 
+/** For a request beside the one that was asked for, which the user's role need not cover. */
+export function unlessDenied<Reply>(reply: Promise<Reply>): Promise<Reply | undefined> {
+  return reply.catch((error) => (codeOf(error) === "etcd-denied" ? undefined : Promise.reject(error)));
+}
+
 function* batchesOf(operations: IRequestOp[]): Generator<IRequestOp[]> {
   let batch: IRequestOp[] = [];
   let bytes = 0;
@@ -88,6 +94,17 @@ export class EtcdClient {
 
   /** Every key in the folder, sorted, as of one moment. */
   async list(path: string, signal: AbortSignal, { keysOnly = false } = {}): Promise<Entry[]> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await this.#listPages(path, keysOnly, signal);
+      } catch (error) {
+        // The moment of the first page may be compacted away before the last is read.
+        if (codeOf(error) !== "etcd-compacted" || tries === 3) throw error;
+      }
+    }
+  }
+
+  async #listPages(path: string, keysOnly: boolean, signal: AbortSignal): Promise<Entry[]> {
     const pages: Entry[][] = [];
     const request = { ...rangeUnder(path), keys_only: keysOnly, limit: PAGE.first, revision: "0" };
     for (;;) {

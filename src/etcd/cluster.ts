@@ -18,6 +18,15 @@ interface Miss {
 
 const GRPC = { cancelled: 1, deadline: 4, denied: 7, internal: 13, unavailable: 14, unauthenticated: 16 };
 const DENIED = /permission denied|authentication failed|user name is empty|invalid auth token/;
+const REFUSALS: [words: string, code: string, fix?: string][] = [
+  ["lease not found", "etcd-lease-expired"],
+  ["revision has been compacted", "etcd-compacted"],
+  [
+    "database space exceeded",
+    "etcd-full",
+    "Compact and defragment it, then run etcdctl alarm disarm. See docs/etcd.md.",
+  ],
+];
 const REFUSALS_PER_MEMBER = 3;
 const PAUSE_MS = 100;
 
@@ -35,6 +44,8 @@ function missOf(error: unknown): Miss | undefined {
   if (/etcdserver: (no leader|leader changed|request timed out|too many requests|server stopped)/.test(detail)) {
     return { kind: "unavailable", detail };
   }
+  // A learner's status code is Unavailable up to etcd 3.5, and FailedPrecondition from 3.6.
+  if (detail.includes("not supported for learner")) return { kind: "unavailable", detail };
   if (/context (canceled|deadline exceeded)|lease.* (timed out|not primary)/.test(detail)) {
     return { kind: "unavailable", detail };
   }
@@ -51,8 +62,8 @@ function refusalOf(cause: unknown, endpoint: string, subject: string): Error {
       cause,
     });
   }
-  const name = detail.includes("lease not found") ? "etcd-lease-expired" : "etcd-failed";
-  return new SalternError(name, `etcd at ${endpoint} could not ${subject}: ${detail}.`, { cause });
+  const [, name = "etcd-failed", fix] = REFUSALS.find(([words]) => detail.includes(words)) ?? [];
+  return new SalternError(name, `etcd at ${endpoint} could not ${subject}: ${detail}.`, { fix, cause });
 }
 
 function noAnswer(misses: Map<string, Miss>, subject: string, timeoutMs: number): SalternError {

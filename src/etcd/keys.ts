@@ -1,5 +1,6 @@
+import type { IRequestOp } from "etcd3";
 import type { Mapping } from "../common/data.js";
-import { SalternError } from "../common/errors.js";
+import { codeOf, SalternError } from "../common/errors.js";
 import {
   deleteOp,
   type Entry,
@@ -10,6 +11,7 @@ import {
   putOp,
   rangeUnder,
   unchangedSince,
+  unlessDenied,
 } from "./client.js";
 import { decodeValue, encodeValue } from "./values.js";
 
@@ -34,14 +36,30 @@ function nest(client: EtcdClient, paths: Paths, depth: number): Mapping {
   return Object.fromEntries(children);
 }
 
+/** The keys in the folder or, if there are none, the key of that name. A role may cover only one of the two. */
+async function folderOrKey(
+  client: EtcdClient,
+  path: string,
+  signal: AbortSignal,
+  keysOnly = false,
+): Promise<{ entries: Entry[]; lone?: Entry }> {
+  let denial: unknown;
+  const entries = await client.list(path, signal, { keysOnly }).catch((error) => {
+    if (codeOf(error) !== "etcd-denied") throw error;
+    denial = error;
+    return [];
+  });
+  if (entries.length > 0) return { entries };
+  const lone = await unlessDenied(client.get(path, signal));
+  if (denial && !lone) throw denial;
+  return { entries, lone };
+}
+
 /** The keys below `path` as nested mappings; a lone key as `{lastName: value}`; `undefined` if there is neither. */
 export async function readTree(client: EtcdClient, path: string, signal: AbortSignal): Promise<Mapping | undefined> {
-  const entries = await client.list(path, signal);
+  const { entries, lone } = await folderOrKey(client, path, signal);
+  if (entries.length === 0) return lone && { [path.slice(path.lastIndexOf("/") + 1)]: decodeValue(client, lone) };
   const start = Buffer.byteLength(folderOf(path));
-  if (entries.length === 0) {
-    const entry = await client.get(path, signal);
-    return entry && { [path.slice(path.lastIndexOf("/") + 1)]: decodeValue(client, entry) };
-  }
   const paths = entries.map((entry) => ({
     names: entry.key.toString("utf8", start).split("/").filter(Boolean),
     entry,
@@ -52,9 +70,11 @@ export async function readTree(client: EtcdClient, path: string, signal: AbortSi
 /** A folder's own keys with their values, and its folders as `"name/": {}`. A key that is no folder lists itself. */
 export async function listFolder(client: EtcdClient, path: string, signal: AbortSignal): Promise<Mapping> {
   const folder = folderOf(path);
-  const keys = (await client.list(path, signal, { keysOnly: true })).map(({ key }) => key.toString());
+  const { entries, lone } = await folderOrKey(client, path, signal, true);
+  if (lone) return { [path]: decodeValue(client, lone) };
+  const keys = entries.map(({ key }) => key.toString());
   const folderIn = (key: string): string => key.slice(0, key.indexOf("/", folder.length) + 1);
-  const own = keys.length > 0 ? keys.filter((key) => !folderIn(key)) : [path];
+  const own = keys.filter((key) => !folderIn(key));
   const values = (await client.getMany(`list ${folder}`, own, signal)).flatMap((entry) =>
     entry ? [[entry.key.toString(), decodeValue(client, entry)]] : [],
   );
@@ -92,11 +112,18 @@ export async function removeKeys(
   signal: AbortSignal,
 ): Promise<number> {
   const folder = rangeUnder(key);
-  const below = recurse ? { request_delete_range: folder } : { request_range: { ...folder, count_only: true } };
-  const { responses } = await client.txn(`remove ${key}`, { success: [deleteOp(key), below] }, signal);
-  const removed = responses.reduce((sum, reply) => sum + Number(reply.response_delete_range?.deleted ?? 0), 0);
-  const kept = Number(responses[1]?.response_range?.count ?? 0);
-  if (removed > 0 || kept === 0) return removed;
+  const remove = async (...success: IRequestOp[]): Promise<number> => {
+    const { responses } = await client.txn(`remove ${key}`, { success }, signal);
+    return responses.reduce((sum, reply) => sum + Number(reply.response_delete_range?.deleted ?? 0), 0);
+  };
+  // A role may cover the folder and not the key of the same name, or the other way round.
+  const inFolder = { request_delete_range: folder };
+  if (recurse) return (await unlessDenied(remove(deleteOp(key), inFolder))) ?? remove(inFolder);
+  if ((await remove(deleteOp(key))) > 0) return 1;
+  const count = { success: [{ request_range: { ...folder, count_only: true } }] };
+  const counted = await unlessDenied(client.txn(`remove ${key}`, count, signal));
+  const kept = Number(counted?.responses[0]?.response_range?.count ?? 0);
+  if (kept === 0) return 0;
   throw new SalternError("etcd-is-folder", `${client.where(key)} is a folder of ${kept} key(s). Nothing was removed.`, {
     fix: "Pass --recurse to remove them all.",
   });

@@ -129,6 +129,7 @@ export class Member {
     if (!this.#login) return work(undefined);
     for (let attempt = 1; ; attempt++) {
       const cancel = new AbortController();
+      const isNewLogin = this.#session === undefined;
       this.#session ??= { token: this.#authenticate(cancel.signal), cancel };
       const session = this.#session;
       let loggedIn = false;
@@ -138,7 +139,8 @@ export class Member {
         return await work(token);
       } catch (error) {
         // A token expires after five idle minutes, and with each change to users or roles.
-        const stale = STALE_LOGIN.test(messageOf(error));
+        // To a watch, etcd 3.4 answers an expired token as it does a missing right.
+        const stale = STALE_LOGIN.test(messageOf(error)) || (!isNewLogin && /permission denied/.test(messageOf(error)));
         if (this.#session === session && (stale || (!loggedIn && !signal.aborted))) this.#session = undefined;
         if (!stale || attempt === 3) throw error;
       }

@@ -90,7 +90,7 @@ class Member {
 }
 
 /** `tls` is `true`, or `"mutual"` to demand a client certificate. `password` is that of the user `root`. */
-export async function startEtcd({ members: size = 1, tls = false, password } = {}) {
+export async function startEtcd({ members: size = 1, tls = false, password, flags = [] } = {}) {
   const folder = mkdtempSync(join(tmpdir(), "etcd-"));
   const files = tls ? await makeCertificates(folder) : undefined;
   const members = [];
@@ -101,7 +101,7 @@ export async function startEtcd({ members: size = 1, tls = false, password } = {
       ...["--listen-client-urls", urlOf(member), "--advertise-client-urls", urlOf(member)],
       ...["--listen-peer-urls", member.peerUrl, "--initial-advertise-peer-urls", member.peerUrl],
       ...["--initial-cluster", members.map(({ name, peerUrl }) => `${name}=${peerUrl}`).join()],
-      ...["--bcrypt-cost", "4"],
+      ...["--bcrypt-cost", "4", ...flags],
       ...(size === 1 ? ["--heartbeat-interval", "20", "--election-timeout", "200"] : []),
       ...(files ? ["--cert-file", files.cert, "--key-file", files.key] : []),
       ...(tls === "mutual" ? ["--client-cert-auth", "--trusted-ca-file", files.ca] : []),

@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
+import { openSaltern } from "../../src/index.js";
+import { FileJobs } from "../../src/store/file-jobs.js";
 import { configWith, etcdIn, etcdOn } from "../etcd/support.js";
 import { sharedEtcd } from "../lab/etcd.js";
 import { describeWith, freePort, succeed, tempDir, testWith } from "../lab/index.js";
@@ -35,6 +37,19 @@ describeWith("etcd")("the returner", () => {
     expect(await etcd.returns.events(JID)).toEqual(notices(300));
     expect(Object.keys(await etcd.returns.minions()).sort()).toEqual([...job.targets].sort());
     expect(Object.keys(await etcd.returns.lastReturns(job.fun)).sort()).toEqual([...job.targets].sort());
+  });
+
+  test("gc removes our old jobs from etcd, and leaves Salt's and those that etcd has yet to get", async () => {
+    const { jobs, elsewhere, server, root, configDir, stateDir } = await setUp();
+    const [salts, unsent] = ["20200101000000000001", "20200101000000000002"];
+    await jobs.finish(aJob(JID, ["web1"]), notices(2), signal);
+    await elsewhere.finish(aJob(LATER, ["web2"]), notices(2), signal);
+    await server.etcdctl(["put", `${root}/jobs/${salts}/web1/fun`, '"test.ping"']);
+    await new FileJobs(stateDir).save(aJob(unsent, ["web3"]), []);
+    const result = await (await openSaltern({ configDir })).gc({ olderThan: "1s" });
+    expect(result).toEqual({ removed: [JID, LATER], kept: { [unsent]: expect.stringContaining("etcd import") } });
+    expect((await jobs.list(signal)).map(({ jid }) => jid)).toEqual([salts, unsent]);
+    expect(await server.keys(`${root}/events`)).toEqual([]);
   });
 
   test("answers Salt's questions: jids, load, minions and last returns", async () => {

@@ -25,14 +25,19 @@ function given(flags: Flags): FlagName[] {
   return Object.keys(flags) as FlagName[];
 }
 
-function findVerb({ flags, words: [first = "", ...words], leading }: CommandLine): Found | undefined {
+function findVerb({ flags, words: [first = "", ...words], leading, literal }: CommandLine): Found | undefined {
   const entry = Object.hasOwn(VERBS, first) ? VERBS[first] : undefined;
   if (!entry) return undefined;
+  // In `saltern ssh web1 ls -d /tmp`, the -d is meant for ls, and must not destroy anything.
+  const isPassed = entry.passesCommand && !leading.some((name) => MODE_FLAGS.includes(name));
+  if (isPassed && words.length - literal > 1) {
+    throw usageError("The command must come after --.", `Write: saltern ${first} NAME -- COMMAND`);
+  }
   // In `verify -m FILE` the map selects machines; in `-m FILE verify`, as in salt-cloud, "verify" is a machine.
   const selects = (name: FlagName): boolean =>
     entry.takes.includes(name) && !leading.includes(name) && (name === "map" || flags.roster !== undefined);
   const isMode = MODE_FLAGS.some((name) => name in flags && !selects(name));
-  return isMode ? undefined : { entry, label: `saltern ${first}`, words };
+  return isMode && !isPassed ? undefined : { entry, label: `saltern ${first}`, words };
 }
 
 function findMode(flags: Flags, words: string[]): Found | undefined {

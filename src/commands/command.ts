@@ -30,8 +30,9 @@ export interface Context {
   summarize(result: Result): void;
 }
 
-/** A result is printed and sets the exit code. A command that prints for itself gives none, and throws to fail. */
-export type Command = (context: Context) => Promise<ShownResult | undefined>;
+/** A result is printed and sets the exit code. A command that prints for itself gives none, or an exit code, and throws to fail. */
+export type Command = (context: Context) => Promise<Ending>;
+export type Ending = ShownResult | { exitCode: number } | undefined;
 
 export function usageError(message: string, fix?: string): ConfigError {
   return new ConfigError({ code: "bad-usage", message, fix });
@@ -44,6 +45,13 @@ export function refuseWords(words: string[], command: string): void {
 /** The items of comma-separated lists. */
 export function splitLists(lists: string[]): string[] {
   return lists.flatMap(splitGlobs).filter((item) => item !== "");
+}
+
+/** An empty target is usually an unset variable, and must not come to mean every machine. */
+export function targetsIn(words: string[]): string[] {
+  const names = splitLists(words);
+  if (words.length > 0 && names.length === 0) throw usageError("The target is empty.", "For all machines, write '*'.");
+  return names;
 }
 
 /** Sorts words into names and `KEY=VALUE` arguments. Values stay text. */

@@ -3,10 +3,10 @@ import { ConfigError, describeError, messageOf, SalternError } from "../common/e
 import type { Problem } from "../common/problem.js";
 import type { OnError, OpenOptions, PlanEntry, Saltern } from "../fleet/api.js";
 import { shows } from "../output/levels.js";
-import { Outputs, type ShownResult } from "../output/outputs.js";
+import { Outputs } from "../output/outputs.js";
 import { inFlightText, planText } from "../output/summary.js";
 import { type Choice, chooseCommand } from "./choose.js";
-import { type Command, type Context, overridesOf, usageError } from "./command.js";
+import { type Command, type Context, type Ending, overridesOf, usageError } from "./command.js";
 import type { Flags } from "./flags.js";
 import { Interrupts } from "./interrupts.js";
 import { type CommandLine, parseCommandLine } from "./parse.js";
@@ -64,12 +64,13 @@ class Invocation {
     const result = await (about ? about(this.#context([])) : this.#dispatch(line));
     if (!this.#interrupts.signal.aborted) this.#requireConsent();
     if (!result) return EXIT.ok;
+    if ("exitCode" in result) return result.exitCode;
     await this.#outputs.result(result, this.#isDryRun());
     if (!result.ok) return EXIT.failed;
     return result.changesPending && this.#flags["detailed-exitcode"] ? EXIT.changesPending : EXIT.ok;
   }
 
-  async #dispatch(line: CommandLine): Promise<ShownResult | undefined> {
+  async #dispatch(line: CommandLine): Promise<Ending> {
     const outputs = this.#outputs;
     let [configured, saved]: [Flags, Flags] = [{}, {}];
     let choice: Choice;

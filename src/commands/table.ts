@@ -20,6 +20,8 @@ export interface Entry {
 export interface Verb extends Entry {
   usage: string;
   about: string;
+  /** It takes a name and then another program's command line, which must come after `--`. */
+  passesCommand?: true;
 }
 
 export interface Mode extends Entry {

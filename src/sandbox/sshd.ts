@@ -69,8 +69,7 @@ function serveClient(client: Connection, dir: string): void {
   client.on("error", () => client.end());
   client.on("authentication", (attempt) => (mayLogIn(attempt, dir) ? attempt.accept() : attempt.reject(["publickey"])));
   client.on("session", (acceptSession) => {
-    acceptSession().on("exec", async (accept, _reject, { command }) => {
-      const channel = accept();
+    const serve = async (channel: ServerChannel, command: string): Promise<void> => {
       for (const stream of [channel, channel.stderr]) stream.on("error", () => channel.close());
       const code = await runCommand(command, channel, dir).catch((error) => {
         channel.stderr.write(`${messageOf(error)}\n`);
@@ -78,7 +77,10 @@ function serveClient(client: Connection, dir: string): void {
       });
       channel.exit(code);
       channel.end();
-    });
+    };
+    acceptSession()
+      .on("exec", (accept, _reject, { command }) => serve(accept(), command))
+      .on("shell", (accept) => serve(accept(), "exec /bin/sh -i"));
   });
 }
 

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { connect, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
-import type { Client, ClientChannel, ExecOptions, ServerHostKeyAlgorithm } from "ssh2";
+import type { Client, ClientChannel, ExecOptions, PseudoTtyOptions, ServerHostKeyAlgorithm } from "ssh2";
 import { codeOf, messageOf, SalternError } from "../common/errors.js";
 import { tailOf } from "../common/lines.js";
 import { abortable, seconds, withDeadline } from "../common/wait.js";
@@ -78,6 +78,10 @@ export class Connection {
 
   exec(command: string, options: ExecOptions, signal: AbortSignal): Promise<ClientChannel> {
     return this.#channel((done) => this.#client.exec(command, options, done), signal);
+  }
+
+  shell(pty: PseudoTtyOptions | false, signal: AbortSignal): Promise<ClientChannel> {
+    return this.#channel((done) => this.#client.shell(pty, done), signal);
   }
 
   close(reason: unknown = new Error("it was closed")): void {

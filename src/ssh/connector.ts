@@ -6,6 +6,7 @@ import { type Directive, readSshConfig } from "./config-file.js";
 import type { Connection } from "./connection.js";
 import { Dialer } from "./dialer.js";
 import type { Connector, HostKeyMemory, Target } from "./host.js";
+import { openSshLogin } from "./openssh-options.js";
 import { PrivateKeys } from "./private-keys.js";
 import { isRefusal, keepTrying } from "./retry.js";
 import { type Hop, nameOf, routeTo } from "./route.js";
@@ -80,6 +81,7 @@ export function createConnector({ hostKeys, report }: { hostKeys: HostKeyMemory;
         logIn({ ...target, booting: false }, { ...hop, usernames: [first.username] }, lifetime);
       return new SshHost(first, again, target.settings, report);
     },
+    forOpenSsh: async (target, wanted, signal) => openSshLogin(routeTo(target, sshConfig()), wanted, hostKeys, signal),
     forgetHostKey: async (target, signal) => hostKeys.remove(routeTo(target, sshConfig()).identity, signal),
     close: () => dialer.close(),
   };

@@ -1,4 +1,4 @@
-import type { Duplex } from "node:stream";
+import type { Duplex, Readable, Writable } from "node:stream";
 import type { Problem } from "../common/problem.js";
 import type { LoginSettings } from "../config/settings.js";
 
@@ -34,6 +34,35 @@ export type Upload = { path: string; mode: number } & (
   | { directory: true }
 );
 
+/** A session with the user's own input and output. Nothing in it is masked. */
+export interface Attachment {
+  /** For the login shell to run. Default: the login shell itself. */
+  command?: string;
+  stdin: Readable;
+  stdout: Writable;
+  stderr: Writable;
+  /** Asks the host for a terminal. `type` is the value of `TERM`. */
+  terminal?: {
+    type: string;
+    columns: number;
+    rows: number;
+    /** Called once the host has given one, with the function that resizes it. What it returns is called at the end. */
+    attach(resize: (columns: number, rows: number) => void): () => void;
+  };
+}
+
+/** How OpenSSH would log in as saltern does. It holds no password. */
+export interface OpenSshLogin {
+  host: string;
+  port: number;
+  username: string;
+  keyFiles: string[];
+  /** The route and the host key check, as keywords and values of ssh_config. */
+  options: [string, string][];
+  /** The lines that the options expect in the known-hosts file: the remembered keys of the host and its gateways. */
+  knownHosts: string[];
+}
+
 /** A machine that we are logged in to, over one connection. */
 export interface Host {
   /** `user@address:port`, for messages. */
@@ -56,6 +85,8 @@ export interface Host {
    * it must end when its stdin does. Under sudo's `requiretty`, only destroying the stream ends that.
    */
   open(script: string, options: Pick<RunOptions, "subject" | "root" | "signal">): Promise<Duplex>;
+  /** Runs the user's command or shell as the login user, and gives its exit code. */
+  attach(attachment: Attachment, signal: AbortSignal): Promise<number>;
   close(): void;
 }
 
@@ -92,6 +123,12 @@ export interface Connector {
   /** Finds, with no connection, key files that are missing or unreadable, no way to log in, and the like. */
   check(target: Pick<Target, "settings" | "keyFile"> & { host?: string; keyToCome?: boolean }): Promise<LoginProblem[]>;
   connect(target: Target, signal: AbortSignal): Promise<Host>;
+  /** Makes no connection. `username` is the name that is known to work, if one is. */
+  forOpenSsh(
+    target: Target,
+    wanted: { username?: string; knownHostsFile: string },
+    signal: AbortSignal,
+  ): Promise<OpenSshLogin>;
   /** Drops the key that is remembered for the target. Those of its gateways stay. */
   forgetHostKey(target: Target, signal: AbortSignal): Promise<void>;
   close(): void;

@@ -6,7 +6,8 @@ import { tailOf } from "../common/lines.js";
 import { abortable, sleep, withDeadline } from "../common/wait.js";
 import type { LoginSettings } from "../config/settings.js";
 import type { Connection } from "./connection.js";
-import { type Host, type RunOptions, type RunResult, TAIL_BYTES, type Upload } from "./host.js";
+import { type Attachment, type Host, type RunOptions, type RunResult, TAIL_BYTES, type Upload } from "./host.js";
+import { attach } from "./interactive.js";
 import { Tail } from "./marks.js";
 import { addressOf } from "./route.js";
 import { connectionLost, Session, WrongSudoPassword } from "./session.js";
@@ -63,6 +64,10 @@ export class SshHost implements Host {
 
   async open(script: string, options: StartOptions): Promise<Duplex> {
     return (await this.#start("talk", options)).talk(script, options.subject, options.signal);
+  }
+
+  async attach(attachment: Attachment, signal: AbortSignal): Promise<number> {
+    return attach(await abortable(this.#connected(), signal), attachment, signal);
   }
 
   close(): void {

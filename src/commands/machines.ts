@@ -101,5 +101,12 @@ export const call: Command = async (context) => {
 
 export const reap: Command = async ({ flags, words, signal, planned, open }) => {
   refuseWords(words, "reap");
-  return (await open()).reap({ ...planned, provider: flags.provider, signal });
+  return (await open()).reap({ ...planned, provider: flags.provider, map: flags.map, signal });
 };
+
+export const upgrade = onTargets("upgrade", (saltern, options) => saltern.upgrade(options));
+export const rotateKey = onTargets("rotate-key", (saltern, options) => saltern.rotateKey(options));
+export const replace = onTargets("replace", (saltern, options) => saltern.replace(options));
+export const forget = onTargets("forget", (saltern, { names = [], ...options }) =>
+  saltern.forget({ ...options, names }),
+);

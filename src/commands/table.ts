@@ -82,9 +82,34 @@ export const VERBS: Record<string, Verb> = {
   reap: {
     usage: "",
     about: "Destroy the machines that are past their ttl",
-    takes: [...ASK, "provider", ...PARALLEL],
+    takes: [...ASK, "provider", "map", ...PARALLEL],
     refuses: ["exclude"],
     load: async () => (await machines()).reap,
+  },
+  upgrade: {
+    usage: "TARGET...",
+    about: "Bring minions to salt_version, one batch at a time",
+    takes: [...SELECT, ...ASK, "batch"],
+    load: async () => (await machines()).upgrade,
+  },
+  "rotate-key": {
+    usage: "TARGET...",
+    about: "Give minions new keys",
+    takes: [...SELECT, ...ASK, "batch"],
+    load: async () => (await machines()).rotateKey,
+  },
+  replace: {
+    usage: "TARGET...",
+    about: "Build cloud machines again from today's settings",
+    takes: [...SELECT, ...ASK, "batch"],
+    load: async () => (await machines()).replace,
+  },
+  forget: {
+    usage: "NAME...",
+    about: "Drop a machine's record and key, and leave the machine",
+    takes: [...ASK, "provider"],
+    refuses: ["exclude"],
+    load: async () => (await machines()).forget,
   },
   etcd: {
     usage: "COMMAND [ARG...]",

@@ -4,6 +4,8 @@ import type { Problem } from "./problem.js";
 export type Outcome =
   | "created"
   | "unchanged"
+  | "updated"
+  | "drifted"
   | "destroyed"
   | "done"
   | "planned"

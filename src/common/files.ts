@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { closeSync, existsSync, fdatasync, mkdirSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, existsSync, fdatasync, mkdirSync, openSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { readFile, rename } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
@@ -54,4 +54,9 @@ export function packageFile(...parts: string[]): string {
   let root = import.meta.dirname;
   while (!existsSync(join(root, "package.json")) && root !== dirname(root)) root = dirname(root);
   return join(root, ...parts);
+}
+
+/** With links followed, unless nothing is there. */
+export function realPath(path: string): string {
+  return existsSync(path) ? realpathSync(path) : path;
 }

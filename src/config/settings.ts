@@ -186,6 +186,9 @@ const machine = {
   ttl: text("How long the machine may live before `saltern reap` destroys it, such as `2h`.")
     .regex(/^(\d+(\.\d+)?[smhdw])+$/, "a number and a unit (s, m, h, d or w), such as 2h or 1d12h")
     .optional(),
+  ignore_changes: texts("Settings, such as `size` or `grains.build`, whose edits are not reported or applied.").default(
+    [],
+  ),
   userdata: text("User data for the cloud.").optional(),
   userdata_file: localPath("A file of user data. It beats `userdata`.").optional(),
   userdata_template: text("`jinja`, or another of Salt's renderers, to render the user data.").optional(),
@@ -219,6 +222,7 @@ export const runSettings = z.object({
     "cloud.deploy.d",
   ]),
   salt_renderer: flag("Hand a template that saltern cannot render to Salt, if it is installed.").default(true),
+  project: text("Whose records these are. Default: the real path of the configuration folder.").optional(),
   state_dir: localPath("Where records, logs and generated keys are kept.").optional(),
   state_store: text("An etcd profile that keeps records, host keys and locks in place of files.").optional(),
   lock_timeout: duration("How long to wait for a machine that another run holds.").default(3600),

@@ -31,14 +31,35 @@ export interface Selection extends Cancellable {
   provider?: string;
 }
 
+/** A setting that differs from the one last applied. Secrets are masked. */
+export interface SettingChange {
+  /** Such as `size` or `grains.role`. */
+  setting: string;
+  /** `null` if it was not set. */
+  old: unknown;
+  new: unknown;
+  /** What brings the machine in line: the next apply, or the command of that name. */
+  by: "update" | "replace" | "upgrade";
+}
+
 export interface PlanEntry {
   name: string;
   /** `alias:driver`. */
   provider: string;
   profile?: string;
   id?: string;
-  /** `keep` is verified again; a `stranger` is left alone; `act` is the target of an action. */
-  change: "create" | "resume" | "keep" | "destroy" | "stranger" | "refuse" | "act";
+  /**
+   * `keep` is verified again, and so is `drift`, which no longer matches how it was made. A `stranger` is left alone.
+   * `act` is the target of an action or a command, which `reason` names.
+   */
+  change: "create" | "resume" | "keep" | "update" | "drift" | "destroy" | "stranger" | "refuse" | "act";
+  changes?: SettingChange[];
+  /** These say which machine is meant, in a plan that destroys it or acts on it. */
+  account?: string;
+  location?: string;
+  address?: string;
+  /** False for a machine that saltern did not make. */
+  made_by_saltern?: boolean;
   reason?: string;
 }
 
@@ -66,6 +87,12 @@ export interface CallOptions extends Selection {
   /** As typed after the function: `key=value` is a keyword argument, and Salt reads each as YAML. */
   args?: string[];
   /** How many hosts at a time. Default: all. */
+  batch?: number;
+}
+
+/** For work that restarts or rebuilds machines. It stops at the first failure. */
+export interface RollingOptions extends Selection, Planned {
+  /** How many machines at a time. Default: 1. */
   batch?: number;
 }
 
@@ -135,7 +162,16 @@ export interface Saltern {
   /** Names may be globs. With none, every known machine. */
   verify(selection?: Selection): Promise<Result>;
   call(options: CallOptions): Promise<Result>;
-  reap(options?: Cancellable & Planned & { provider?: string }): Promise<Result>;
+  /** Looks in every location or, with a map, only in those of the configuration and that map. */
+  reap(options?: Cancellable & Planned & { provider?: string; map?: string }): Promise<Result>;
+  /** Brings each minion to `salt_version`, and verifies it. */
+  upgrade(options: RollingOptions): Promise<Result>;
+  /** Gives each minion a new key pair, and verifies it. */
+  rotateKey(options: RollingOptions): Promise<Result>;
+  /** Builds each cloud machine again from today's settings. Its data volumes stay. */
+  replace(options: RollingOptions): Promise<Result>;
+  /** Drops records and their machines' keys, and touches no machine. Names are exact. */
+  forget(options: Cancellable & Planned & { names: string[]; provider?: string }): Promise<Result>;
   /** Oldest first. */
   jobs(filter?: JobFilter): Promise<JobSummary[]>;
   /** `jid` may be `last`. The job holds only the machines that pass the filter. */

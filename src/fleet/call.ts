@@ -2,10 +2,11 @@ import type { Mapping } from "../common/data.js";
 import { ConfigError } from "../common/errors.js";
 import { callOnHost, FUNCTION_NAME } from "../deploy/after/index.js";
 import type { CallOptions, Result } from "./api.js";
-import { findByTarget } from "./machines/find.js";
-import { recall } from "./machines/recall.js";
-import { saltHostOf, withSite } from "./machines/site.js";
-import type { Subject } from "./machines/subject.js";
+import { findByTarget } from "./find/find.js";
+import { recall } from "./find/recall.js";
+import { kindOf } from "./machine/kinds/index.js";
+import { asSaltHost, withRun } from "./machine/run.js";
+import type { Target } from "./machine/target.js";
 import { plainResult } from "./results.js";
 import { runTasks, type Turn } from "./run/run.js";
 import type { Ending } from "./run/track.js";
@@ -21,19 +22,20 @@ export async function call(workspace: Workspace, options: CallOptions): Promise<
   const { found, errors } = await findByTarget(workspace, options);
   if (found.length === 0) return plainResult({}, errors.length > 0 ? errors : ["There is no machine to call."]);
 
-  const run = (subject: Subject, { track, signal }: Turn): Promise<Ending> =>
-    withSite(workspace, subject, signal, async (site) => {
-      await track.step("connect", () => site.host(signal));
+  const callOne = (target: Target, turn: Turn): Promise<Ending> =>
+    withRun(workspace, target, { turn }, async (run) => {
+      const { track } = run;
+      await track.step("connect", () => kindOf(run).logIn(run));
       const answer: Mapping = {};
       const note = (ret: unknown, retcode: number): void => void Object.assign(answer, { ret, retcode });
       return track
-        .step("call", () => callOnHost(saltHostOf(workspace, site), fun, args, note))
+        .step("call", () => callOnHost(asSaltHost(run), fun, args, note))
         .then(
           ({ value }): Ending => ({ outcome: "done", summary: fun, output: value }),
           (error): Ending => ({ outcome: "failed", error, output: answer }),
         );
     });
-  const tasks = unlockedTasks(await Promise.all(found.map((known) => recall(workspace, known))), run);
+  const tasks = unlockedTasks(await Promise.all(found.map((known) => recall(workspace, known))), callOne);
   // The arguments stay out of the job, since they may hold a secret.
   return runTasks(workspace, { fun, request: { map, roster }, tasks, poolSize: batch ?? Infinity, errors });
 }

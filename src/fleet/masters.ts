@@ -7,7 +7,7 @@ import { openMaster } from "../master/open.js";
 import type { Connector } from "../ssh/host.js";
 
 /** A machine that is the master of others. */
-export interface Head {
+export interface MapMaster {
   master: Master;
   /** The `minion` settings that reach it. */
   minion(): { master: string; master_port?: unknown; publish_port?: unknown };
@@ -19,8 +19,8 @@ export function hasMasterAccess({ settings }: Sourced): boolean {
 
 /** One handle for each master, shared by all of its machines. */
 export class Masters {
-  /** By `alias:driver/name`. */
-  readonly heads = new Map<string, Promise<Head>>();
+  /** The masters that run on machines of ours, by `alias:driver/name`. */
+  readonly ofMaps = new Map<string, Promise<MapMaster>>();
   readonly #config: Config;
   readonly #connector: Connector;
   readonly #report: Reporter;
@@ -58,18 +58,18 @@ export class Masters {
   async endSessions(gone: string[]): Promise<string[]> {
     // An interrupted run does this too.
     const { signal } = new AbortController();
-    const kept = [...this.heads].filter(([key]) => !gone.some((name) => key.endsWith(`/${name}`)));
-    const made = (await Promise.allSettled(kept.map(([, head]) => head))).flatMap((head) =>
-      head.status === "fulfilled" ? head.value.master : [],
+    const kept = [...this.ofMaps].filter(([key]) => !gone.some((name) => key.endsWith(`/${name}`)));
+    const made = (await Promise.allSettled(kept.map(([, found]) => found))).flatMap((found) =>
+      found.status === "fulfilled" ? found.value.master : [],
     );
     const ended = await Promise.allSettled([...this.#open.values(), ...made].map((one) => one.endSessions(signal)));
     return ended.flatMap((outcome) => (outcome.status === "rejected" ? describeError(outcome.reason) : []));
   }
 
   async close(): Promise<void> {
-    const heads = (await Promise.allSettled(this.heads.values())).flatMap((head) =>
-      head.status === "fulfilled" ? head.value.master : [],
+    const ofMaps = (await Promise.allSettled(this.ofMaps.values())).flatMap((found) =>
+      found.status === "fulfilled" ? found.value.master : [],
     );
-    await Promise.all([...this.#open.values(), ...heads].map((master) => master.close()));
+    await Promise.all([...this.#open.values(), ...ofMaps].map((master) => master.close()));
   }
 }

@@ -3,7 +3,7 @@ import type { Config } from "../config/config.js";
 import { loadConfig } from "../config/load.js";
 import { BUILT_IN, findDriver } from "../drivers/registry.js";
 import type { Cancellable, OpenOptions, Saltern } from "./api.js";
-import { chooseSpecs, readSpecs } from "./machines/select.js";
+import { chooseSpecs, readSpecs } from "./find/select.js";
 import { safeReporter } from "./reporting.js";
 import type { Workspace } from "./workspace.js";
 
@@ -39,10 +39,16 @@ export async function openSaltern({ configDir, overrides, reporter }: OpenOption
       const chosen = chooseSpecs(await readSpecs(config, selection), selection);
       return Object.fromEntries(chosen.map((spec) => [spec.name, config.explain(spec)]));
     },
-    create: (options) => within(options, async (ws) => (await import("./create/create.js")).create(ws, options)),
-    bootstrap: (options) => within(options, async (ws) => (await import("./create/create.js")).bootstrap(ws, options)),
+    create: (options) => within(options, async (ws) => (await import("./create.js")).create(ws, options)),
+    bootstrap: (options) => within(options, async (ws) => (await import("./create.js")).bootstrap(ws, options)),
     destroy: (options) => within(options, async (ws) => (await import("./destroy/destroy.js")).destroy(ws, options)),
-    reap: (options = {}) => within(options, async (ws) => (await import("./destroy/destroy.js")).reap(ws, options)),
+    reap: (options = {}) => within(options, async (ws) => (await import("./destroy/reap.js")).reap(ws, options)),
+    upgrade: (options) =>
+      within(options, async (ws) => (await import("./maintain/upgrade.js")).upgradeMinions(ws, options)),
+    rotateKey: (options) =>
+      within(options, async (ws) => (await import("./maintain/rotate-key.js")).rotateKeys(ws, options)),
+    replace: (options) => within(options, async (ws) => (await import("./maintain/replace.js")).replace(ws, options)),
+    forget: (options) => within(options, async (ws) => (await import("./forget.js")).forget(ws, options)),
     query: (options = {}) => within(options, async (ws) => (await import("./query.js")).query(ws, options)),
     action: (options) => within(options, async (ws) => (await import("./action/action.js")).action(ws, options)),
     verify: (options = {}) => within(options, async (ws) => (await import("./verify.js")).verify(ws, options)),

@@ -1,13 +1,14 @@
 import type { Mapping } from "../common/data.js";
-import { ConfigError } from "../common/errors.js";
+import { ConfigError, describeError } from "../common/errors.js";
 import type { Machine } from "../drivers/driver.js";
 import type { Result, Saltern } from "./api.js";
-import { findInFile, providerOf } from "./machines/find.js";
-import { warnUnasked, withMasterHosts } from "./machines/master-hosts.js";
-import { isFromFile } from "./machines/select.js";
-import type { Known } from "./machines/subject.js";
-import { knownIn, liveMachine, surveyAll, unaskedIn } from "./machines/survey.js";
-import { pick } from "./machines/targets.js";
+import { findInFile, providerOf } from "./find/find.js";
+import { warnUnasked, withMasterHosts } from "./find/master-hosts.js";
+import { isFromFile } from "./find/select.js";
+import { allIn, surveyAll, unaskedIn } from "./find/survey.js";
+import { pick } from "./find/targets.js";
+import { isOthers } from "./identity.js";
+import { type Found, liveMachine } from "./machine/target.js";
 import { pathOf, plainResult, put } from "./results.js";
 import type { Workspace } from "./workspace.js";
 
@@ -24,7 +25,7 @@ function viewOf({ config }: Workspace, fields: QueryOptions["fields"]): (machine
 }
 
 /** Of two machines with one name, a live one keeps it, and the other has its id added. */
-function tabulate(known: Known[], view: (machine: Machine) => Mapping): Mapping {
+function tabulate(known: Found[], view: (machine: Machine) => Mapping): Mapping {
   const output: Mapping = {};
   const taken = new Set<string>();
   for (const one of [...known.filter(liveMachine), ...known.filter((other) => !liveMachine(other))]) {
@@ -43,7 +44,7 @@ async function queryFile(
   view: (machine: Machine) => Mapping,
 ): Promise<Result> {
   const { found, errors, survey } = await findInFile(workspace, options);
-  const heard = await withMasterHosts(workspace, found, survey.listings.keys(), warnUnasked(workspace));
+  const heard = await withMasterHosts(workspace, found, survey, warnUnasked(workspace));
   const others = new Map(heard.slice(found.length).map(({ name, machine }) => [name, machine]));
   const output: Mapping = {};
   for (const one of heard.slice(0, found.length)) {
@@ -57,8 +58,12 @@ export async function query(workspace: Workspace, options: QueryOptions): Promis
   const view = viewOf(workspace, options.fields);
   if (isFromFile(options)) return queryFile(workspace, options, view);
   const survey = await surveyAll(workspace, await providerOf(workspace, options));
-  const known = await withMasterHosts(workspace, knownIn(survey), survey.listings.keys(), warnUnasked(workspace));
+  // A cloud's listing shows all that the account holds, but another project's hosts are only records.
+  const listed = allIn(survey).filter((found) => !(found.cloud.existingHosts && isOthers(found)));
+  const known = await withMasterHosts(workspace, listed, survey, warnUnasked(workspace));
   const errors = unaskedIn(survey);
+  for (const { refusal } of listed.filter((found) => found.refusal && !isOthers(found)))
+    workspace.report({ type: "warning", problem: { code: refusal?.code ?? "", message: describeError(refusal) } });
   for (const { message } of survey.damaged)
     workspace.report({ type: "warning", problem: { code: "record-damaged", message } });
   return plainResult(tabulate(errors.length > 0 ? known : pick(known, options), view), errors);

@@ -1,7 +1,7 @@
 import { isMapping, type Mapping } from "../common/data.js";
 import { maskDeep } from "../common/secrets.js";
 import type { PlanEntry, Planned, Result } from "./api.js";
-import type { Known } from "./machines/subject.js";
+import { type Found, isMadeByUs, type Target } from "./machine/target.js";
 import type { Cloud } from "./workspace.js";
 
 /** A result that concerns no machine's life. */
@@ -31,22 +31,34 @@ export function pathOf({ provider }: Cloud, ...rest: string[]): string[] {
 }
 
 /** Each machine's name or, where several share one, the name with what tells them apart. */
-export function labelsOf<T extends Known>(machines: readonly T[]): Map<T, string> {
+export function labelsOf<T extends Found>(machines: readonly T[]): Map<T, string> {
   const counts = new Map<string, number>();
   for (const { name } of machines) counts.set(name, (counts.get(name) ?? 0) + 1);
   const mark = ({ cloud, machine }: T): string => (machine && !cloud.existingHosts ? machine.id : cloud.provider.alias);
   return new Map(machines.map((one) => [one, counts.get(one.name) === 1 ? one.name : `${one.name} (${mark(one)})`]));
 }
 
-export function planEntry(known: Known, change: PlanEntry["change"], reason?: string): PlanEntry {
-  const { name, cloud, machine, record } = known;
+export function planEntry(found: Found, change: PlanEntry["change"], reason?: string): PlanEntry {
+  const { name, cloud, machine, record } = found;
   const id = cloud.existingHosts ? undefined : (machine?.id ?? record?.machineId);
   return { name, provider: cloud.label, profile: record?.profile ?? machine?.labels.profile, id, change, reason };
 }
 
-function hasChanges(plan: PlanEntry[]): boolean {
-  return plan.some(({ change }) => ["create", "resume", "destroy", "act"].includes(change));
+/** For a plan that destroys or changes a machine that exists: it also says just which machine that is. */
+export async function identifiedEntry(
+  found: Found & Partial<Target>,
+  change: PlanEntry["change"],
+  reason?: string,
+): Promise<PlanEntry> {
+  const { name, cloud, machine, record, spec } = found;
+  const listed = machine?.publicIps[0] ?? machine?.privateIps[0];
+  const place = cloud.existingHosts
+    ? { address: record?.login?.host ?? listed ?? spec?.settings.ssh_host ?? name }
+    : { account: await cloud.account(), location: machine?.location ?? record?.location, address: listed };
+  return { ...planEntry(found, change, reason), ...place, made_by_saltern: isMadeByUs(found) };
 }
+
+const WORK: PlanEntry["change"][] = ["create", "resume", "update", "destroy", "act"];
 
 /** The result if the run is to stop at its plan: for a dry run, or when the answer is no. */
 export async function stopAtPlan(
@@ -55,8 +67,9 @@ export async function stopAtPlan(
   errors: string[],
 ): Promise<Result | undefined> {
   const safe = maskDeep(plan);
-  const changesPending = hasChanges(safe);
-  if (!dryRun && (!changesPending || !confirm || (await confirm(safe)))) return undefined;
+  const hasWork = safe.some(({ change }) => WORK.includes(change));
+  const changesPending = hasWork || safe.some(({ change }) => change === "drift");
+  if (!dryRun && (!hasWork || !confirm || (await confirm(safe)))) return undefined;
   if (!dryRun) return { ...plainResult({}, ["Declined. Nothing was changed."]), plan: safe };
   const output: Mapping = {};
   for (const { name, ...entry } of safe)
@@ -69,19 +82,4 @@ export async function stopAtPlan(
   });
   const result = plainResult(output, errors);
   return { ...result, ok: result.ok && machines.every(({ ok }) => ok), machines, plan: safe, changesPending };
-}
-
-const PROOFS: Record<string, string> = {
-  ping: "verified: it answers its master's ping",
-  connected: "verified: it is connected to its master",
-  pending: "verified: it has reached its master, where its key may await acceptance",
-  local: "verified: salt-call --local works",
-  master: "verified: its master takes commands",
-  none: "not verified, as asked",
-};
-
-/** A machine's entry in the result, in one line. */
-export function summaryOf({ deployed, verified, host_checked }: Mapping): string {
-  if (!deployed) return "not deployed, as asked";
-  return `${PROOFS[String(verified)]}${host_checked === false ? " (there is no login to check the host)" : ""}`;
 }

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import type { Mapping } from "../common/data.js";
 import { messageOf } from "../common/errors.js";
 import type { Reporter } from "../common/events.js";
-import { pathSegment } from "../common/files.js";
+import { pathSegment, realPath } from "../common/files.js";
 import type { Config, MachineSpec, ProviderSpec } from "../config/config.js";
 import { Scripts } from "../deploy/script.js";
 import type { Driver, DriverDefinition } from "../drivers/driver.js";
@@ -22,12 +22,16 @@ export interface Cloud {
   provider: ProviderSpec;
   driver: Driver;
   existingHosts: boolean;
+  /** The account as the cloud names it. Asked once. */
+  account(): Promise<string>;
 }
 
 /** What one operation works with. Each part is opened when first needed. */
 export class Workspace {
   readonly config: Config;
   readonly signal: AbortSignal;
+  /** Whose records this operation reads and writes. */
+  readonly project: string;
   readonly scripts: Scripts;
   readonly connector: Connector;
   readonly masters: Masters;
@@ -38,10 +42,12 @@ export class Workspace {
   readonly #clouds = new Map<string, Promise<Cloud>>();
   #store: Promise<Store> | undefined;
   #jobs: Promise<Jobs> | undefined;
+  #records: ReturnType<Store["list"]> | undefined;
 
   constructor(config: Config, reporter: Reporter, signal: AbortSignal) {
     this.config = config;
     this.signal = signal;
+    this.project = config.run.project ?? realPath(config.dir);
     this.report = (event) => {
       for (const listener of this.listeners) listener(event);
       reporter(event);
@@ -62,6 +68,12 @@ export class Workspace {
   store(): Promise<Store> {
     this.#store ??= openStore(this.config);
     return this.#store;
+  }
+
+  /** The records of every project, as they were when last listed. */
+  records({ fresh = false } = {}): ReturnType<Store["list"]> {
+    if (fresh || !this.#records) this.#records = this.store().then((store) => store.list(this.signal));
+    return this.#records;
   }
 
   jobs(): Promise<Jobs> {
@@ -115,13 +127,16 @@ export class Workspace {
     const driver = await definition.open(provider, {
       stateDir: join(config.run.state_dir, "providers", pathSegment(`${alias}.${name}`)),
       report: this.report,
-      recorded: async (signal) => {
-        const { records } = await (await this.store()).list(signal);
+      recorded: async () => {
+        const { records } = await this.records({ fresh: true });
         return records.filter((record) => record.provider === alias && record.driver === name).map(recordedHost);
       },
       profiles: config.profiles().flatMap((one) => (one.alias === alias && one.driver === name ? one.name : [])),
       profile: async (profile) => (await config.fromProfile(profile, [profile]))[0] as MachineSpec,
     });
-    return { label, provider, driver, existingHosts: definition.existingHosts ?? false };
+    let asked: Promise<string> | undefined;
+    const account = (): Promise<string> =>
+      (asked ??= typeof driver.account === "string" ? Promise.resolve(driver.account) : driver.account(this.signal));
+    return { label, provider, driver, account, existingHosts: definition.existingHosts ?? false };
   }
 }

@@ -6,6 +6,8 @@ const CHANGES: Record<PlanEntry["change"], string> = {
   keep: "Existing, to be verified again",
   stranger: "Not made by this map, and left alone",
   refuse: "Refused",
+  drift: "Drifted from how they were made, and left as they are",
+  update: "To be updated",
   create: "To be created",
   resume: "To be resumed",
   act: "To be acted on",
@@ -13,15 +15,27 @@ const CHANGES: Record<PlanEntry["change"], string> = {
   destroy: "To be DESTROYED",
 };
 
+function headOf({ name, provider, profile, id, reason }: PlanEntry): string[] {
+  return [name, provider, [profile && `profile ${profile}`, id, reason && oneLine(reason)].filter(Boolean).join("  ")];
+}
+
+/** The lines under a machine's own: where it is, and what has changed. */
+function detailsOf({ account, location, address, made_by_saltern, changes = [] }: PlanEntry): string[] {
+  const stranger = made_by_saltern === false && "NOT made by saltern";
+  const where = [account && `account ${account}`, location, address, stranger].filter(Boolean).join(", ");
+  const shown = (value: unknown): string => (value === null ? "(unset)" : JSON.stringify(value));
+  const edits = changes.map(
+    (one) => `${one.setting}: ${shown(one.old)} -> ${shown(one.new)}${one.by === "update" ? "" : ` (needs ${one.by})`}`,
+  );
+  return where ? [where, ...edits] : edits;
+}
+
 export function planText(plan: PlanEntry[]): string {
   const sections = Object.entries(CHANGES).flatMap(([change, title]) => {
-    const rows = plan
-      .filter((entry) => entry.change === change)
-      .map(({ name, provider, profile, id, reason }) => {
-        const details = [profile && `profile ${profile}`, id, reason && oneLine(reason)];
-        return [name, provider, details.filter(Boolean).join("  ")];
-      });
-    return rows.length > 0 ? [`${title} (${rows.length}):`, indented(columns(rows).join("\n"), "  ")] : [];
+    const entries = plan.filter((entry) => entry.change === change);
+    const heads = columns(entries.map(headOf));
+    const lines = entries.flatMap((entry, index) => [heads[index], ...detailsOf(entry).map((line) => `  ${line}`)]);
+    return entries.length > 0 ? [`${title} (${entries.length}):`, indented(lines.join("\n"), "  ")] : [];
   });
   return sections.length > 0 ? sections.join("\n") : "There is nothing to do.";
 }

@@ -23,11 +23,12 @@ export function nameOf(segment: string): string {
   return segment.replace(/(?:%[0-9A-F]{2})+/g, (run) => Buffer.from(run.replaceAll("%", ""), "hex").toString());
 }
 
-export function recordPath({ provider, driver, name }: RecordKey): string {
-  return [provider, driver, name].map(segmentOf).join("/");
+export function recordPath({ provider, driver, name, slot }: RecordKey): string {
+  return [provider, driver, name].map(segmentOf).join("/") + (slot ? `@${segmentOf(slot)}` : "");
 }
 
 export function recordKeyOf(path: string): RecordKey {
-  const [provider = "", driver = "", ...name] = path.split("/").map(nameOf);
-  return { provider, driver, name: name.join("/") };
+  const [unslotted = "", slot] = path.split("@");
+  const [provider = "", driver = "", ...name] = unslotted.split("/").map(nameOf);
+  return { provider, driver, name: name.join("/"), ...(slot && { slot }) };
 }

@@ -1,16 +1,21 @@
 import * as z from "zod";
 
-export const RECORD_FORMAT = 1;
+export const RECORD_FORMAT = 2;
 
 const resource = z.object({ kind: z.string(), id: z.string(), data: z.record(z.string(), z.string()).optional() });
 
-/** What we know of one machine. It holds no private key, password or credential. Unknown fields are kept. */
-export const machineRecord = z.looseObject({
-  format: z.literal(RECORD_FORMAT),
+const oneMachine = z.looseObject({
+  /** Format 1 has no `project` or `account`. */
+  format: z.literal([1, RECORD_FORMAT]),
   name: z.string(),
   /** The provider's alias. */
   provider: z.string(),
   driver: z.string(),
+  /** Part of its path, if another project had a record of this name first. */
+  slot: z.string().optional(),
+  project: z.string().optional(),
+  /** The account that the machine is in, as its cloud names it. */
+  account: z.string().optional(),
   profile: z.string().optional(),
   /** The map or roster that named it, as an absolute path. */
   map: z.string().optional(),
@@ -29,7 +34,10 @@ export const machineRecord = z.looseObject({
   location: z.string().optional(),
   /** When its `ttl` runs out, in seconds since the epoch. */
   expires: z.number().optional(),
+  /** Someone else made the machine, or the minion of an existing host. */
   adopted: z.boolean().optional(),
+  /** A destroy was asked for and did not finish, so the disks that it would have deleted may still go. */
+  destroyRequested: z.boolean().optional(),
   resources: z.array(resource),
   login: z
     .object({
@@ -72,7 +80,21 @@ export const machineRecord = z.looseObject({
   followUps: z.array(z.string()),
   /** Exported values. Secret ones are never here. */
   exports: z.record(z.string(), z.string()).optional(),
+  /** The settings last applied, with secrets as digests. One that is absent is not known, and is not compared. */
+  applied: z.record(z.string(), z.unknown()).optional(),
+  /** The name of the backup of a working minion's files, while those are being changed. */
+  editing: z.string().optional(),
+  /** An upgrade has begun, and its minion is not yet verified. */
+  upgrading: z.boolean().optional(),
+  /** Digests of the host's `minion` and `grains` files as we wrote them. */
+  written: z.object({ minion: z.string().optional(), grains: z.string().optional() }).optional(),
+});
+
+/** What we know of one machine. It holds no private key, password or credential. Unknown fields are kept. */
+export const machineRecord = oneMachine.extend({
+  /** The machine that this one replaces, for as long as that exists. */
+  predecessor: oneMachine.optional(),
 });
 
 export type MachineRecord = z.output<typeof machineRecord>;
-export type RecordKey = Pick<MachineRecord, "provider" | "driver" | "name">;
+export type RecordKey = Pick<MachineRecord, "provider" | "driver" | "name" | "slot">;

@@ -8,7 +8,7 @@ import { CHECKOUT } from "../lab/servers.mjs";
 /** Each edit is a file, text that it holds exactly once, and what takes that text's place. */
 export const MUTATIONS = {
   verification: [["deploy/verify.ts", 'if (level === "none") return level;', "if (level) return level;"]],
-  undo: [["fleet/create/rollback.ts", "await undo.run(this.#context)", "[]"]],
+  undo: [["fleet/machine/runner.ts", "const remains = await undo(run)", "const remains = []"]],
   lock: [["fleet/run/run.ts", ".tryLock(name, ", ".tryLock(name + this.#job.jid, "]],
   token: [
     ["drivers/ec2/request.ts", "ClientToken: labels.token", "ClientToken: String(Math.random())"],

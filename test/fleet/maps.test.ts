@@ -1,24 +1,15 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { knownIn } from "../../src/fleet/machines/survey.js";
+import { allIn } from "../../src/fleet/find/survey.js";
 import { startDigitalOcean } from "../lab/digitalocean.js";
 import { startEc2 } from "../lab/ec2.js";
 import { describeWith, loginKey, startHost, testWith, writeTree } from "../lab/index.js";
 import { deployScript, keyPair } from "../lab/salt.js";
-import { acceptedKey, ec2Project, minionPid, project } from "./support.js";
+import { acceptedKey, BARE, bareProject, ec2Project, minionPid, project } from "./support.js";
 
-const BARE = { image: "debian-12-x64", size: "s-1vcpu-1gb", location: "nyc3", deploy: false };
-
-/** Droplets with no Salt, for what concerns only the plan. */
-async function bareFleet(map, cloud = {}) {
+async function bareFleet(map) {
   const server = await startDigitalOcean();
-  const made = project({
-    cloud: { enable_hard_maps: true, wait_for_ip_interval: 0.05, ...cloud },
-    "cloud.providers": { ocean: server.account.provider },
-    "cloud.profiles": { web: { provider: "ocean", ...BARE } },
-    map,
-  });
-  return { ...made, server, names: () => [...server.account.droplets.values()].map(({ name }) => name).sort() };
+  return { ...bareProject(server.account, {}, { map }), server };
 }
 
 test("a map is planned, then applied, and a second time changes nothing", async () => {
@@ -71,12 +62,12 @@ test("a damaged record is not taken for a machine that is gone, lasting or anoth
 });
 
 test("machines of two accounts are told apart though their ids are the same", () => {
-  const listing = (alias, token) => [
-    { provider: { alias, driver: "toy" } },
-    [{ id: "1", name: "a", labels: { token } }],
-  ];
-  const listings = new Map([listing("one", "x"), listing("alias-of-one", "x"), listing("two", "y")]);
-  expect(knownIn({ records: new Map(), listings }).map(({ cloud }) => cloud.provider.alias)).toEqual(["one", "two"]);
+  const listing = (alias, token) => {
+    const cloud = { provider: { alias, driver: "toy" } };
+    return [cloud, [{ name: "a", cloud, machine: { id: "1", name: "a", labels: { token } } }]];
+  };
+  const machines = new Map([listing("one", "x"), listing("alias-of-one", "x"), listing("two", "y")]);
+  expect(allIn({ machines }).map(({ cloud }) => cloud.provider.alias)).toEqual(["one", "two"]);
 });
 
 test("a master that waits, through another machine, for its own minion is refused", async () => {

@@ -6,10 +6,10 @@ import { deployScript, SALT_KIND, startMaster } from "../lab/salt.js";
 /** Long enough for a healthy minion to show itself, for tests that wait until the limit. */
 export const SHORT_VERIFY = SALT_KIND === "real" ? 25 : 5;
 
-/** A configuration folder with its own state. A value that is not text is written as JSON, which is YAML too. */
-export function project(files = {}) {
+/** A configuration folder with its own state, unless it shares one. A value that is not text is written as JSON, which is YAML too. */
+export function project(files = {}, sharedState = undefined) {
   const dir = tempDir();
-  const stateDir = join(dir, "state");
+  const stateDir = sharedState ?? join(dir, "state");
   const write = (tree) => {
     const texts = Object.entries(tree).map(([name, content]) => [
       name,
@@ -51,28 +51,52 @@ export function scriptAround(before = "", after = "") {
 }
 
 /** A project whose profile `host` saltifies `host` under the file's master. */
-export async function saltifyProject(host, profile = {}, files = {}) {
+export async function saltifyProject(host, profile = {}, files = {}, sharedState = undefined) {
   const master = await labMaster();
   const hosts = { driver: "saltify", key_filename: (await loginKey()).keyFile, ...reaching(master) };
-  const made = project({
-    "cloud.providers": { hosts },
-    "cloud.profiles": { host: { provider: "hosts", ssh_host: host.address, ...profile } },
-    "cloud.deploy.d/deploy.sh": deployScript(),
-    ...files,
-  });
+  const made = project(
+    {
+      "cloud.providers": { hosts },
+      "cloud.profiles": { host: { provider: "hosts", ssh_host: host.address, ...profile } },
+      "cloud.deploy.d/deploy.sh": deployScript(),
+      ...files,
+    },
+    sharedState,
+  );
   return { ...made, master, provider: hosts };
 }
 
 /** A project whose profile `web` makes instances in `ec2`, under the file's master. */
-export async function ec2Project(ec2, profile = {}, files = {}) {
+export async function ec2Project(ec2, profile = {}, files = {}, sharedState = undefined) {
   const master = await labMaster();
-  const made = project({
-    "cloud.providers": { aws: { ...ec2.provider, ...reaching(master) } },
-    "cloud.profiles": { web: { provider: "aws", ...ec2.profile, ...profile } },
-    "cloud.deploy.d/deploy.sh": deployScript(),
-    ...files,
-  });
+  const made = project(
+    {
+      "cloud.providers": { aws: { ...ec2.provider, ...reaching(master) } },
+      "cloud.profiles": { web: { provider: "aws", ...ec2.profile, ...profile } },
+      "cloud.deploy.d/deploy.sh": deployScript(),
+      ...files,
+    },
+    sharedState,
+  );
   return { ...made, master };
+}
+
+export const BARE = { image: "debian-12-x64", size: "s-1vcpu-1gb", location: "nyc3", deploy: false };
+
+/** A project whose profile `web` makes droplets with no Salt, for what concerns only the plan. */
+export function bareProject(account, profile = {}, files = {}, sharedState = undefined) {
+  const made = project(
+    {
+      cloud: { enable_hard_maps: true, wait_for_ip_interval: 0.05 },
+      "cloud.providers": { ocean: account.provider },
+      "cloud.profiles": { web: { provider: "ocean", ...BARE, ...profile } },
+      ...files,
+    },
+    sharedState,
+  );
+  const setProfile = (settings) =>
+    made.write({ "cloud.profiles": { web: { provider: "ocean", ...BARE, ...settings } } });
+  return { ...made, setProfile, names: () => [...account.droplets.values()].map(({ name }) => name).sort() };
 }
 
 export const acceptedKey = (master, id) => {

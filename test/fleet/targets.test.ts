@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { pick } from "../../src/fleet/machines/targets.js";
+import { pick } from "../../src/fleet/find/targets.js";
 
 const ALL = ["web1.example.com", "web10.example.com", "db.eu.example.com", "db.us.example.com", "odd[1]", "a,b"];
 const chosen = (selection) =>

@@ -2,12 +2,12 @@ import { ConfigError, SalternError } from "../../common/errors.js";
 import type { Arguments } from "../../drivers/driver.js";
 import type { Result, Saltern } from "../api.js";
 import { destroy } from "../destroy/destroy.js";
-import { type Found, findByName } from "../machines/find.js";
-import { recall } from "../machines/recall.js";
-import { announcer } from "../machines/salt-events.js";
-import type { Subject } from "../machines/subject.js";
-import { liveMachine } from "../machines/survey.js";
-import { labelsOf, pathOf, plainResult, planEntry, stopAtPlan } from "../results.js";
+import { findByName } from "../find/find.js";
+import { recall } from "../find/recall.js";
+import { withRun } from "../machine/run.js";
+import { announcer } from "../machine/salt-events.js";
+import { type Found, liveMachine, type Target } from "../machine/target.js";
+import { identifiedEntry, labelsOf, pathOf, plainResult, stopAtPlan } from "../results.js";
 import { type LockedTurn, runTasks, type Task } from "../run/run.js";
 import type { Ending } from "../run/track.js";
 import type { Workspace } from "../workspace.js";
@@ -32,25 +32,25 @@ function actionsOf({ cloud }: Found): string[] {
 
 async function perform(
   workspace: Workspace,
-  subject: Subject,
+  target: Target,
   name: string,
   args: Arguments,
   turn: LockedTurn,
 ): Promise<unknown> {
-  const { cloud } = subject;
-  const machine = liveMachine(subject);
-  if (cloud.existingHosts && name === "reboot") return rebootHost(workspace, subject, turn.signal);
-  if (cloud.existingHosts && name === "show_instance") return hostDetails(workspace, subject, turn.signal);
+  const { cloud } = target;
+  const machine = liveMachine(target);
+  if (cloud.existingHosts && name === "reboot") return withRun(workspace, target, { turn }, rebootHost);
+  if (cloud.existingHosts && name === "show_instance") return withRun(workspace, target, { turn }, hostDetails);
   if (!machine)
-    throw new SalternError("machine-gone", `${subject.name} is gone.`, {
-      fix: `saltern -d ${subject.name} clears away its record.`,
+    throw new SalternError("machine-gone", `${target.name} is gone.`, {
+      fix: `saltern -d ${target.name} clears away its record.`,
     });
   const event = EVENTS.get(name);
-  if (event) announcer(workspace, subject)(event, `${event} instance`, { name: subject.name, instance_id: machine.id });
+  if (event) announcer(workspace, target)(event, `${event} instance`, { name: target.name, instance_id: machine.id });
   const act = cloud.driver.actions[name];
   if (!act) return machine.details;
   const run = (): Promise<unknown> => act(machine, args, turn.signal);
-  return name === "rename" ? rename(workspace, subject, args, turn, run) : run();
+  return name === "rename" ? rename(workspace, target, args, turn, run) : run();
 }
 
 export async function action(workspace: Workspace, options: Parameters<Saltern["action"]>[0]): Promise<Result> {
@@ -67,22 +67,22 @@ export async function action(workspace: Workspace, options: Parameters<Saltern["
   }
   if (name === "rename") checkRename(args, found);
   const errors = [...search.errors, ...missing.map((one) => `There is no machine called ${one}.`)];
-  const plan = found.map((one) => planEntry(one, "act", name));
-  const subjects = await Promise.all(found.map((known) => recall(workspace, known)));
+  const plan = await Promise.all(found.map((one) => identifiedEntry(one, "act", name)));
+  const targets = await Promise.all(found.map((known) => recall(workspace, known)));
   const early = await stopAtPlan(plan, options, errors);
   if (early) return early;
   const misuses: ConfigError[] = [];
-  const tasks = [...labelsOf(subjects)].map(([subject, label]): Task => {
+  const tasks = [...labelsOf(targets)].map(([target, label]): Task => {
     const run = async (turn: LockedTurn): Promise<Ending> => {
       const output = await turn.track
-        .step(name, () => perform(workspace, subject, name, args, turn))
+        .step(name, () => perform(workspace, target, name, args, turn))
         .catch((error) => {
           if (error instanceof ConfigError) misuses.push(error);
           throw error;
         });
       return { outcome: "done", summary: name, output };
     };
-    return { name: label, path: pathOf(subject.cloud, label), lock: subject.name, run };
+    return { name: label, path: pathOf(target.cloud, label), lock: target.name, run };
   });
   const work = { fun: "cloud.action", request: { action: name }, tasks, plan, errors };
   const result = tasks.length > 0 ? await runTasks(workspace, work) : plainResult({}, errors);

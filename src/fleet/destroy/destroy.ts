@@ -1,33 +1,51 @@
-import type { Planned, Result, Saltern, Selection } from "../api.js";
-import { type Found, findByName, type Search } from "../machines/find.js";
-import { recall } from "../machines/recall.js";
-import type { Subject } from "../machines/subject.js";
-import { damagedIn, isCurrent, knownIn, type Survey, surveyAll, unaskedIn } from "../machines/survey.js";
-import { labelsOf, pathOf, plainResult, planEntry, stopAtPlan } from "../results.js";
+import type { PlanEntry, Planned, Result, Selection } from "../api.js";
+import { findByName, type Search } from "../find/find.js";
+import { recall } from "../find/recall.js";
+import { type Survey, surveyAll } from "../find/survey.js";
+import { currentRecord } from "../machine/record.js";
+import { type Found, isCurrent, type Target } from "../machine/target.js";
+import { identifiedEntry, labelsOf, pathOf, plainResult, stopAtPlan } from "../results.js";
 import { type LockedTurn, runTasks, type Task } from "../run/run.js";
+import type { Ending } from "../run/track.js";
 import type { Workspace } from "../workspace.js";
-import { dismantle } from "./dismantle.js";
+import { takeDown } from "./take-down.js";
+
+export interface TaskOptions {
+  label?(name: string, target: Target): string;
+  /** Where its entry goes in the result. */
+  place?(target: Target, label: string): string[];
+  /** Asked again under the lock, for a machine that was not named but chosen by its record. */
+  stillDue?(found: Found): boolean;
+}
 
 /** In the reverse of the order that they are made in: a machine goes after all that required it or answered to it. */
 export async function destroyTasks(
   workspace: Workspace,
-  machines: Found[],
+  machines: Search["found"],
   surveyed: Survey,
-  place: (subject: Subject, label: string) => string[] = ({ cloud }, label) => pathOf(cloud, label),
+  options: TaskOptions = {},
 ): Promise<Task[]> {
-  const subjects = await Promise.all(machines.map((known) => recall(workspace, known)));
+  const { label = (name) => name, place = ({ cloud }, name) => pathOf(cloud, name), stillDue } = options;
+  const targets = await Promise.all(machines.map((found) => recall(workspace, found)));
   let whole: Promise<Survey> | undefined;
-  const isPartial = workspace.config.providerNames().length > surveyed.listings.size;
+  const isPartial = workspace.config.providerNames().length > surveyed.machines.size;
   const everything = (): Promise<Survey> =>
     (whole ??= isPartial ? surveyAll(workspace, undefined) : Promise.resolve(surveyed));
-  const tasks = new Map<Subject, Task>();
-  for (const [subject, name] of labelsOf(subjects.reverse())) {
-    const run = (turn: LockedTurn) => dismantle(workspace, subject, turn, everything);
-    tasks.set(subject, { name, path: place(subject, name), lock: subject.name, requires: [], run });
+  const tasks = new Map<Target, Task>();
+  for (const [planned, distinct] of labelsOf(targets.reverse())) {
+    const run = async (turn: LockedTurn): Promise<Ending> => {
+      const target = { ...planned, record: await currentRecord(workspace, planned, turn.signal) };
+      const Message = "Another run has since applied it, so it stays.";
+      if (target.record && stillDue?.(target) === false)
+        return { outcome: "unchanged", summary: Message, output: { Message } };
+      return takeDown(workspace, target, turn, everything);
+    };
+    const name = label(distinct, planned);
+    tasks.set(planned, { name, path: place(planned, name), lock: planned.name, requires: [], run });
   }
-  const byName = new Map(subjects.map((subject) => [subject.name, tasks.get(subject) as Task]));
-  for (const [{ name, spec, head }, task] of tasks) {
-    for (const needed of new Set([...spec.requires, head?.name ?? name])) {
+  const byName = new Map(targets.map((target) => [target.name, tasks.get(target) as Task]));
+  for (const [{ name, spec, mapMaster }, task] of tasks) {
+    for (const needed of new Set([...spec.requires, mapMaster?.name ?? name])) {
       const other = byName.get(needed);
       if (other && needed !== name && !waitsFor(task, other)) other.requires?.push(task);
     }
@@ -42,16 +60,24 @@ function waitsFor(task: Task, other: Task): boolean {
   return seen.has(other);
 }
 
-async function destroyAll(
+function remarkOn({ record, machine }: Found): string | undefined {
+  if (record?.adopted && record.step === "release") return "it was adopted, and stays; only its undo is finished";
+  if (record?.predecessor) return `so is ${record.predecessor.machineId}, which it was to replace`;
+  return record && !machine ? "it is gone; its key and record are left" : undefined;
+}
+
+export function destroyEntry(found: Found): Promise<PlanEntry> {
+  return identifiedEntry(found, "destroy", remarkOn(found));
+}
+
+export async function destroyAll(
   workspace: Workspace,
   { found, errors, survey }: Omit<Search, "missing">,
-  options: Planned & Selection,
+  options: Planned & Selection & TaskOptions,
   fun: string,
 ): Promise<Result> {
-  const plan = found.map((known) =>
-    planEntry(known, "destroy", known.record && !known.machine ? "it is gone; its key and record are left" : undefined),
-  );
-  const tasks = await destroyTasks(workspace, found, survey);
+  const plan = await Promise.all(found.map(destroyEntry));
+  const tasks = await destroyTasks(workspace, found, survey, options);
   const early = await stopAtPlan(plan, options, errors);
   if (early) return early;
   if (tasks.length > 0) return runTasks(workspace, { fun, request: { map: options.map }, tasks, plan, errors });
@@ -61,30 +87,12 @@ async function destroyAll(
 
 export async function destroy(workspace: Workspace, options: Selection & Planned): Promise<Result> {
   const search = await findByName(workspace, options);
-  for (const name of search.missing) {
+  for (const name of search.missing)
     workspace.report({
       type: "warning",
       problem: { code: "no-such-machine", message: `There is no machine called ${name}.` },
     });
-  }
-  // A host has no tags, so with its record lost only a look at it can tell whether it has a minion.
+  // A host has no tags, so with its record lost only the host itself can tell whether it has a minion.
   const found = search.found.filter((one) => isCurrent(one) || (one.cloud.existingHosts && one.spec?.settings.deploy));
   return destroyAll(workspace, { ...search, found }, options, "cloud.destroy");
-}
-
-export async function reap(
-  workspace: Workspace,
-  options: NonNullable<Parameters<Saltern["reap"]>[0]>,
-): Promise<Result> {
-  const survey = await surveyAll(workspace, options.provider);
-  const now = Date.now() / 1000;
-  const all = knownIn(survey);
-  const found = all.filter((known) => {
-    const expires = known.machine ? known.machine.labels.expires : known.record?.expires;
-    return isCurrent(known) && expires !== undefined && expires <= now;
-  });
-  // With no machine listed, only the record could tell whether its time is up.
-  const untold = damagedIn(survey, (name) => !all.some((known) => known.name === name && known.machine));
-  const errors = [...unaskedIn(survey), ...untold.values()];
-  return destroyAll(workspace, { found, errors, survey }, options, "cloud.reap");
 }

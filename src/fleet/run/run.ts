@@ -24,6 +24,7 @@ export interface Turn {
   track: Track;
   /** Also aborts if the lock is lost. */
   signal: AbortSignal;
+  lock?: Lock;
 }
 
 export interface LockedTurn extends Turn {

@@ -1,1 +1,0 @@
-export { controlScript } from "./platform/posix/services.js";

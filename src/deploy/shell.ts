@@ -1,1 +1,0 @@
-export { mustRun as chore } from "./platform/posix/shell.js";

@@ -1,0 +1,254 @@
+import { isAbsolute, relative } from "node:path";
+import { ConfigError, SalternError } from "../common/errors.js";
+import { realPath } from "../common/files.js";
+import type { MachineSpec } from "../config/config.js";
+import type { Machine } from "../drivers/driver.js";
+import { recordedHost } from "../drivers/saltify/machine.js";
+import type { MachineRecord } from "../store/record.js";
+import { acceptsRecordedKey } from "./find/evidence.js";
+import { matchesProvider } from "./find/select.js";
+import { type Found, isCurrent, type Target } from "./machine/target.js";
+import type { Cloud, Workspace } from "./workspace.js";
+
+// Decides which records and which listed machines are ours. Every operation gets its machines from `identify`.
+
+export interface Inquiry {
+  cloud: Cloud;
+  /** Of every project. */
+  records: readonly MachineRecord[];
+  /** The machines of this provider that the command has settings for. */
+  targets: readonly Target[];
+  /** Lists the provider, in these locations too. */
+  list(locations: (string | undefined)[]): Promise<Machine[]>;
+}
+
+export function forgetAdvice(name: string): string {
+  return `If it is gone for good, run: saltern forget ${name}`;
+}
+
+/** Such a machine is no concern of a command that takes all machines, or a glob. */
+export function isOthers({ refusal }: Found): boolean {
+  return refusal?.code === "other-project";
+}
+
+export function otherProject({ name, project, provider, driver }: MachineRecord): SalternError {
+  const message = `${name} is recorded under ${provider}:${driver} for ${project ? `the project ${project}` : "another configuration"}, in a place that these settings do not describe. It was left alone.`;
+  const fix = `Use -c with that configuration, or -m with the map that says where it is.${project ? ` If this is that project, moved, set \`project: ${project}\`.` : ""}`;
+  return new SalternError("other-project", message, { fix });
+}
+
+/** A record of format 1 names no project, but one whose map lies in our folder is ours. */
+export function isOfProject({ project, config }: Workspace, record: MachineRecord): boolean {
+  if (record.project !== undefined) return record.project === project;
+  const file = record.map ?? record.roster;
+  return file !== undefined && isAbsolute(file) && !relative(realPath(config.dir), file).startsWith("..");
+}
+
+function isSamePlace(one: string | undefined, other: string | undefined): boolean {
+  return one === undefined || other === undefined || one === other;
+}
+
+/** The locations that the provider, its profiles and `targets` name. Empty if the cloud has only one. */
+function describedLocations({ config }: Workspace, { cloud, targets }: Inquiry): Set<string> {
+  const { settings } = cloud.provider;
+  const profiles = config.profiles().filter((profile) => profile.location && matchesProvider(profile, cloud.label));
+  const all = [
+    settings,
+    ...profiles.map(({ location }) => ({ ...settings, location })),
+    ...targets.map(({ spec }) => spec.settings),
+  ];
+  return new Set(all.flatMap((one) => cloud.driver.locationOf?.(one) ?? []));
+}
+
+/** Clouds hand out an id again, and a copy carries the original's tags, so neither alone is enough. */
+function isMachineOf(record: MachineRecord, { id, name, phase, labels }: Machine): boolean {
+  if (record.machineId === undefined) return labels.token === record.token;
+  if (id !== record.machineId) return false;
+  return labels.token ? labels.token === record.token : name === record.name || phase === "gone";
+}
+
+function recordFinder(records: readonly MachineRecord[]): (machine: Machine) => MachineRecord | undefined {
+  const index = new Map<string, MachineRecord[]>();
+  for (const record of records) {
+    const key = record.machineId ?? record.token;
+    index.set(key, [...(index.get(key) ?? []), record]);
+  }
+  return (machine) =>
+    [machine.id, machine.labels.token ?? ""]
+      .flatMap((key) => index.get(key) ?? [])
+      .find((one) => isMachineOf(one, machine));
+}
+
+/** Why the absence of a record's machine does not show that it is gone, if it does not. */
+function doubtAbout(record: MachineRecord, { label }: Cloud, account: string): SalternError | undefined {
+  const { name, machineId = "never finished" } = record;
+  if (record.account === account) return undefined;
+  if (record.account !== undefined) {
+    const message = `${name} (${machineId}) is in the account ${record.account}, but the credentials of ${label} are those of ${account}.`;
+    return new SalternError("wrong-account", message, {
+      fix: `Use its own account's credentials. ${forgetAdvice(name)}`,
+    });
+  }
+  const message = `${name} (${machineId}) is not in the account ${account}, and its record does not say which account it is in.`;
+  const fix = `If it is in another, run saltern verify once with that one's configuration. ${forgetAdvice(name)}`;
+  return new SalternError("unidentified", message, { fix });
+}
+
+async function identifyMachines(workspace: Workspace, inquiry: Inquiry): Promise<Found[]> {
+  const { cloud } = inquiry;
+  const { alias, driver } = cloud.provider;
+  const records = inquiry.records.filter((record) => record.driver === driver);
+  const account = records.length > 0 ? await cloud.account() : "";
+  const described = describedLocations(workspace, inquiry);
+  const isDescribed = (location: string | undefined): boolean =>
+    location === undefined || described.size === 0 || described.has(location);
+  const isOurs = (record: MachineRecord): boolean => {
+    if (record.provider === alias && isOfProject(workspace, record)) return true;
+    const inAccount = record.account === undefined ? record.provider === alias : record.account === account;
+    return inAccount && isDescribed(record.location);
+  };
+  const ours = records.filter(isOurs);
+  const locations = [
+    ...ours.map(({ location }) => location),
+    ...inquiry.targets.map(({ spec }) => locationIn(cloud, spec)),
+  ];
+  const listed = await inquiry.list(locations);
+
+  // Without its token, a machine of that id in another account is a stranger.
+  const isTelling = (record: MachineRecord, { labels }: Machine): boolean =>
+    labels.token !== undefined || (record.account ?? account) === account;
+  const ourRecordOf = recordFinder(ours);
+  const otherRecordOf = recordFinder(records.filter((record) => !isOurs(record)));
+  const predecessorOf = recordFinder(ours.flatMap(({ predecessor }) => predecessor ?? []));
+  const tokens = new Set(records.map(({ token }) => token));
+  const machines = new Map<MachineRecord, Machine>();
+  const unrecorded: Found[] = [];
+  for (const machine of listed) {
+    const { name, id, location, labels } = machine;
+    const record = ourRecordOf(machine);
+    if (record && !machines.has(record) && isTelling(record, machine)) {
+      machines.set(record, machine);
+      continue;
+    }
+    const other = labels.token ? otherRecordOf(machine) : undefined;
+    const found: Found = { name, cloud, machine };
+    if (other) found.refusal = otherProject(other);
+    else if (predecessorOf(machine)) found.refusal = beingReplaced(machine);
+    else if (labels.token && tokens.has(labels.token)) found.machine = { ...machine, labels: {} };
+    else if (labels.token && !isDescribed(location)) found.refusal = elsewhere(name, id, location);
+    unrecorded.push(found);
+  }
+
+  let second: Promise<Machine[]> | undefined;
+  const listAgain = (): Promise<Machine[]> => (second ??= inquiry.list(locations));
+  const lookUp = async (record: MachineRecord): Promise<Machine | undefined> => {
+    const { machineId, location } = record;
+    if (machineId === undefined) return undefined;
+    const found = cloud.driver.get
+      ? [await cloud.driver.get(machineId, location, workspace.signal)]
+      : await listAgain();
+    return found.find((machine) => machine && isMachineOf(record, machine) && isTelling(record, machine));
+  };
+  const recorded = ours.map(async (record): Promise<Found> => {
+    const machine = machines.get(record) ?? (await lookUp(record));
+    return {
+      name: record.name,
+      cloud,
+      machine,
+      record,
+      refusal: machine ? undefined : doubtAbout(record, cloud, account),
+    };
+  });
+  return [...(await Promise.all(recorded)), ...unrecorded];
+}
+
+function beingReplaced({ name, id }: Machine): SalternError {
+  const fix = `Finish that with saltern replace ${name}, or destroy both with saltern -d ${name}.`;
+  return new SalternError("other-project", `${id} is the old ${name}, which is being replaced.`, { fix });
+}
+
+function elsewhere(name: string, id: string, location: string | undefined): SalternError {
+  const message = `${name} (${id}) was made in ${location}, which these settings do not name, and has no record here. It was left alone.`;
+  return new SalternError("other-project", message, { fix: "If it is yours, use -m with the map that made it." });
+}
+
+export function locationIn({ driver }: Cloud, { settings }: MachineSpec): string | undefined {
+  return driver.locationOf?.(settings) ?? (typeof settings.location === "string" ? settings.location : undefined);
+}
+
+/** An address that came from a secret is not recorded, and then the settings are all that there is. */
+export function isSameHost({ login }: MachineRecord, { name, settings }: MachineSpec): boolean {
+  if (login?.host === undefined) return true;
+  return login.host === (settings.ssh_host ?? name) && (login.port ?? 22) === (settings.ssh_port ?? 22);
+}
+
+/** What our own files say of a recorded host, if they say anything. */
+async function ourSettingsFor(
+  { config }: Workspace,
+  { name, profile }: MachineRecord,
+): Promise<MachineSpec | undefined> {
+  if (!config.profiles().some((one) => one.name === profile)) return undefined;
+  const specs = await config.fromProfile(profile as string, [name]).catch((error) => {
+    // A faulty profile describes no host.
+    if (error instanceof ConfigError) return [];
+    throw error;
+  });
+  return specs[0];
+}
+
+async function hostRefusal(
+  workspace: Workspace,
+  record: MachineRecord,
+  target: Target | undefined,
+): Promise<SalternError | undefined> {
+  if (isOfProject(workspace, record)) return undefined;
+  const spec = target?.spec ?? (await ourSettingsFor(workspace, record));
+  const isPlaced = record.login?.host !== undefined;
+  if (spec && isPlaced && isSameHost(record, spec)) return undefined;
+  if (record.project !== undefined) return otherProject(record);
+  // Format 1. A host that `-b` saltified was never described by any configuration.
+  if ((record.profile ?? record.map ?? record.roster) === undefined) return undefined;
+  if (!spec && record.profile !== undefined) return otherProject(record);
+  const accepted = await acceptsRecordedKey(workspace, record, spec);
+  if (accepted !== undefined) return accepted ? undefined : otherProject(record);
+  if (target) return otherProject(record);
+  const message = `The record of ${record.name} (${record.login?.host}) names no project, and neither these settings nor a master show that it is of this one.`;
+  const fix = `Name its map or roster, or run saltern verify once with a configuration that has its address. ${forgetAdvice(record.name)}`;
+  return new SalternError("unidentified", message, { fix });
+}
+
+/** Existing hosts are known only from their records. */
+async function identifyHosts(workspace: Workspace, { cloud, records, targets }: Inquiry): Promise<Found[]> {
+  const { alias, driver } = cloud.provider;
+  const byName = new Map(targets.map((target) => [target.name, target]));
+  const hosts = records.filter((record) => record.provider === alias && record.driver === driver);
+  return Promise.all(
+    hosts.map(async (record) => {
+      const refusal = await hostRefusal(workspace, record, byName.get(record.name));
+      return { name: record.name, cloud, record, refusal, machine: recordedHost(record) };
+    }),
+  );
+}
+
+/** The provider's machines, each with its record. One that may not be touched has a `refusal`. */
+export function identify(workspace: Workspace, inquiry: Inquiry): Promise<Found[]> {
+  return (inquiry.cloud.existingHosts ? identifyHosts : identifyMachines)(workspace, inquiry);
+}
+
+/** Our own project's record beats any other that happens to describe a place of ours. */
+export function preferOwn(workspace: Workspace, namesakes: Found[]): Found[] {
+  const isOwn = ({ record }: Found): boolean => record !== undefined && isOfProject(workspace, record);
+  return namesakes.some(isOwn) ? namesakes.filter((one) => isOwn(one) || !one.record) : namesakes;
+}
+
+/** Of the machines that have the target's name under its provider, those that its settings can mean. */
+export function meantBy(workspace: Workspace, { cloud, spec }: Target, namesakes: readonly Found[]): Found[] {
+  const location = cloud.driver.locationOf?.(spec.settings);
+  const meant = namesakes.filter((found) => {
+    const { record, machine } = found;
+    if (isOthers(found) || !isCurrent(found)) return false;
+    if (record?.provider === cloud.provider.alias && isOfProject(workspace, record)) return true;
+    return isSamePlace(location, machine?.location ?? record?.location);
+  });
+  return preferOwn(workspace, meant);
+}

@@ -1,0 +1,131 @@
+import { codeOf, describeError, messageOf } from "../../common/errors.js";
+import { isNoVerdict } from "../../deploy/verify.js";
+import type { Ending } from "../run/track.js";
+import { kindOf } from "./kinds/index.js";
+import { type Response, respondTo } from "./policy.js";
+import { outputOf, undoneOutput } from "./result.js";
+import type { MachineRun } from "./run.js";
+import type { Step } from "./step.js";
+
+export async function runSteps(steps: readonly Step[], run: MachineRun): Promise<void> {
+  for (const step of steps) {
+    if (step.needed?.(run) === false) continue;
+    await (step.silent ? step.run(run) : run.track.step(step.name, () => step.run(run)));
+  }
+}
+
+/**
+ * The order of undoing is the list's, so that the key is withdrawn before the host is restored: a minion that is put
+ * back must find its own key accepted again. Only the machine itself goes last.
+ */
+function undoOrder(steps: readonly Step[]): Step[] {
+  const undoable = steps.filter(({ leaves }) => leaves);
+  return [...undoable.filter(({ name }) => name !== "create"), ...undoable.filter(({ name }) => name === "create")];
+}
+
+/** All that the record shows to exist. What a cloud machine holds is not listed beside it, unless it is a secret. */
+export function leftBehind(steps: readonly Step[], run: MachineRun): string[] {
+  const { existingHosts } = run.target.cloud;
+  const listed = steps.filter(({ inMachine, neverKept }) => existingHosts || neverKept || !inMachine);
+  return listed.flatMap((step) => step.leaves?.(run) ?? []);
+}
+
+/** Undoes the steps one by one. One that fails stops none of the others. `whole`: the record is no longer needed. */
+export async function undoSteps(
+  steps: readonly Step[],
+  failed: MachineRun,
+): Promise<{ left: string[]; whole: boolean }> {
+  const run = { ...failed, signal: failed.undoSignal };
+  const { name: machine } = run.target;
+  const left: string[] = [];
+  let whole = true;
+  for (const { name: step, leaves, undo } of undoOrder(steps)) {
+    if (!leaves?.(run).length || !undo) continue;
+    run.track.current = `undo ${step}`;
+    try {
+      const remains = await undo(run);
+      left.push(...remains);
+      if (step === "create" && remains.length > 0) whole = false;
+      run.report({ type: "step-undone", machine, step });
+    } catch (error) {
+      const remains = leaves(run).map((thing) => `${thing} (${messageOf(error)})`);
+      left.push(...remains);
+      whole = false;
+      run.report({ type: "undo-failed", machine, step, error: describeError(error), leftBehind: remains });
+    }
+  }
+  return { left, whole };
+}
+
+async function undo(steps: readonly Step[], run: MachineRun): Promise<Ending> {
+  const { record } = run;
+  const stays = kindOf(run).outlivesUndo(run);
+  const { left, whole } = await undoSteps(
+    steps.filter(({ inMachine }) => stays || !inMachine),
+    run,
+  );
+  const earlier = record.value.predecessor ?? run.earlier;
+  if (whole) await (earlier ? record.restore(earlier) : record.remove()).catch(record.onFault);
+  return { outcome: whole ? "rolled-back" : "failed", leftBehind: left, output: undoneOutput(run, stays, whole) };
+}
+
+async function keep(steps: readonly Step[], run: MachineRun): Promise<Ending> {
+  const { left } = await undoSteps(
+    steps.filter(({ neverKept }) => neverKept),
+    run,
+  );
+  // The script has to run again, since what it left could not be verified.
+  if (run.record.value.step === "verify") await run.record.save({ step: "bootstrap" });
+  const kept = leftBehind(
+    steps.filter(({ neverKept }) => !neverKept),
+    run,
+  );
+  return { outcome: "kept", leftBehind: [...kept, ...left], output: outputOf(run) };
+}
+
+async function chooseResponse(run: MachineRun, error: unknown): Promise<Response> {
+  const { record, target, track, request } = run;
+  const lockLost = await record.confirm().then(
+    () => false,
+    () => true,
+  );
+  const failure = {
+    status: record.value.status,
+    existingHost: target.cloud.existingHosts,
+    resumed: run.resumed ?? false,
+    recorded: record.written,
+    deploying: run.deploying ?? false,
+    proved: run.proof !== undefined,
+    noVerdict: track.failedStep === "verify" && isNoVerdict(error),
+    lockLost,
+  };
+  return respondTo(failure, request.onError ?? "rollback");
+}
+
+/** Applies `--on-error` to a machine that failed. `steps` are all that any run may have done to it. */
+export async function settleFailure(steps: readonly Step[], run: MachineRun, error: unknown): Promise<Ending> {
+  const { record, track, target } = run;
+  track.failedStep ??= track.current;
+  record.onFault = (fault) => {
+    if (codeOf(fault) === "lock-lost") throw fault;
+    const message = `Its record could not be brought up to date: ${messageOf(fault)}`;
+    run.report({ type: "warning", machine: target.name, problem: { code: "record-not-written", message } });
+  };
+  const asItIs = async (outcome: Ending["outcome"]): Promise<Ending> => ({
+    outcome,
+    output: outputOf(run),
+    leftBehind: leftBehind(steps, run),
+  });
+  const responses: Record<Response, () => Promise<Ending>> = {
+    report: async () => ({ outcome: "failed", output: outputOf(run), leftBehind: track.resources() }),
+    abandon: () => asItIs("failed"),
+    leave: () => asItIs("kept"),
+    keep: () => keep(steps, run),
+    undo: () => undo(steps, run),
+  };
+  // Only a lost lock ends a response early, and `error` is that loss too, or else came first.
+  const ending = await responses[await chooseResponse(run, error)]().catch(() => asItIs("failed"));
+  const facts = { name: target.name, step: track.failedStep, error: messageOf(error), outcome: ending.outcome };
+  run.announce("failed", "failed create", facts);
+  return { ...ending, error };
+}

@@ -59,7 +59,11 @@ function warnOfMovedEntries(
 
 async function apply(workspace: Workspace, options: CreateOptions, all: MachineSpec[]): Promise<Result> {
   const { map, roster, fleet, dryRun, hard, onError, replaceKey, showDeployArgs } = options;
-  const origin = { map: map && workspace.config.mapIdentity(map), roster: roster && realpathSync(expandHome(roster)), fleet };
+  const origin = {
+    map: map && workspace.config.mapIdentity(map),
+    roster: roster && realpathSync(expandHome(roster)),
+    fleet,
+  };
   const mapMaster = map === undefined ? undefined : masterOfMap(all);
   const toTarget = (spec: MachineSpec): Promise<Target> => targetOf(workspace, spec, mapMaster);
   if (hard) await checkPruning(workspace, options, all);

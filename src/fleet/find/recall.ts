@@ -1,6 +1,6 @@
 import { existsSync, realpathSync } from "node:fs";
-import type { Mapping } from "../../common/data.js";
 import { isAbsolute } from "node:path";
+import type { Mapping } from "../../common/data.js";
 import { ConfigError } from "../../common/errors.js";
 import { expandHome } from "../../common/files.js";
 import type { MachineSpec } from "../../config/config.js";

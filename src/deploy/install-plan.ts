@@ -86,8 +86,8 @@ export function scriptCall(spec: MachineSpec, before: HostState, plan: InstallPl
 }
 
 export const RESTART: ServiceAction[] = [
-  ["stop", "minion"],
   ["grant", "minion"],
+  ["stop", "minion"],
   ["start", "minion"],
 ];
 
@@ -117,7 +117,7 @@ export function afterScript(
 ): ServiceAction[] {
   const actions = enabling(spec, after);
   if (daemonsOf(spec).includes("master") && after.has.has("salt-master") && layoutOf(spec).userOf("master"))
-    actions.push(["stop", "master"], ["grant", "master"], ["start", "master"]);
+    actions.push(["grant", "master"], ["stop", "master"], ["start", "master"]);
   if (needsRestart(spec, plan, before, after)) actions.push(...RESTART);
   else if (plan.weStart && after.has.has("salt-minion") && !after.pids.minion) actions.push(["start", "minion"]);
   return actions;

@@ -24,7 +24,9 @@ describeWith("root")("a minion", () => {
       error_code: "master-not-reached",
       Error: expect.stringMatching(/on port 9\. The host says: Connection refused/),
     });
-    expect(await deployed("spare", { minion: { master, master_type: "failover" } })).toMatchObject({ verified: "ping" });
+    expect(await deployed("spare", { minion: { master, master_type: "failover" } })).toMatchObject({
+      verified: "ping",
+    });
   });
 
   test("with two masters must answer each", async ({ expect }) => {
@@ -33,16 +35,20 @@ describeWith("root")("a minion", () => {
     await two.stop();
     for (const name of ["master.pem", "master.pub"]) cpSync(join(one.pkiDir, name), join(two.pkiDir, name));
     await two.start();
-    expect(await deployed("both", {
-      minion: { master: [addressOf(one), addressOf(two)], publish_port: 4505 },
-      master_access: [one.access, two.access],
-    })).toMatchObject({ verified: "ping" });
+    expect(
+      await deployed("both", {
+        minion: { master: [addressOf(one), addressOf(two)], publish_port: 4505 },
+        master_access: [one.access, two.access],
+      }),
+    ).toMatchObject({ verified: "ping" });
     // Two names for one master look like two connections, so only the other's ping can tell.
-    expect(await deployed("twice", {
-      minion: { master: [addressOf(one), one.minion.master] },
-      master_access: [one.access, two.access],
-      verify_timeout: SHORT_VERIFY,
-    })).toMatchObject({ error_code: "no-ping", Error: expect.stringContaining(two.configDir) });
+    expect(
+      await deployed("twice", {
+        minion: { master: [addressOf(one), one.minion.master] },
+        master_access: [one.access, two.access],
+        verify_timeout: SHORT_VERIFY,
+      }),
+    ).toMatchObject({ error_code: "no-ping", Error: expect.stringContaining(two.configDir) });
   });
 
   test("that can connect but not sign in does not have the network blamed", async ({ expect }) => {

@@ -62,7 +62,10 @@ describeWith("root")("a minion's files", () => {
     expect(await removeMinion(context, { config: true })).toBeUndefined();
     await lab.write("/etc/salt/minion", `${written}# mine\n`);
     const copy = await removeMinion(context, { config: true });
-    expect([await lab.read(`${copy}/minion`), await lab.exists("/etc/salt/minion")]).toEqual([`${written}# mine\n`, false]);
+    expect([await lab.read(`${copy}/minion`), await lab.exists("/etc/salt/minion")]).toEqual([
+      `${written}# mine\n`,
+      false,
+    ]);
   });
 });
 
@@ -72,7 +75,10 @@ testWith("root")("a forced command that comes after the login is waited for, up 
   await lab.write("/etc/machine-id", "0123456789abcdef0123456789abcdef\n");
   const forced = "echo 'echo Please wait while we get your droplet ready; exit 1' >/root/.bashrc";
   await lab.must(forced);
-  const impatient = { ...context, spec: { ...context.spec, settings: { ...context.spec.settings, ssh_connect_timeout: 0 } } };
+  const impatient = {
+    ...context,
+    spec: { ...context.spec, settings: { ...context.spec.settings, ssh_connect_timeout: 0 } },
+  };
   await expect(settledState(impatient, true)).rejects.toMatchObject({ code: "ssh-no-shell" });
   const settled = settledState(context, true);
   await eventually(() => context.notices.join()).toMatch(/first boot[\s\S]*get your droplet ready/);
@@ -96,22 +102,33 @@ echo '${privateKey}' >pki/minion/minion.pem; echo '${publicKey}' >pki/minion/min
   expect([await lab.must(traces), await lab.must(`ls ${json.cloned.backup}`)]).toEqual(["", "minion\n"]);
 });
 
-testWith("root", "systemd")("an upgrade keeps the minion's configuration and key", async () => {
-  const lab = await startSystemdHost();
-  const { dir, must } = await systemdProject(lab, { salt_version: "3006.0" });
-  await must("-p", "host", "older");
-  await lab.must("echo '# mine' >>/etc/salt/minion");
-  const record = { value: {}, save: async (changes) => Object.assign(record.value, changes), confirm: async () => {} };
-  const script = { path: "bootstrap-salt.sh", content: Buffer.from(bootstrapScript()) };
-  const context = { ...(await contextOf(lab, dir, "older")), record, script, opts: {}, pillar: async () => ({}) };
-  const before = await probe(context);
-  const { started, ...versions } = await upgradeSalt(context, PACKAGED.version);
-  await verifyHost(context, { level: "connected", publicKey: before.publicKey, started });
-  const after = await probe(context);
-  expect([versions, record.value]).toEqual([{ from: "3006.0", to: PACKAGED.version }, { saltVersion: PACKAGED.version }]);
-  expect([after.files[0].text, after.pids.minion === before.pids.minion]).toEqual([before.files[0].text, false]);
-  await must("verify", "older");
-  expect((await restartAndWatch(context)).logFrom).toBeGreaterThanOrEqual(after.logSize);
-  expect((await probe(context)).servicePid).not.toBe(after.servicePid);
-  await lab.stop();
-}, 600_000);
+testWith("root", "systemd")(
+  "an upgrade keeps the minion's configuration and key",
+  async () => {
+    const lab = await startSystemdHost();
+    const { dir, must } = await systemdProject(lab, { salt_version: "3006.0" });
+    await must("-p", "host", "older");
+    await lab.must("echo '# mine' >>/etc/salt/minion");
+    const record = {
+      value: {},
+      save: async (changes) => Object.assign(record.value, changes),
+      confirm: async () => {},
+    };
+    const script = { path: "bootstrap-salt.sh", content: Buffer.from(bootstrapScript()) };
+    const context = { ...(await contextOf(lab, dir, "older")), record, script, opts: {}, pillar: async () => ({}) };
+    const before = await probe(context);
+    const { started, ...versions } = await upgradeSalt(context, PACKAGED.version);
+    await verifyHost(context, { level: "connected", publicKey: before.publicKey, started });
+    const after = await probe(context);
+    expect([versions, record.value]).toEqual([
+      { from: "3006.0", to: PACKAGED.version },
+      { saltVersion: PACKAGED.version },
+    ]);
+    expect([after.files[0].text, after.pids.minion === before.pids.minion]).toEqual([before.files[0].text, false]);
+    await must("verify", "older");
+    expect((await restartAndWatch(context)).logFrom).toBeGreaterThanOrEqual(after.logSize);
+    expect((await probe(context)).servicePid).not.toBe(after.servicePid);
+    await lab.stop();
+  },
+  600_000,
+);

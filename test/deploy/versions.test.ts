@@ -66,7 +66,7 @@ test.each([
   ["-T /var/tmp -s 1 -X stable", true],
   ["-p X", false],
   ["-pX", false],
-  ["-j '{\"a\": \" -X\"}'", false],
+  ['-j \'{"a": " -X"}\'', false],
 ])("script_args %s starts no minion: %s", (script_args, expected) => {
   expect(startsNoMinion({ settings: { script: "bootstrap-salt", script_args } }) === "script_args").toBe(expected);
 });
@@ -100,9 +100,14 @@ test.each([
   [{ salt_version: "3006", script_args: "stable 3007" }, 64, /salt_version is 3006, but script_args/],
 ])("%j stops a create before the login", async (profile, code, message) => {
   const { run, records } = project({
-    "cloud.providers": { hosts: { driver: "saltify", ssh_host: "127.0.0.1", ssh_port: 9, password: "unused-password" } },
+    "cloud.providers": {
+      hosts: { driver: "saltify", ssh_host: "127.0.0.1", ssh_port: 9, password: "unused-password" },
+    },
     "cloud.profiles": { host: { provider: "hosts", ...profile } },
     "cloud.deploy.d/bootstrap-salt.sh": "true",
   });
-  expect([await run("-p", "host", "web"), records()]).toMatchObject([{ code, stderr: expect.stringMatching(message) }, []]);
+  expect([await run("-p", "host", "web"), records()]).toMatchObject([
+    { code, stderr: expect.stringMatching(message) },
+    [],
+  ]);
 });

@@ -19,6 +19,10 @@ testWith("root")("Salt's mask is never exported in place of a value from pillar"
     { cmd: "echo $DB" },
     { cmd: "salt-call --out=newline_values_only pillar.get db", export: "AGAIN" },
   ];
-  const { result } = await (await project({ ...NO_SALT, ssh_host: host.address, post_deploy })).saltern("-p", "host", "web");
+  const { result } = await (await project({ ...NO_SALT, ssh_host: host.address, post_deploy })).saltern(
+    "-p",
+    "host",
+    "web",
+  );
   expect([result.web.post_deploy[1].output, result.web.error_code]).toEqual(["db.example.com", "export-masked"]);
 });

@@ -6,9 +6,9 @@ import { join } from "node:path";
 import { inspect } from "node:util";
 import type * as z from "zod";
 import type { Mapping } from "../common/data.js";
-import type { CreateRequest, DriverDefinition } from "../drivers/driver.js";
+import type { CreateRequest, DriverDefinition, Machine } from "../drivers/driver.js";
 import { DriverBench } from "./bench.js";
-import { RULES, type Trial } from "./rules.js";
+import { RULES, type RuleContext } from "./rules.js";
 
 export interface ContractSubject {
   definition: DriverDefinition;
@@ -18,6 +18,8 @@ export interface ContractSubject {
   faultySettings?: Mapping;
   /** Laid over `settings`, these make the cloud refuse every request: a wrong credential, say. */
   refusedSettings?: Mapping;
+  /** Makes a second machine with this one's name and tags, behind the driver's back. Its name may also be longer. */
+  copy?(machine: Machine): Promise<unknown>;
 }
 
 export interface ContractCase {
@@ -41,9 +43,9 @@ function assertNoSecret({ definition, settings, refusedSettings }: ContractSubje
   }
 }
 
-async function tryRule(rule: (trial: Trial) => Promise<void>, subject: ContractSubject): Promise<void> {
+async function tryRule(rule: (context: RuleContext) => Promise<void>, subject: ContractSubject): Promise<void> {
   const stateDir = await mkdtemp(join(tmpdir(), "driver-"));
-  // Names are the trial's own, so that the account may hold other machines.
+  // Names are the case's own, so that the account may hold other machines.
   const prefix = `contract-${randomBytes(3).toString("hex")}-`;
   const requests: CreateRequest[] = [];
   const failures: unknown[] = [];

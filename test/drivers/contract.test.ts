@@ -28,6 +28,12 @@ const FLAWS = {
   "rollback finds a machine by its token": (driver) => ({
     destroy: (request) => driver.destroy({ ...request, token: undefined }),
   }),
+  "removes no live one": (driver) => ({
+    destroy: (request) => driver.destroy({ ...request, machineId: undefined }),
+  }),
+  "agree with the listing": (driver) => ({
+    relabel: (machine, { minionId }, signal) => driver.relabel(machine, { minionId }, signal),
+  }),
   "check tells good settings from faulty ones": () => ({ check: async () => [] }),
   "is not taken for an empty one": () => ({}),
 };

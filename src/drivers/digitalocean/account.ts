@@ -1,18 +1,43 @@
 import type { Action, Droplet } from "digitalocean-js";
-import { AskOnce, CloudError, type Reporter, retrying, SalternError, SharedPoll, whenShown } from "../kit/index.js";
-import { isNotFound, orAbsent } from "./failure.js";
-import { type Services, withServices } from "./services.js";
+import {
+  AskOnce,
+  CloudError,
+  isNotFound,
+  type Making,
+  type Mapping,
+  makeOnce,
+  orAbsent,
+  type Paging,
+  patienceOf,
+  type Reporter,
+  type RestCall,
+  type RestClient,
+  SharedPoll,
+  type WaitOptions,
+} from "../kit/index.js";
+import { restClient } from "./api.js";
+import { type Request, type Services, withServices } from "./services.js";
 import type { ProviderSettings } from "./settings.js";
 import { labelsOf, tokenTag } from "./tags.js";
-import { type CallOptions, PAGE_SIZE, Transport } from "./transport.js";
 
-export interface Making<T> {
-  make(): Promise<T>;
-  /** What an earlier attempt made, as far as DigitalOcean shows it now. */
-  find(): Promise<T | undefined>;
-  /** How long what an attempt before this call made may still take to show. `undefined` if there was none. */
-  doubtMs?: number;
-  signal: AbortSignal;
+const PAGE_SIZE = 200;
+
+export interface CallOptions extends Pick<RestCall, "signal" | "query" | "intent" | "patience" | "repeatable"> {
+  /** Follow every page, and gather the lists under this key. */
+  pages?: string;
+  /** For a poll: read the pages once, though an item may be missed while others are being deleted. */
+  glance?: boolean;
+}
+
+interface Page {
+  links?: { pages?: { next?: string } };
+  meta?: { total?: number };
+}
+
+/** The action once it has completed. Throws if it has failed. `subject` completes "DigitalOcean failed to ...". */
+export function completed(action: Action, subject: string): Action | undefined {
+  if (action.status !== "errored") return action.status === "completed" ? action : undefined;
+  throw new CloudError("action-failed", `DigitalOcean failed to ${subject} (action ${action.id} errored).`);
 }
 
 /** One DigitalOcean account, and the waiting that all its machines share. */
@@ -21,32 +46,56 @@ export class Account {
   readonly report: Reporter;
   readonly consistencyMs: number;
   readonly answers = new AskOnce();
-  /** Each droplet as it was last seen, by id. */
-  readonly seen = new Map<string, Droplet>();
   readonly byId: SharedPoll<Droplet>;
-  /** Oldest first. */
   readonly byToken: SharedPoll<Droplet[]>;
   readonly #actions: SharedPoll<Action>;
-  readonly #transport: Transport;
+  readonly #rest: RestClient;
   #listedPages = 1;
 
   constructor(settings: ProviderSettings, report: Reporter) {
     this.settings = settings;
     this.report = report;
     this.consistencyMs = settings.consistency_timeout * 1000;
-    this.#transport = new Transport(settings, report);
+    this.#rest = restClient(settings, report);
     const longestMs = settings.wait_for_ip_interval * 1000;
     const gapMs = Math.max(longestMs / 30, 5);
     // By default a second for each further page, which leaves most of the rate limit for other requests.
     const restMs = (waiting: number) => Math.min((Math.min(waiting, this.#listedPages) - 1) / 10, 1) * longestMs;
-    this.byId = new SharedPoll(this.#lookById.bind(this), gapMs, restMs);
-    this.byToken = new SharedPoll(this.#lookByToken.bind(this), gapMs, restMs);
-    this.#actions = new SharedPoll(this.#lookAtActions.bind(this), gapMs);
+    this.byId = new SharedPoll(this.#fetchById.bind(this), gapMs, restMs);
+    this.byToken = new SharedPoll(this.#fetchByToken.bind(this), gapMs, restMs);
+    this.#actions = new SharedPoll(this.#fetchActions.bind(this), gapMs);
   }
 
   /** `use` makes one request. */
-  call<T>(options: CallOptions, use: (services: Services) => Promise<T>): Promise<T> {
-    return withServices((request) => this.#transport.send(request, options), use);
+  async call<T>({ pages: key, glance, ...options }: CallOptions, use: (services: Services) => Promise<T>): Promise<T> {
+    let what = "";
+    const send = async ({ method, path, body, query: own }: Request): Promise<Mapping> => {
+      what = `${method} ${path}`;
+      const query = { ...own, ...options.query };
+      if (!key) return this.#rest.json(method, path, { ...options, query, body });
+      const paging: Paging<Mapping> = {
+        key,
+        idOf: (item) => item.id ?? item.slug ?? item.ip ?? item.name,
+        next: ({ links }: Page, { page }) => (links?.pages?.next ? { page: Number(page) + 1 } : undefined),
+        total: ({ meta }: Page) => (glance ? undefined : meta?.total),
+      };
+      return {
+        [key]: await this.#rest.pages(path, paging, { ...options, query: { ...query, page: 1, per_page: PAGE_SIZE } }),
+      };
+    };
+    const result = await withServices(send, use);
+    if (result === undefined || result === null) throw this.#rest.strange(what);
+    return result;
+  }
+
+  /** A token made outside any team has only its user. The team's name can be changed, so it is left out. */
+  team(signal: AbortSignal): Promise<string> {
+    return this.answers.answer(["account"], signal, async () => {
+      const { uuid, team } = await this.call({ signal }, ({ other }) =>
+        other<{ uuid: string; team?: { uuid: string } }>("GET", "/account", "account"),
+      );
+      return team?.uuid ? `team ${team.uuid}` : `user ${uuid}`;
+    });
   }
 
   /** Options that take "not found" as "not yet" for `ms`. */
@@ -54,10 +103,8 @@ export class Account {
     return { signal, patience: (error) => (isNotFound(error) ? ms : undefined) };
   }
 
-  async droplet(id: string, options: CallOptions): Promise<Droplet | undefined> {
-    const droplet = await this.call(options, ({ droplets }) => droplets.getExistingDroplet(Number(id))).catch(orAbsent);
-    if (droplet) this.seen.set(id, droplet);
-    return droplet;
+  droplet(id: string, signal: AbortSignal): Promise<Droplet | undefined> {
+    return this.call({ signal }, ({ droplets }) => droplets.getExistingDroplet(Number(id))).catch(orAbsent);
   }
 
   /** GPU droplets are listed only when asked for by type. */
@@ -66,54 +113,36 @@ export class Account {
     return [...new Map(lists.flat().map((droplet) => [droplet.id, droplet])).values()];
   }
 
-  /** DigitalOcean has no idempotency keys. So a request in doubt is sent again only once its result has failed to show. */
-  async makeOnce<T>({ make, find, doubtMs, signal }: Making<T>): Promise<T> {
-    const earlier = doubtMs === undefined ? undefined : await whenShown(find, doubtMs, signal);
-    if (earlier !== undefined) return earlier;
-    const attempt = (): Promise<T> =>
-      make().catch(async (error) => {
-        if (!(error instanceof CloudError && error.unsure && error.transient)) throw error;
-        const found = await whenShown(find, this.consistencyMs, signal).catch((cause) => {
-          // Not a CloudError, so that nothing is sent again while we cannot look.
-          signal.throwIfAborted();
-          throw new SalternError("outcome-unknown", `${error.message} It may have been carried out. ${cause.message}`);
-        });
-        if (found === undefined) throw error;
-        return found;
-      });
-    const timeoutMs = this.settings.api_timeout * 1000;
-    return retrying(attempt, { timeoutMs, signal, patience: ({ unsure }) => (unsure ? undefined : 0) });
+  makeOnce<T>(making: Making<T>): Promise<T> {
+    return makeOnce(making, patienceOf(this.settings));
   }
 
   /** Waits for an action to complete. */
-  async finish(action: Pick<Action, "id">, subject: string, signal: AbortSignal): Promise<Action> {
-    const judge = (shown: Action | undefined): Action | false => {
-      if (shown?.status !== "errored") return shown?.status === "completed" && shown;
-      throw new SalternError("action-failed", `DigitalOcean failed to ${subject} (action ${action.id} errored).`);
-    };
-    return this.#actions.until(`DigitalOcean to ${subject}`, `${action.id}`, judge, this.waiting(signal));
+  finish({ id }: Action, subject: string, signal: AbortSignal): Promise<Action> {
+    const done = (shown: Action | undefined) => shown && completed(shown, subject);
+    return this.#actions.until(`DigitalOcean to ${subject}`, `${id}`, done, this.waiting(signal));
   }
 
-  waiting(signal: AbortSignal, { wait_for_ip_timeout, wait_for_ip_interval } = this.settings) {
+  waiting(signal: AbortSignal): WaitOptions {
+    const { wait_for_ip_timeout, wait_for_ip_interval } = this.settings;
     return { timeoutMs: wait_for_ip_timeout * 1000, maxIntervalMs: wait_for_ip_interval * 1000, signal };
   }
 
   async #list(query: Record<string, string>, signal: AbortSignal, glance = false): Promise<Droplet[]> {
     const options = { signal, query, glance, pages: "droplets" };
     const list = await this.call(options, ({ droplets }) => droplets.getAllDroplets());
-    for (const droplet of list) this.seen.set(`${droplet.id}`, droplet);
     if (Object.keys(query).length === 0) this.#listedPages = Math.ceil(list.length / PAGE_SIZE) || 1;
     return list;
   }
 
   /** By listing, unless asking for each takes fewer requests. */
-  async #lookById(ids: string[], signal: AbortSignal): Promise<Map<string, Droplet>> {
+  async #fetchById(ids: string[], signal: AbortSignal): Promise<Map<string, Droplet>> {
     const found = new Map<string, Droplet>();
     const add = (droplets: (Droplet | undefined)[]): void => {
       for (const droplet of droplets) if (droplet) found.set(`${droplet.id}`, droplet);
     };
     if (ids.length <= this.#listedPages) {
-      add(await Promise.all(ids.map((id) => this.droplet(id, { signal }))));
+      add(await Promise.all(ids.map((id) => this.droplet(id, signal))));
       return found;
     }
     add(await this.#list({}, signal, true));
@@ -121,7 +150,7 @@ export class Account {
     return found;
   }
 
-  async #lookByToken(tokens: string[], signal: AbortSignal): Promise<Map<string, Droplet[]>> {
+  async #fetchByToken(tokens: string[], signal: AbortSignal): Promise<Map<string, Droplet[]>> {
     const [only = ""] = tokens;
     const queries: Record<string, string>[] = [tokens.length > 1 ? {} : { tag_name: tokenTag(only) }, { type: "gpus" }];
     const lists = await Promise.all(queries.map((query) => this.#list(query, signal)));
@@ -129,13 +158,13 @@ export class Account {
     for (const droplet of lists.flat().sort((a, b) => a.id - b.id)) {
       const { token = "" } = labelsOf(droplet.tags);
       const others = found.get(token) ?? [];
-      if (droplet.status !== "archive" && others.at(-1)?.id !== droplet.id) found.set(token, [...others, droplet]);
+      if (others.at(-1)?.id !== droplet.id) found.set(token, [...others, droplet]);
     }
     return found;
   }
 
   /** The account's latest actions come first, so a crowd's are on the first pages. */
-  async #lookAtActions(ids: string[], signal: AbortSignal): Promise<Map<string, Action>> {
+  async #fetchActions(ids: string[], signal: AbortSignal): Promise<Map<string, Action>> {
     const found = new Map<string, Action>();
     for (let page = 1; ids.length > 1 && page <= Math.ceil(ids.length / PAGE_SIZE); page++) {
       const latest = await this.call({ signal }, ({ actions }) => actions.getAllActions(PAGE_SIZE, page));

@@ -1,79 +1,60 @@
 import type { Action as CloudAction, Droplet } from "digitalocean-js";
-import { type Action, type Machine, SalternError } from "../kit/index.js";
+import { type Action, CloudError, type Machine, type Machines } from "../kit/index.js";
 import type { Account } from "./account.js";
-import { isBusy } from "./failure.js";
-import type { Services } from "./services.js";
+import { isBusy } from "./api.js";
+import type { DigitalOceanSettings } from "./settings.js";
 
-export interface Errand {
-  /** The path of the thing's actions. */
-  path: string;
-  type: string;
-  /** Completes "DigitalOcean failed to ...". */
-  subject: string;
-  send(services: Services): Promise<CloudAction>;
-}
-
-/** Starts an action once, whatever replies are lost, and waits for it to complete. */
-export async function perform(account: Account, errand: Errand, signal: AbortSignal): Promise<CloudAction> {
-  const { path, type, subject, send } = errand;
+/** Starts an action once, whatever replies are lost. `path` is that of the thing's actions. */
+export async function startAction(
+  account: Account,
+  path: string,
+  body: { type: string; droplet_id?: number },
+  signal: AbortSignal,
+  /** Stands for an action that has had its effect and is not listed. */
+  unlisted?: () => Promise<CloudAction | undefined>,
+): Promise<CloudAction> {
   const history = () =>
     account.call({ signal, pages: "actions" }, ({ other }) => other<CloudAction[]>("GET", path, "actions"));
   const before = new Set((await history()).map(({ id }) => id));
   const { timeoutMs } = account.waiting(signal);
-  const action = await account.makeOnce({
+  const patience = (error: CloudError): number | undefined => (isBusy(error) ? timeoutMs : undefined);
+  return account.makeOnce({
     signal,
-    make: () => account.call({ signal, patience: (error) => (isBusy(error) ? timeoutMs : undefined) }, send),
-    find: async () => (await history()).find((one) => !before.has(one.id) && one.type.startsWith(type)),
+    make: () => account.call({ signal, patience }, ({ other }) => other<CloudAction>("POST", path, "action", body)),
+    find: async () =>
+      (await history()).find((one) => !before.has(one.id) && one.type.startsWith(body.type)) ?? unlisted?.(),
   });
-  return account.finish(action, subject, signal);
 }
 
-export function dropletActions(account: Account): Record<string, Action> {
-  async function present({ id, name }: Machine, signal: AbortSignal): Promise<Droplet> {
-    const droplet = (await account.byId.once(id, signal)) ?? (await account.droplet(id, { signal }));
-    if (!droplet) throw new SalternError("machine-gone", `${name} (droplet ${id}) no longer exists.`);
-    return droplet;
-  }
-
-  async function power(
-    { id, name }: Droplet,
-    [verb, type, status]: [string, string, string],
-    send: (services: Services["power"]) => Promise<CloudAction>,
-    signal: AbortSignal,
-  ) {
-    const errand = { path: `/droplets/${id}/actions`, type, subject: `${verb} ${name}` };
-    const action = await perform(account, { ...errand, send: ({ power }) => send(power) }, signal);
+export function dropletActions(
+  account: Account,
+  machines: Machines<DigitalOceanSettings, Droplet>,
+): Record<string, Action> {
+  async function power(machine: Machine, verb: string, type: string, status: string, signal: AbortSignal) {
+    const started = await startAction(account, `/droplets/${machine.id}/actions`, { type }, signal);
+    const action = await account.finish(started, `${verb} ${machine.name}`, signal);
     // A completed shutdown only means that the droplet was told.
-    const arrived = (droplet: Droplet | undefined) => droplet?.status === status;
-    await account.byId.until(`${name} to be ${status}`, `${id}`, arrived, account.waiting(signal));
+    await machines.until(machine, `be ${status}`, (droplet) => droplet.status === status, account.waiting(signal));
     return { success: true, action: action.type, state: action.status };
   }
 
-  const already = (action: string, status: string, word: string) => ({
-    success: true,
-    action,
-    status,
-    msg: `Machine is already ${word}.`,
-  });
+  function switchTo(status: string, word: string, verb: string, type: string): Action {
+    return async (machine, _args, signal) => {
+      if ((await machines.present(machine, signal)).status !== status)
+        return power(machine, verb, type, status, signal);
+      return { success: true, action: verb, status, msg: `Machine is already ${word}.` };
+    };
+  }
 
   return {
-    show_instance: (machine, _args, signal) => present(machine, signal),
-    async start(machine, _args, signal) {
-      const droplet = await present(machine, signal);
-      if (droplet.status === "active") return already("start", "active", "running");
-      return power(droplet, ["start", "power_on", "active"], (on) => on.powerOnDroplet(droplet.id), signal);
-    },
-    async stop(machine, _args, signal) {
-      const droplet = await present(machine, signal);
-      if (droplet.status === "off") return already("stop", "off", "off");
-      return power(droplet, ["stop", "shutdown", "off"], (on) => on.shutdownDroplet(droplet.id), signal);
-    },
+    show_instance: (machine, _args, signal) => machines.present(machine, signal),
+    start: switchTo("active", "running", "start", "power_on"),
+    stop: switchTo("off", "off", "stop", "shutdown"),
     async reboot(machine, _args, signal) {
-      const droplet = await present(machine, signal);
-      if (droplet.status === "off") {
-        throw new SalternError("machine-stopped", `${machine.name} is off.`, { fix: "Start it with -a start." });
+      if ((await machines.present(machine, signal)).status === "off") {
+        throw new CloudError("machine-stopped", `${machine.name} is off.`, { fix: "Start it with -a start." });
       }
-      return power(droplet, ["reboot", "reboot", "active"], (on) => on.rebootDroplet(droplet.id), signal);
+      return power(machine, "reboot", "reboot", "active", signal);
     },
   };
 }

@@ -1,8 +1,15 @@
 import { access, constants } from "node:fs/promises";
-import { ConfigError, messageOf, needsLogin, otherAccount, type Problem, userdataSize } from "../kit/index.js";
+import {
+  ConfigError,
+  messageOf,
+  needsLogin,
+  orAbsent,
+  otherAccount,
+  type Problem,
+  userdataSize,
+} from "../kit/index.js";
 import type { Account } from "./account.js";
 import { dnsNameFor, hasDomain } from "./dns.js";
-import { orAbsent } from "./failure.js";
 import { keyNames, wantsLoginKey } from "./login.js";
 import { type Resolved, resolve } from "./resolve.js";
 import { segment } from "./services.js";
@@ -81,6 +88,15 @@ function checkFit({ image, size, region }: Resolved, complain: Complain): void {
   }
 }
 
+function checkCustomImage(spec: DropletSpec, { image }: Resolved, complain: Complain): void {
+  if (image?.type !== "custom") return;
+  for (const setting of (["ipv6", "monitoring"] as const).filter((setting) => spec.settings[setting])) {
+    complain(setting, "unavailable", `DigitalOcean offers no ${setting} with a custom image.`, `Remove ${setting}.`);
+  }
+  if (keyNames(spec).length > 0 || wantsLoginKey(spec)) return;
+  complain("image", "missing-setting", "A custom image needs an SSH key of the account.", "Name one in ssh_key_names.");
+}
+
 async function checkNetwork(
   account: Account,
   { name, settings }: DropletSpec,
@@ -119,6 +135,7 @@ export async function check(account: Account, spec: DropletSpec, signal: AbortSi
   checkNames(spec, complain);
   problems.push(...otherAccount(spec, ["personal_access_token", "api_root"]));
   checkFit(resolved, complain);
+  checkCustomImage(spec, resolved, complain);
   await checkUserdata(spec, complain);
   await checkLogin(spec, resolved, complain);
   await checkNetwork(account, spec, resolved, complain, signal);

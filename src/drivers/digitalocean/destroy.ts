@@ -1,88 +1,69 @@
 import type { Droplet } from "digitalocean-js";
-import {
-  CloudError,
-  type Destroyed,
-  type DestroyRequest,
-  entryFor,
-  forget,
-  lagLeft,
-  messageOf,
-  SalternError,
-  whenShown,
-} from "../kit/index.js";
+import { type CloudError, codeOf, entryFor, orAbsent, type Removal } from "../kit/index.js";
 import type { Account } from "./account.js";
-import { dnsNameFor, hasDomain, recordEntries, removeRecords, taggedDnsName } from "./dns.js";
-import { isBusy, isNotFound, orAbsent } from "./failure.js";
+import { isBusy } from "./api.js";
+import { dnsNameFor, hasDomain, recordEntries, removeRecord, taggedDnsName } from "./dns.js";
 import { type Entry, entries } from "./journal.js";
-import { takeBackKey } from "./login.js";
+import { addressesOf } from "./machine.js";
+import { reservedIpsOf } from "./reserved-ips.js";
 
-/** Waits until each is no longer listed, or a create right afterwards would find its name taken. */
-export async function deleteDroplets(account: Account, ids: string[], lagMs: number, signal: AbortSignal) {
-  const options = account.waiting(signal);
-  const patience = (error: CloudError) => (isNotFound(error) ? lagMs : isBusy(error) ? options.timeoutMs : undefined);
-  for (const id of ids) {
-    const send = account.call({ signal, patience }, ({ droplets }) =>
-      droplets.deleteDroplet(Number(id)).then(() => id),
-    );
-    if (!(await send.catch(orAbsent))) continue;
-    const onTimeout = () => new SalternError("not-destroyed", `DigitalOcean agreed, but droplet ${id} is still there.`);
-    const gone = (droplet: Droplet | undefined) => !droplet || droplet.status === "archive";
-    await account.byId.until(`droplet ${id} to go`, id, gone, { ...options, onTimeout });
-  }
+export async function remove(account: Account, { id }: Droplet, { request, output }: Removal<Droplet>): Promise<void> {
+  const { signal, timeoutMs } = account.waiting(request.signal);
+  const patience = (error: CloudError): number | undefined => (isBusy(error) ? timeoutMs : undefined);
+  await account.call({ signal, patience }, ({ other }) => other("DELETE", `/droplets/${id}`)).catch(orAbsent);
+  Object.assign(output, { id, state: "destroyed" });
 }
 
-async function findDroplets(account: Account, { machine, token, journal, signal }: DestroyRequest): Promise<string[]> {
-  const ids = machine ? [machine.id] : entries(journal, "droplet").map(({ id }) => id);
-  const [doubtful] = entries(journal, "droplet-request");
-  const key = token ?? doubtful?.id;
-  if (!key || (ids.length > 0 && !doubtful)) return ids;
-  const lagMs = doubtful && ids.length === 0 ? account.consistencyMs : 0;
-  const found = await whenShown(() => account.byToken.once(key, signal), lagMs, signal);
-  return [...new Set([...ids, ...(found ?? []).map(({ id }) => `${id}`)])];
+/** Warns, and gives `undefined`, if the token lacks the scope for something that a destroy can do without. */
+function unlessDenied(account: Account, { name }: Droplet, what: string, scope: string): (error: unknown) => undefined {
+  return (error) => {
+    if (codeOf(error) !== "cloud-permission") throw error;
+    const message = `The token may not read ${what}, so any DNS records of ${name} that saltern did not note stay.`;
+    const problem = { code: "dns-not-checked", message, fix: `Give it the scope ${scope}.` };
+    account.report({ type: "warning", machine: name, problem });
+  };
 }
 
-/** The records that the journal does not know of: those that the droplet's tags name, or else its name suggests. */
-async function unlistedRecords(account: Account, droplet: Droplet, signal: AbortSignal): Promise<Entry[]> {
-  const tagged = taggedDnsName(droplet);
+/** The records that the droplet's tags name, or else its name suggests. One for a reserved IP outlives the droplet. */
+async function likelyRecords(account: Account, droplet: Droplet, removal: Removal<Droplet>): Promise<Entry[]> {
+  const { signal, machine } = removal.request;
+  const reserved = await reservedIpsOf(account, droplet, signal).catch(
+    unlessDenied(account, droplet, "reserved IPs", "reserved_ip:read"),
+  );
+  for (const ip of reserved ?? []) removal.keep(`reserved-ip ${ip}`, "it stays in the account, with its DNS records.");
+  // A copy carries the tags that name the original's records.
+  const tagged = machine?.labels.token ? taggedDnsName(droplet) : undefined;
   const name = tagged ?? dnsNameFor(droplet.name, account.settings);
-  if (!name || name.keep) return [];
-  try {
-    return tagged || (await hasDomain(account, name.domain, signal)) ? recordEntries(name, droplet) : [];
-  } catch (error) {
-    if (!(error instanceof CloudError && error.status === 403)) throw error;
-    const message = `The token may not read DNS, so any records of ${droplet.name} stay.`;
-    const fix = "Give it the domain scopes, or set delete_dns_record: false.";
-    account.report({ type: "warning", machine: droplet.name, problem: { code: "dns-not-checked", message, fix } });
-    return [];
-  }
+  if (!reserved || !name || name.keep || removal.request.rollback) return [];
+  const managed =
+    tagged ||
+    (await hasDomain(account, name.domain, signal).catch(unlessDenied(account, droplet, "DNS", "domain:read")));
+  return managed ? recordEntries(name, droplet, reserved) : [];
 }
 
-export async function destroy(account: Account, request: DestroyRequest): Promise<Destroyed> {
-  const { machine, rollback, keepMachine, journal, signal } = request;
-  const lagOf = (entry: Entry | undefined) => (rollback ? lagLeft(entry, account.consistencyMs) : 0);
-  const leftBehind: string[] = [];
-  const leave = (entry: Entry) => (error: unknown) => leftBehind.push(`${entry.kind} ${entry.id}: ${messageOf(error)}`);
-  for (const key of entries(journal, "ssh-key")) await takeBackKey(account, key, request, lagOf(key)).catch(leave(key));
-
+export async function cleanUp(account: Account, removal: Removal<Droplet>): Promise<void> {
+  const { found, request } = removal;
+  const { rollback, keepMachine, journal, signal } = request;
   const records = entries(journal, "dns-record");
-  let ids: string[] = [];
-  if (!keepMachine) {
-    ids = await findDroplets(account, request);
-    const droplet =
-      machine && !rollback && (account.seen.get(machine.id) ?? (await account.droplet(machine.id, { signal })));
-    const unlisted = droplet ? await unlistedRecords(account, droplet, signal) : [];
-    records.push(...unlisted.filter((entry) => !entryFor(journal, entry)));
-    const [made] = entries(journal, "droplet");
-    await deleteDroplets(account, ids, made && account.seen.has(made.id) ? 0 : lagOf(made), signal);
-    for (const entry of [...entries(journal, "droplet"), ...entries(journal, "droplet-request")]) {
-      await forget(journal, entry);
-    }
+  if (found) {
+    for (const id of found.volume_ids ?? []) removal.keep(`volume ${id}`, "it is detached, and is still billed.");
+    await removal.attempt(`any dns-record of ${found.name}`, [], async () => {
+      records.push(...(await likelyRecords(account, found, removal)).filter((entry) => !entryFor(journal, entry)));
+    });
   }
-
-  for (const record of records) {
-    const keep = !rollback && (record.data?.keep || !account.settings.delete_dns_record);
-    const removal = keep ? Promise.resolve() : removeRecords(account, record, lagOf(record), signal);
-    await removal.then(() => forget(journal, record), leave(record));
+  for (const entry of records) {
+    const what = `${entry.kind} ${entry.id}`;
+    await removal.attempt(what, [entry], async () => {
+      if (!rollback && (entry.data?.keep || !account.settings.delete_dns_record)) {
+        return removal.keep(what, "delete_dns_record is false.");
+      }
+      // The address of a droplet that went some time ago may have been given to another.
+      const others = found || keepMachine ? [] : await account.droplets(signal);
+      const heir = others.find((one) => addressesOf(one, "public").includes(entry.data?.address ?? ""));
+      if (heir) return removal.keep(what, `the address now belongs to ${heir.name} (droplet ${heir.id}).`);
+      const elsewhere = await removeRecord(account, entry, rollback ? removal.lagLeft(entry) : 0, signal);
+      if (elsewhere.length > 0 && entryFor(journal, entry))
+        removal.keep(what, `the name now points at ${elsewhere.join(", ")}.`);
+    });
   }
-  return { output: ids[0] ? { id: Number(ids[0]), state: "destroyed" } : {}, leftBehind };
 }

@@ -1,14 +1,13 @@
 import { isIPv6, SocketAddress } from "node:net";
 import type { DomainRecord, DomainRecordRequest, Droplet } from "digitalocean-js";
-import { entryFor, type Journal, lagLeft, whenShown } from "../kit/index.js";
-import type { Account } from "./account.js";
-import { orAbsent } from "./failure.js";
+import { type CreateRequest, entryFor, lagLeft, orAbsent, whenShown } from "../kit/index.js";
+import type { Account, CallOptions } from "./account.js";
 import { type Entry, intent, note } from "./journal.js";
 import { addressesOf } from "./machine.js";
+import { reservedIpsOf } from "./reserved-ips.js";
 import { segment } from "./services.js";
-import type { DigitalOceanSettings } from "./settings.js";
+import type { DigitalOceanSettings, DropletSpec } from "./settings.js";
 import { tagValue, valueTags } from "./tags.js";
-import type { CallOptions } from "./transport.js";
 
 export interface DnsName {
   domain: string;
@@ -26,6 +25,10 @@ export function dnsNameFor(name: string, settings: DigitalOceanSettings): DnsNam
   const within = name.toLowerCase().endsWith(`.${domain}`) ? -domain.split(".").length : undefined;
   const host = settings.dns_hostname ?? labels.slice(0, within ?? (labels.length > 2 ? -2 : 1)).join(".");
   return { domain, host: host.toLowerCase(), keep: !settings.delete_dns_record };
+}
+
+export function dnsNameToCreate({ name, settings }: DropletSpec): DnsName | undefined {
+  return settings.create_dns_record ? dnsNameFor(name, settings) : undefined;
 }
 
 /** The name goes into tags, since a destroy may have neither the record nor the profile. */
@@ -47,9 +50,10 @@ function canonical(data: string): string {
   return isIPv6(data) ? new SocketAddress({ address: data, family: "ipv6" }).address : data.replace(/\.$/, "");
 }
 
-/** The journal's entries for the records that point `name` at the droplet. */
-export function recordEntries({ domain, host, keep }: DnsName, droplet: Droplet): Entry[] {
-  return addressesOf(droplet, "public").map((address) => {
+/** The journal's entries for the records that point `name` at the droplet's own addresses. */
+export function recordEntries({ domain, host, keep }: DnsName, droplet: Droplet, reservedIps: string[]): Entry[] {
+  const own = addressesOf(droplet, "public").filter((address) => !reservedIps.includes(address));
+  return own.map((address) => {
     const type = isIPv6(address) ? "AAAA" : "A";
     const data = { domain, host, type, address, ...(keep && { keep: "true" }) };
     return { kind: "dns-record", id: `${fullName(host, domain)} ${type} ${address}`, data };
@@ -65,16 +69,18 @@ export function hasDomain(account: Account, domain: string, signal: AbortSignal)
   return account.answers.answer(["domain", domain], signal, () => ask().catch(orAbsent).then(Boolean));
 }
 
+/** The records of that name and type: those that hold that data, and the others. */
 async function recordsLike(
   account: Account,
   domain: string,
   { type, name = "", data = "" }: DomainRecordRequest,
   signal: AbortSignal,
-): Promise<DomainRecord[]> {
+): Promise<{ same: DomainRecord[]; others: DomainRecord[] }> {
   const options = { signal, pages: "domain_records", query: { name: fullName(name, domain) } };
   const all = await account.call(options, ({ records }) => records.getAllDomainRecords(segment(domain)));
-  const named = all.filter((record) => record.name.toLowerCase() === name.toLowerCase());
-  return named.filter((record) => record.type === type && canonical(record.data) === canonical(data));
+  const named = all.filter((record) => record.type === type && record.name.toLowerCase() === name.toLowerCase());
+  const same = named.filter((record) => canonical(record.data) === canonical(data));
+  return { same, others: named.filter((record) => !same.includes(record)) };
 }
 
 /** Gives the record that is there already, if one is. */
@@ -90,25 +96,41 @@ export function addRecord(
     signal,
     doubtMs,
     make: () => account.call(options, ({ records }) => records.createDomainRecord(segment(domain), record)),
-    find: async () => (await recordsLike(account, domain, record, signal))[0],
+    find: async () => (await recordsLike(account, domain, record, signal)).same[0],
   });
 }
 
-export async function pointAt(account: Account, entry: Entry, journal: Journal, signal: AbortSignal): Promise<void> {
-  const doubtMs = lagLeft(entryFor(journal, entry), account.consistencyMs);
-  await addRecord(account, ...recordOf(entry), { signal, witness: intent(journal, entry) }, doubtMs);
-  // A record that was there already took no request.
-  await note(journal, entry);
+export async function createRecords(
+  account: Account,
+  droplet: Droplet,
+  { spec, journal, signal }: CreateRequest<DigitalOceanSettings>,
+): Promise<void> {
+  const name = dnsNameToCreate(spec);
+  for (const entry of name ? recordEntries(name, droplet, await reservedIpsOf(account, droplet, signal)) : []) {
+    const doubtMs = lagLeft(entryFor(journal, entry), account.consistencyMs);
+    await addRecord(account, ...recordOf(entry), { signal, intent: intent(journal, entry) }, doubtMs);
+    // A record that was there already took no request.
+    await note(journal, entry);
+  }
 }
 
-/** Removes the records of that name, type and address, and no others. */
-export async function removeRecords(account: Account, entry: Entry, lagMs: number, signal: AbortSignal): Promise<void> {
+/** Removes the records of that name, type and address. If there are none, gives where the name points instead. */
+export async function removeRecord(
+  account: Account,
+  entry: Entry,
+  lagMs: number,
+  signal: AbortSignal,
+): Promise<string[]> {
   const [domain, record] = recordOf(entry);
+  let others: DomainRecord[] = [];
   const find = async (): Promise<DomainRecord[] | undefined> => {
     const found = await recordsLike(account, domain, record, signal).catch(orAbsent);
-    return found?.length === 0 ? undefined : (found ?? []);
+    others = found?.others ?? [];
+    return found?.same.length === 0 ? undefined : (found?.same ?? []);
   };
-  for (const { id } of (await whenShown(find, lagMs, signal)) ?? []) {
+  const same = (await whenShown(find, lagMs, signal)) ?? [];
+  for (const { id } of same) {
     await account.call({ signal }, ({ records }) => records.deleteDomainRecord(segment(domain), id)).catch(orAbsent);
   }
+  return same.length > 0 ? [] : others.map(({ data }) => data);
 }

@@ -1,14 +1,18 @@
-import { type Driver, type DriverContext, registerSecret, sha256 } from "../kit/index.js";
+import type { Droplet } from "digitalocean-js";
+import { cloudDriver, type Driver, type DriverContext, registerSecret } from "../kit/index.js";
 import { Account } from "./account.js";
 import { dropletActions } from "./actions.js";
 import { catalog } from "./catalog.js";
 import { check, checkProvider } from "./check.js";
-import { create } from "./create.js";
-import { destroy } from "./destroy.js";
+import { cleanUp, remove } from "./destroy.js";
+import { createRecords } from "./dns.js";
+import { observe, retag, SETTING_KINDS } from "./edits.js";
 import { accountFunctions } from "./functions.js";
-import { accessTo, wantsLoginKey } from "./login.js";
-import { toMachine } from "./machine.js";
+import { launch } from "./launch.js";
+import { loginKeys, wantsLoginKey } from "./login.js";
+import { regionSlug, toMachine } from "./machine.js";
 import type { DigitalOceanProvider, DigitalOceanSettings } from "./settings.js";
+import { setLabels } from "./tags.js";
 
 const PLAIN_HTTP_ELSEWHERE = /^http:\/\/(?!(localhost|127(\.\d+){3}|\[::1\])([:/]|$))/;
 
@@ -27,17 +31,39 @@ export function digitalOceanDriver(
     });
   }
   const account = new Account(provider.settings, context.report);
-  const identity = JSON.stringify([api_root.replace(/\/+$/, ""), personal_access_token.trim()]);
-  return {
-    account: `digitalocean:${sha256(identity).slice(0, 16)}`,
+  return cloudDriver<DigitalOceanSettings, Droplet>(provider, {
+    title: "DigitalOcean",
+    noun: "droplet",
+    account: (signal) => account.team(signal),
+    locationOf: ({ location }) => regionSlug(location),
     check: (spec, signal) => check(account, spec, signal),
-    list: async (_locations, signal) => (await account.droplets(signal)).map((droplet) => toMachine(droplet)),
-    create: (request) => create(account, request),
-    access: accessTo,
-    destroy: (request) => destroy(account, request),
-    catalog: (kind, signal) => catalog(account, kind, signal),
-    actions: dropletActions(account),
-    functions: accountFunctions(account, context),
+
+    list: (_locations, signal) => account.droplets(signal),
+    get: (id, _location, signal) => account.droplet(id, signal),
+    withToken: async (token, _location, signal) => (await account.byToken.once(token, signal)) ?? [],
+    poll: () => account.byId,
+    read: toMachine,
+    busy: ({ locked }) => locked,
+
     wantsLoginKey,
-  };
+    loginKeys: loginKeys(account),
+    launch: (request) => launch(account, request),
+    setLabels: (droplet, labels, signal) => setLabels(account, droplet, labels, signal),
+    async finish(droplet, request) {
+      await createRecords(account, droplet, request);
+      return { ...droplet };
+    },
+    login: (_machine, { settings }) => ({ keyFile: settings.ssh_key_file }),
+
+    remove: (droplet, removal) => remove(account, droplet, removal),
+    cleanUp: (removal) => cleanUp(account, removal),
+
+    catalog: (kind, signal) => catalog(account, kind, signal),
+    actions: (machines) => dropletActions(account, machines),
+    functions: accountFunctions(account, context),
+    settingKinds: SETTING_KINDS,
+    observe: async (droplet, spec) => observe(droplet, spec),
+    retag: (droplet, spec, before, signal) => retag(account, droplet, spec, before, signal),
+    blocksSuccessor: ({ settings }) => settings.ssh_host && "its address is fixed by ssh_host",
+  });
 }

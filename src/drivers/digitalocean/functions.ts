@@ -1,17 +1,17 @@
 import type { DomainRecordTypes } from "digitalocean-js";
 import {
   badArgument,
+  CloudError,
   type DriverContext,
   type DriverFunction,
   type Mapping,
+  orAbsent,
   publicKeyFile,
   required,
-  SalternError,
 } from "../kit/index.js";
 import type { Account } from "./account.js";
 import { allKeys, allSizes, byName } from "./catalog.js";
 import { addRecord } from "./dns.js";
-import { orAbsent } from "./failure.js";
 import { addKey } from "./login.js";
 import { asPythonText } from "./machine.js";
 import { reservedIpFunctions } from "./reserved-ips.js";
@@ -32,7 +32,7 @@ export function accountFunctions(account: Account, context: DriverContext): Reco
       const found = (await allKeys(account, signal)).filter(({ name }) => name === keyname);
       if (found.length === 1) return { ssh_key: found[0] };
       const message = `The account has ${found.length || "no"} SSH keys called "${keyname}".`;
-      throw new SalternError(found.length > 0 ? "ambiguous-name" : "unknown-ssh-key", message, {
+      throw new CloudError(found.length > 0 ? "ambiguous-name" : "not-in-cloud", message, {
         fix: "-f list_keypairs shows them all.",
       });
     },

@@ -1,10 +1,8 @@
 import { journalOf, type Resource } from "../kit/index.js";
 
-/** A `droplet-request` is a call whose outcome is not known; it gives way to the droplet. */
-type Kind = "droplet-request" | "droplet" | "ssh-key" | "dns-record";
-
+/** The kit notes the droplet and its login key. */
 export interface Entry extends Resource {
-  kind: Kind;
+  kind: "dns-record";
 }
 
 export const { entries, note, intent } = journalOf<Entry>();

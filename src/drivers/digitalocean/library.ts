@@ -4,7 +4,6 @@ export { ActionService } from "digitalocean-js/src/lib/services/actions/actions.
 export { DomainService } from "digitalocean-js/src/lib/services/domain/domain.service.js";
 export { DomainRecordService } from "digitalocean-js/src/lib/services/domain/domain-record.service.js";
 export { DropletService } from "digitalocean-js/src/lib/services/droplet/droplet.service.js";
-export { DropletActionService } from "digitalocean-js/src/lib/services/droplet/droplet-actions.service.js";
 export { ImageService } from "digitalocean-js/src/lib/services/image/image.service.js";
 export { RegionService } from "digitalocean-js/src/lib/services/region/region.service.js";
 export { SizeService } from "digitalocean-js/src/lib/services/size/size.service.js";

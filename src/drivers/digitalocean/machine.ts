@@ -1,8 +1,14 @@
 import type { Droplet, Network } from "digitalocean-js";
-import { isMapping, type Machine, type Mapping } from "../kit/index.js";
+import { isMapping, type Machine, type Mapping, type ShownMachine } from "../kit/index.js";
 import { labelsOf } from "./tags.js";
 
 const PHASES: Record<string, Machine["phase"]> = { active: "running", off: "stopped", archive: "gone" };
+const CITIES = new Map(
+  Object.entries({
+    ...{ Amsterdam: "ams", Atlanta: "atl", Bangalore: "blr", Frankfurt: "fra", London: "lon", "New York": "nyc" },
+    ...{ "San Francisco": "sfo", Singapore: "sgp", Sydney: "syd", Toronto: "tor" },
+  }),
+);
 
 function pythonLiteral(value: unknown): string {
   if (typeof value === "string") {
@@ -27,7 +33,14 @@ export function addressesOf({ networks }: Droplet, type: "public" | "private"): 
   return all.filter((network) => network.type === type).map(({ ip_address }) => ip_address);
 }
 
-export function toMachine(droplet: Droplet, details = asPythonText(droplet)): Machine {
+/** A region's slug, from that or from its full name, such as `New York 3`. */
+export function regionSlug(location = ""): string | undefined {
+  if (/^[a-z]{3}\d+$/i.test(location)) return location.toLowerCase();
+  const [, city = "", number] = /^(.+) (\d+)$/.exec(location) ?? [];
+  return CITIES.has(city) ? `${CITIES.get(city)}${number}` : undefined;
+}
+
+export function toMachine(droplet: Droplet): ShownMachine {
   const { id, name, status } = droplet;
   const [publicIps, privateIps] = [addressesOf(droplet, "public"), addressesOf(droplet, "private")];
   return {
@@ -47,6 +60,6 @@ export function toMachine(droplet: Droplet, details = asPythonText(droplet)): Ma
       size: droplet.size_slug,
       state: status,
     },
-    details,
+    details: asPythonText(droplet),
   };
 }

@@ -1,20 +1,32 @@
 import { isIPv4 } from "node:net";
-import type { Action, FloatingIP } from "digitalocean-js";
+import type { Action, Droplet, FloatingIP } from "digitalocean-js";
 import {
   type Arguments,
   badArgument,
   type DriverFunction,
   type Mapping,
+  orAbsent,
   refuseOthers,
   required,
   waitFor,
   wholeNumber,
 } from "../kit/index.js";
-import type { Account } from "./account.js";
-import { perform } from "./actions.js";
-import { orAbsent } from "./failure.js";
+import { type Account, completed } from "./account.js";
+import { startAction } from "./actions.js";
+import { addressesOf } from "./machine.js";
 
 type ReservedIp = FloatingIP & { locked?: boolean };
+
+/** A droplet has one public IPv4 address of its own. A reserved IP is listed beside it, with nothing to tell them apart. */
+export async function reservedIpsOf(account: Account, droplet: Droplet, signal: AbortSignal): Promise<string[]> {
+  const addresses = addressesOf(droplet, "public").filter((address) => isIPv4(address));
+  if (addresses.length < 2) return [];
+  const ask = (ip: string) =>
+    account
+      .call({ signal }, ({ other }) => other<ReservedIp>("GET", `/reserved_ips/${ip}`, "reserved_ip"))
+      .catch(orAbsent);
+  return (await Promise.all(addresses.map(ask))).flatMap((reserved) => reserved?.ip ?? []);
+}
 
 /** DigitalOcean renamed floating IPs. Each set of functions takes and gives its own word; both use today's API. */
 export function reservedIpFunctions(
@@ -34,15 +46,29 @@ export function reservedIpFunctions(
   const show = (path: string, signal: AbortSignal, lagMs = 0) =>
     account.call(account.lagging(signal, lagMs), ({ other }) => other<ReservedIp>("GET", path, "reserved_ip"));
 
-  async function act(args: Arguments, body: Mapping & { type: string }, signal: AbortSignal): Promise<Mapping> {
-    const [path, subject] = [`${pathOf(args)}/actions`, `${body.type} ${args[word]}`];
-    const errand = { path, type: body.type, subject };
+  /** The actions of some reserved IPs never show, so then the address itself tells whether it has moved. */
+  async function act(
+    args: Arguments,
+    body: { type: string; droplet_id?: number },
+    signal: AbortSignal,
+  ): Promise<Mapping> {
+    const [path, subject] = [pathOf(args), `${body.type} ${args[word]}`];
+    async function ifMoved(action: Partial<Action>): Promise<Action | undefined> {
+      const { locked, droplet } = await show(path, signal);
+      return !locked && droplet?.id === body.droplet_id ? ({ ...action, status: "completed" } as Action) : undefined;
+    }
+    const started = await startAction(account, `${path}/actions`, body, signal, () =>
+      ifMoved({ type: `${body.type}_ip` }),
+    );
+    async function done(): Promise<Action | undefined> {
+      const shown = await account
+        .call({ signal }, ({ actions }) => actions.getExistingAction(started.id))
+        .catch(orAbsent);
+      return shown ? completed(shown, subject) : ifMoved(started);
+    }
     return {
-      action: await perform(
-        account,
-        { ...errand, send: ({ other }) => other<Action>("POST", path, "action", body) },
-        signal,
-      ),
+      action:
+        completed(started, subject) ?? (await waitFor(`DigitalOcean to ${subject}`, done, account.waiting(signal))),
     };
   }
 

@@ -1,8 +1,7 @@
 import type { Image, Region, Size } from "digitalocean-js";
-import type { Problem } from "../kit/index.js";
+import { orAbsent, type Problem } from "../kit/index.js";
 import type { Account } from "./account.js";
 import { allImages, allKeys, allRegions, allSizes } from "./catalog.js";
-import { orAbsent } from "./failure.js";
 import { keyNames } from "./login.js";
 import type { DropletSpec } from "./settings.js";
 

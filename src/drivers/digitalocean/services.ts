@@ -1,11 +1,9 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { badArgument, type Mapping } from "../kit/index.js";
-import { strangeReply } from "./failure.js";
 import {
   ActionService,
   DomainRecordService,
   DomainService,
-  DropletActionService,
   DropletService,
   ImageService,
   instance,
@@ -13,10 +11,17 @@ import {
   SizeService,
   SshService,
 } from "./library.js";
-import type { Request } from "./transport.js";
+
+export interface Request {
+  method: string;
+  path: string;
+  query?: Mapping;
+  /** JSON text. */
+  body?: string;
+}
 
 // digitalocean-js sends every account's requests through one axios instance, with the last token that it was given.
-// So it is given no token, and each request goes to the transport of the call that made it.
+// So it is given no token, and each request goes to the client of the call that made it.
 const sender = new AsyncLocalStorage<(request: Request) => Promise<Mapping>>();
 
 instance.defaults.adapter = async (config) => {
@@ -32,7 +37,6 @@ const services = {
   domains: new DomainService(),
   records: new DomainRecordService(),
   droplets: new DropletService(),
-  power: new DropletActionService(),
   images: new ImageService(),
   regions: new RegionService(),
   sizes: new SizeService(),
@@ -46,18 +50,11 @@ const services = {
 
 export type Services = typeof services;
 
-export async function withServices<T>(
+export function withServices<T>(
   send: (request: Request) => Promise<Mapping>,
   use: (services: Services) => Promise<T>,
 ): Promise<T> {
-  let what = "";
-  const noting = (request: Request): Promise<Mapping> => {
-    what = `${request.method} ${request.path}`;
-    return send(request);
-  };
-  const result = await sender.run(noting, use, services);
-  if (result === undefined || result === null) throw strangeReply(what);
-  return result;
+  return sender.run(send, use, services);
 }
 
 /** A user's text as one part of a path. The services do not escape it. */

@@ -1,5 +1,14 @@
 import * as z from "zod";
-import { duration, flag, localPath, type MachineSpec, type ProviderSpec, secret, text, texts } from "../kit/index.js";
+import {
+  flag,
+  localPath,
+  type MachineSpec,
+  type ProviderSpec,
+  patienceSettings,
+  secret,
+  text,
+  texts,
+} from "../kit/index.js";
 
 const splitAtCommas = (names: string[]): string[] =>
   names
@@ -10,8 +19,7 @@ const splitAtCommas = (names: string[]): string[] =>
 export const digitalOceanSettings = z.object({
   personal_access_token: secret("The API token."),
   api_root: text("The API's address.").default("https://api.digitalocean.com/v2"),
-  api_timeout: duration("How long one call to DigitalOcean is retried while it is failing.").default(120),
-  consistency_timeout: duration("How long DigitalOcean may take to show what it has just made.").default(60),
+  ...patienceSettings("DigitalOcean"),
   ssh_key_file: localPath("The private key to log in with.").optional(),
   ssh_key_names: texts("Keys of the account to let in, as a list or separated by commas.")
     .overwrite(splitAtCommas)

@@ -1,5 +1,5 @@
 import { type Machine, required, waitFor } from "../kit/index.js";
-import { decodedConsole } from "./access.js";
+import { decodedConsole, readConsole } from "./access.js";
 import { isProtected, setProtection } from "./destroy.js";
 import { notSupported, type Operation } from "./operation.js";
 import { deleteTags, getTags, setTags } from "./tagging.js";
@@ -73,7 +73,7 @@ export const ACTIONS: Record<string, Ec2Action> = {
   delete_volume: deleteVolume,
   create_attach_volumes: createAndAttach,
   async get_console_output({ region, signal }, { id }) {
-    const reply = await region.call("GetConsoleOutput", { InstanceId: id }, signal);
+    const reply = await readConsole(region, id, signal);
     const { output: _, ...fields } = treeOf(reply);
     return { ...fields, output_decoded: decodedConsole(reply.Output) };
   },

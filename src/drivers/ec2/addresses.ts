@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 import type { Address, InstanceNetworkInterface } from "@aws-sdk/client-ec2";
-import { CloudError, entryFor, SalternError, whenShown } from "../kit/index.js";
+import { CloudError, entryFor, makeOnce, whenShown } from "../kit/index.js";
 import { filters } from "./api.js";
 import { NOT_FOUND, refusedWith } from "./failure.js";
 import { type Entry, entries, fulfil, intent, note } from "./journal.js";
@@ -8,8 +8,6 @@ import type { Region } from "./region.js";
 import type { Ec2Request } from "./request.js";
 import type { InterfaceSettings } from "./settings.js";
 import { inSlot, SLOT_TAG, TOKEN_TAG, tagged } from "./tags.js";
-
-const ALLOCATION_ATTEMPTS = 3;
 
 /** Which Elastic IPs an interface asks for. As in salt-cloud, `AssociatePublicIpAddress` rules them out. */
 export function elasticIpsOf(card: InterfaceSettings): { any: boolean; existing?: string; forAll?: boolean } {
@@ -38,18 +36,11 @@ async function allocate(region: Region, request: Ec2Request, slot: string): Prom
   const pending: Entry = { kind: "address-request", id: slot, data: { location: region.region } };
   const find = async () => (await findAddresses(region, inSlot(labels.token, slot), signal))[0];
   const TagSpecifications = [tagged("elastic-ip", { Name: spec.name, [TOKEN_TAG]: labels.token, [SLOT_TAG]: slot })];
-  const options = { atMostOnce: true, witness: intent(journal, pending) };
-  let address: Address | undefined;
-  for (let attempt = 1; !address; attempt++) {
-    const lagMs = entryFor(journal, pending) ? region.consistencyMs : 0;
-    if (resumed || lagMs > 0) address = await whenShown(find, lagMs, signal);
-    address ??= await region
-      .call("AllocateAddress", { Domain: "vpc", TagSpecifications }, signal, options)
-      .catch((error) => {
-        if (error instanceof CloudError && error.unsure && attempt < ALLOCATION_ATTEMPTS) return undefined;
-        throw error;
-      });
-  }
+  const options = { atMostOnce: true, intent: intent(journal, pending) };
+  const make = (): Promise<Address> =>
+    region.call("AllocateAddress", { Domain: "vpc", TagSpecifications }, signal, options);
+  const doubtMs = entryFor(journal, pending) ? region.consistencyMs : resumed ? 0 : undefined;
+  const address = await makeOnce({ make, find, doubtMs, signal }, region.patience);
   await fulfil(journal, pending, "address", address.AllocationId ?? "");
   return address.AllocationId ?? "";
 }
@@ -65,7 +56,7 @@ async function associate(
   const { journal, signal } = request;
   const find = async () => (await findAddresses(region, addressFilter(idOrIp), signal))[0];
   const address = await whenShown(find, region.consistencyMs, signal);
-  if (!address) throw new SalternError("not-in-cloud", `There is no Elastic IP ${idOrIp} in ${region.region}.`);
+  if (!address) throw new CloudError("not-in-cloud", `There is no Elastic IP ${idOrIp} in ${region.region}.`);
   const { AllocationId = "", PublicIp = "" } = address;
   if (address.NetworkInterfaceId === NetworkInterfaceId) return PublicIp;
   await note(journal, { kind: "address-association", id: AllocationId, data: { interface: NetworkInterfaceId } });

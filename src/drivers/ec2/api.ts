@@ -1,6 +1,15 @@
-import type { EC2Client, Filter } from "@aws-sdk/client-ec2";
-import { CloudError, type Intent, Pacer, type Reporter, retrying, withIntent } from "../kit/index.js";
-import { makeClient } from "./client.js";
+import type { Filter } from "@aws-sdk/client-ec2";
+import {
+  CloudError,
+  type Intent,
+  Pacer,
+  type Patience,
+  patienceOf,
+  type Reporter,
+  retrying,
+  withIntent,
+} from "../kit/index.js";
+import { type Clients, makeClients } from "./client.js";
 import { type Call, COMMANDS, type Input, type Output, onlyReads, rateLimitOf } from "./commands.js";
 import { asCloudError, NO_CAPACITY, NOT_FOUND, refusedWith, THROTTLED } from "./failure.js";
 import type { Ec2Provider } from "./settings.js";
@@ -15,12 +24,12 @@ export type Reply<Name extends Call> = Output<Name> & { xml: string; url: string
 
 export interface CallOptions {
   /** Codes that here mean "EC2 has not caught up yet", and are retried for `consistency_timeout`. */
-  lagging?: RegExp;
+  lagging?: RegExp | ((error: CloudError) => boolean);
   /** Codes that are worth a longer wait. */
   persist?: { reasons: RegExp; timeoutMs: number; maxIntervalMs: number };
   /** A repeat would do it twice, so do not retry when the outcome is unknown. */
   atMostOnce?: boolean;
-  witness?: Intent;
+  intent?: Intent;
 }
 
 export function filters(wanted: Record<string, string | string[] | undefined>): Filter[] {
@@ -30,18 +39,20 @@ export function filters(wanted: Record<string, string | string[] | undefined>): 
 /** One region's EC2, paced and retried. */
 export class Api {
   readonly region: string;
+  readonly patience: Patience;
   readonly consistencyMs: number;
   readonly report: Reporter;
-  readonly #provider: Ec2Provider;
+  protected readonly provider: Ec2Provider;
   readonly #pacers = new Map<Call, Pacer>();
-  #client: Promise<EC2Client> | undefined;
+  #clients: Promise<Clients> | undefined;
   #reached = false;
 
   constructor(provider: Ec2Provider, region: string, report: Reporter) {
     this.region = region;
-    this.consistencyMs = provider.settings.consistency_timeout * 1000;
+    this.patience = patienceOf(provider.settings);
+    this.consistencyMs = this.patience.consistencyMs;
     this.report = report;
-    this.#provider = provider;
+    this.provider = provider;
   }
 
   call<Name extends Call>(
@@ -52,12 +63,12 @@ export class Api {
   ): Promise<Reply<Name>> {
     const pacer = this.#pacers.get(name) ?? new Pacer(rateLimitOf(name));
     this.#pacers.set(name, pacer);
-    const timeoutMs = this.#provider.settings.api_timeout * 1000;
+    const timeoutMs = this.patience.apiMs;
     const attempt = async (number: number): Promise<Reply<Name>> => {
       await pacer.turn(signal, number > 1);
-      const { witness } = options;
-      if (!witness) return this.#send(name, input, signal);
-      return withIntent(witness, signal, () => withGrace(signal, (patient) => this.#send(name, input, patient)));
+      const { intent } = options;
+      if (!intent) return this.#send(name, input, signal);
+      return withIntent(intent, signal, () => withGrace(signal, (patient) => this.#send(name, input, patient)));
     };
     return retrying(attempt, {
       timeoutMs,
@@ -83,8 +94,8 @@ export class Api {
   /** For a user's call that deletes. "Not found" is an error, unless an attempt whose reply was lost explains it. */
   async callToDelete<Name extends Call>(name: Name, input: Input<Name>, signal: AbortSignal): Promise<{ xml: string }> {
     let unanswered = 0;
-    const witness = { sending: async () => void unanswered++, refused: async () => void unanswered-- };
-    return this.call(name, input, signal, { witness }).catch((error) => {
+    const intent = { sending: async () => void unanswered++, refused: async () => void unanswered-- };
+    return this.call(name, input, signal, { intent }).catch((error) => {
       if (unanswered === 0 || !refusedWith(error, NOT_FOUND)) throw error;
       return { xml: "<reply><return>true</return></reply>" };
     });
@@ -105,15 +116,17 @@ export class Api {
   #patience(error: CloudError, { lagging, persist, atMostOnce }: CallOptions, timeoutMs: number): number | undefined {
     if (atMostOnce && error.unsure) return 0;
     if (persist?.reasons.test(error.reason)) return persist.timeoutMs;
-    if (lagging?.test(error.reason)) return this.consistencyMs;
+    if (lagging instanceof RegExp ? lagging.test(error.reason) : lagging?.(error)) return this.consistencyMs;
     if (NO_CAPACITY.test(error.reason)) return Math.min(NO_CAPACITY_MS, timeoutMs);
     const unknownAddress = error.transient && error.status === undefined && !this.#reached;
-    return unknownAddress ? Math.min(FIRST_CONTACT_MS, timeoutMs) : undefined;
+    const correctedClock = error.transient && error.code === "cloud-credentials";
+    return unknownAddress || correctedClock ? Math.min(FIRST_CONTACT_MS, timeoutMs) : undefined;
   }
 
   async #send<Name extends Call>(name: Name, input: Input<Name>, signal: AbortSignal): Promise<Reply<Name>> {
-    this.#client ??= makeClient(this.#provider, this.region);
-    const client = await this.#client;
+    this.#clients ??= makeClients(this.provider, this.region);
+    const { ec2, sts } = await this.#clients;
+    const [who, client] = name === "GetCallerIdentity" ? ["STS", sts as unknown as typeof ec2] : ["EC2", ec2];
     // The table's type cannot tie each class to its input, so one of them stands for all.
     const command = new (COMMANDS[name] as typeof COMMANDS.DescribeRegions)(input as Input<"DescribeRegions">);
     let [xml, url] = ["", ""];
@@ -123,20 +136,20 @@ export class Api {
       return result;
     });
     const what = `${name} in ${this.region}`;
-    this.report({ type: "log", level: onlyReads(name) ? "trace" : "debug", message: `EC2: ${what}` });
+    this.report({ type: "log", level: onlyReads(name) ? "trace" : "debug", message: `${who}: ${what}` });
     let output: object;
     try {
       output = await client.send(command, { abortSignal: signal });
     } catch (thrown) {
       signal.throwIfAborted();
-      const error = asCloudError(thrown, what);
+      const error = asCloudError(thrown, what, who);
       this.#reached ||= error.status !== undefined;
       throw error;
     }
     // The SDK reads any page that comes with status 200, a proxy's or half of one included, as an empty listing.
     if (!new RegExp(`(</${name}Response|<${name}Response[^<>]*/)>\\s*$`).test(xml.slice(-200))) {
       const fix = "Check the provider's endpoint and the proxy variables.";
-      throw new CloudError("cloud-unreachable", `The reply to ${what} is not EC2's.`, {
+      throw new CloudError("bad-reply", `The reply to ${what} is not ${who}'s.`, {
         fix,
         transient: true,
         unsure: true,

@@ -44,7 +44,7 @@ async function checkZone(inquiry: Inquiry): Promise<void> {
 }
 
 async function findInstance(inquiry: Inquiry, id: string): Promise<Seen | undefined> {
-  return instancesOf(await inquiry.ask("DescribeInstances", { InstanceIds: [id] }))[0];
+  return instancesOf(await inquiry.ask("DescribeInstances", { InstanceIds: [id] }), inquiry.region.region)[0];
 }
 
 /** Its holder may be this very machine, from an earlier run. */
@@ -100,7 +100,7 @@ async function checkInterfaces(inquiry: Inquiry): Promise<void> {
 async function checkReachable(inquiry: Inquiry, { networks }: Resolved): Promise<void> {
   const { ssh_interface, ssh_host, network_interfaces: cards = [] } = inquiry.spec.settings;
   const subnet = networks[0]?.subnet;
-  if (ssh_interface !== "public_ips" || ssh_host || !subnet || !needsLogin(inquiry.spec)) return;
+  if (ssh_interface !== "public_ips" || ssh_host || !subnet || subnet.Ipv6Native || !needsLogin(inquiry.spec)) return;
   if (cards.some((card) => card.NetworkInterfaceId || elasticIpsOf(card).any)) return;
   if (cards.length < 2 && (cards[0]?.AssociatePublicIpAddress ?? subnet.MapPublicIpOnLaunch)) return;
   const message = `A machine in ${subnet.SubnetId} will have no public address to log in to.`;

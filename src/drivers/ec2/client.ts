@@ -1,6 +1,7 @@
+import { EC2Client } from "@aws-sdk/client-ec2";
+import { STSClient } from "@aws-sdk/client-sts";
 import { ConfigError } from "../kit/index.js";
-import { EC2Client } from "./commands.js";
-import { credentialsOf, usesInstanceRole } from "./credentials.js";
+import { credentialsOf, stsEndpoint, usesInstanceRole } from "./credentials.js";
 import type { Ec2Provider } from "./settings.js";
 import { requestHandler } from "./transport.js";
 
@@ -32,9 +33,25 @@ export function checkProvider(provider: Ec2Provider): void {
   });
 }
 
-export async function makeClient(provider: Ec2Provider, region: string): Promise<EC2Client> {
+/** With an address of its own, EC2 may be a private endpoint or another cloud's, and AWS's STS of no use. */
+export function hasSts(provider: Ec2Provider): boolean {
+  const { endpoint, service_url = "amazonaws.com" } = provider.settings;
+  return stsEndpoint(provider) !== undefined || (!endpoint && /^amazonaws\.com(\.cn)?$/.test(service_url));
+}
+
+export interface Clients {
+  ec2: EC2Client;
+  sts: STSClient;
+}
+
+export async function makeClients(provider: Ec2Provider, region: string): Promise<Clients> {
   // The SDK is bundled, so its warning about later releases and Node 20 is nothing that a user can act on.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
-  const credentials = await credentialsOf(provider, region);
-  return new EC2Client({ region, credentials, requestHandler, endpoint: endpointOf(provider, region), maxAttempts: 1 });
+  const shared = { region, credentials: await credentialsOf(provider, region), requestHandler, maxAttempts: 1 };
+  const ec2 = new EC2Client({ ...shared, endpoint: endpointOf(provider, region) });
+  // Through the first client, which remembers them, so that a role is assumed once.
+  return {
+    ec2,
+    sts: new STSClient({ ...shared, credentials: ec2.config.credentials, endpoint: stsEndpoint(provider) }),
+  };
 }

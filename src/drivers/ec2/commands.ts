@@ -1,7 +1,6 @@
 import * as sdk from "@aws-sdk/client-ec2";
+import { GetCallerIdentityCommand } from "@aws-sdk/client-sts";
 import type { RateLimit } from "../kit/index.js";
-
-export { EC2Client } from "@aws-sdk/client-ec2";
 
 /** Every call that the driver makes. Naming them keeps the other 700 out of the bundle. */
 export const COMMANDS = {
@@ -35,6 +34,7 @@ export const COMMANDS = {
   DescribeVolumes: sdk.DescribeVolumesCommand,
   DetachVolume: sdk.DetachVolumeCommand,
   DisassociateAddress: sdk.DisassociateAddressCommand,
+  GetCallerIdentity: GetCallerIdentityCommand,
   GetConsoleOutput: sdk.GetConsoleOutputCommand,
   ImportKeyPair: sdk.ImportKeyPairCommand,
   ModifyInstanceAttribute: sdk.ModifyInstanceAttributeCommand,

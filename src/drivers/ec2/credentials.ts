@@ -19,9 +19,10 @@ function guarded(what: string, source: Credentials): Credentials {
   return async (properties) => {
     const credentials = await source(properties).catch((thrown: unknown) => {
       if (thrown instanceof CloudError) throw thrown;
-      const { message, reason, status, transient, retryAfterMs } = asCloudError(thrown, what, "AWS");
+      const { message, reason, status, transient, retryAfterMs, code: own } = asCloudError(thrown, what, "AWS");
+      const skewed = own === "cloud-credentials";
       const fix = "Check the provider's id, key and role_arn, or supply the standard AWS credentials.";
-      const code = transient ? "cloud-unreachable" : "cloud-credentials";
+      const code = transient && !skewed ? "cloud-unreachable" : "cloud-credentials";
       throw new CloudError(code, message, { reason, status, transient, retryAfterMs, fix });
     });
     registerSecret(credentials.secretAccessKey);
@@ -50,16 +51,19 @@ async function ownCredentials(provider: Ec2Provider): Promise<Credentials> {
   return guarded("credentials", source);
 }
 
+/** A plain-HTTP endpoint is a stand-in for all of AWS, and credentials meant for it should not go to the real STS. */
+export function stsEndpoint({ settings: { endpoint } }: Ec2Provider): string | undefined {
+  return endpoint?.startsWith("http://") ? endpoint : undefined;
+}
+
 export async function credentialsOf(provider: Ec2Provider, region: string): Promise<Credentials> {
-  const { role_arn, endpoint } = provider.settings;
+  const { role_arn } = provider.settings;
   const masterCredentials = await ownCredentials(provider);
   if (!role_arn) return masterCredentials;
-  // A plain-HTTP endpoint is a stand-in for all of AWS, and credentials meant for it should not go to the real STS.
-  const sts = endpoint?.startsWith("http://") ? endpoint : undefined;
   const assumed = (await sources()).fromTemporaryCredentials({
     masterCredentials,
     params: { RoleArn: role_arn, RoleSessionName: "saltern" },
-    clientConfig: { region, requestHandler, endpoint: sts, maxAttempts: 1 },
+    clientConfig: { region, requestHandler, endpoint: stsEndpoint(provider), maxAttempts: 1 },
   });
   return guarded(`the role ${role_arn}`, assumed);
 }

@@ -1,19 +1,11 @@
 import { randomUUID } from "node:crypto";
-import {
-  type Destroyed,
-  type DestroyRequest,
-  forget,
-  lagLeft,
-  type Mapping,
-  messageOf,
-  SalternError,
-} from "../kit/index.js";
+import { CloudError, entryFor, type Mapping, messageOf, type Removal } from "../kit/index.js";
 import { allow, NOT_FOUND } from "./failure.js";
-import { entries } from "./journal.js";
-import { isGone, type Seen } from "./machine.js";
+import { entries, note } from "./journal.js";
+import { isGone, launchedWith, type Seen } from "./machine.js";
 import type { Region } from "./region.js";
-import { Sweep } from "./sweep.js";
 import { tagsOf } from "./tags.js";
+import { setDeleteOnTermination } from "./volumes.js";
 import { setOf } from "./xml.js";
 
 export async function isProtected(region: Region, InstanceId: string, signal: AbortSignal): Promise<boolean> {
@@ -28,39 +20,43 @@ export async function setProtection(
   Value: boolean,
   signal: AbortSignal,
 ): Promise<void> {
-  await region.call("ModifyInstanceAttribute", { InstanceId, DisableApiTermination: { Value } }, signal, {
-    lagging: NOT_FOUND,
+  const input = { InstanceId, DisableApiTermination: { Value } };
+  await region.call("ModifyInstanceAttribute", input, signal, { lagging: NOT_FOUND });
+}
+
+/** EC2 may deny knowing a new request. An old one is forgotten only hours after its instance has ended. */
+export async function cancelSpotRequest(region: Region, removal: Removal<Seen>): Promise<void> {
+  const { found, request } = removal;
+  const { journal, signal } = request;
+  const id = found?.SpotInstanceRequestId ?? entries(journal, "spot-request")[0]?.id;
+  if (!id) return;
+  const entry = { kind: "spot-request", id } as const;
+  const mustExist = (found && !isGone(found)) || removal.lagLeft(entryFor(journal, entry)) > 0;
+  await note(journal, entry);
+  await removal.attempt(`spot request ${id}`, [entry], async () => {
+    const input = { SpotInstanceRequestIds: [id] };
+    const reply = await (mustExist
+      ? region.call("CancelSpotInstanceRequests", input, signal, { lagging: NOT_FOUND })
+      : region.call("CancelSpotInstanceRequests", input, signal).catch(allow(NOT_FOUND)));
+    if (reply) removal.output.spotInstance = setOf([reply], "spotInstanceRequestSet")[0];
+    const launched = await region.instances({ "spot-instance-request-id": id }, signal);
+    const successor = launched.find((one) => one.id !== removal.id && !isGone(one));
+    if (successor)
+      throw new Error(`it is cancelled, but has launched ${successor.id}, which still runs. Destroy that too.`);
   });
 }
 
-/** Waits for late visibility only where the journal shows a launch that is recent, or whose outcome is unknown. */
-async function findInstance(
-  region: Region,
-  { machine, token, journal, signal }: DestroyRequest,
-): Promise<Seen | undefined> {
-  const [known] = entries(journal, "instance", "adoption");
-  const id = machine?.id ?? known?.id;
-  if (id) return region.byId.whenShown(id, lagLeft(known, region.consistencyMs), signal);
-  const [doubtful] = entries(journal, "instance-request");
-  const key = token ?? doubtful?.id;
-  return key ? region.byToken.whenShown(key, doubtful ? region.consistencyMs : 0, signal) : undefined;
-}
-
-async function terminate(
+/** Gives EC2's account of the change. */
+export async function sendTerminate(
   region: Region,
   id: string,
-  { rollback, signal }: DestroyRequest,
-  lag?: RegExp,
+  signal: AbortSignal,
+  lagging?: RegExp,
 ): Promise<Mapping> {
-  const send = (lagging?: RegExp) => region.call("TerminateInstances", { InstanceIds: [id] }, signal, { lagging });
-  let reply = await send(lag).catch(rollback ? allow(/^OperationNotPermitted$/) : undefined);
-  if (!reply) {
-    await setProtection(region, id, false, signal);
-    reply = await send(/NotFound$|^OperationNotPermitted$/);
-  }
+  const reply = await region.call("TerminateInstances", { InstanceIds: [id] }, signal, { lagging });
   const state = reply.TerminatingInstances?.[0]?.CurrentState?.Name;
   if (state !== "shutting-down" && state !== "terminated") {
-    throw new SalternError("not-destroyed", `EC2 took the request, but instance ${id} is still ${state}.`);
+    throw new CloudError("not-destroyed", `EC2 took the request, but instance ${id} is still ${state}.`);
   }
   return setOf([reply], "instancesSet")[0] ?? {};
 }
@@ -79,27 +75,40 @@ async function freeName(region: Region, instance: Seen, signal: AbortSignal): Pr
   }
 }
 
-export async function destroy(region: Region, request: DestroyRequest, rename: boolean): Promise<Destroyed> {
-  const { machine, rollback, keepMachine, journal, signal } = request;
-  if (keepMachine) return { output: {}, leftBehind: await new Sweep(region, request, undefined).giveBack() };
-  const instance = await findInstance(region, request);
-  const live = instance && !isGone(instance) ? instance : undefined;
-  if (live && !rollback && (await isProtected(region, live.id, signal))) {
-    const name = machine?.name ?? tagsOf(live).Name ?? live.id;
+/** Has every volume but the root outlive the instance. */
+async function spareData(region: Region, shown: Seen, signal: AbortSignal): Promise<Seen> {
+  const { id, BlockDeviceMappings = [], RootDeviceName } = shown;
+  const doomed = BlockDeviceMappings.filter(
+    ({ DeviceName, Ebs }) => DeviceName !== RootDeviceName && Ebs?.DeleteOnTermination,
+  );
+  const devices = doomed.map(({ DeviceName = "" }) => DeviceName);
+  return devices.length > 0 ? setDeleteOnTermination(region, id, devices, false, signal) : shown;
+}
+
+export async function terminate(
+  region: Region,
+  instance: Seen,
+  removal: Removal<Seen>,
+  rename: boolean,
+): Promise<void> {
+  const { id } = instance;
+  const { machine, rollback, keepData, token = machine?.labels.token, signal } = removal.request;
+  // Only the protection that this very request asked for may be lifted. An adopted instance's is someone else's.
+  const mayLift = rollback && launchedWith(instance, token);
+  if (!mayLift && (await isProtected(region, id, signal))) {
+    const name = machine?.name ?? tagsOf(instance).Name ?? id;
     const fix = `To destroy it, first run: saltern -a disable_term_protect ${name}`;
-    throw new SalternError("termination-protected", `${name} (${live.id}) has termination protection.`, { fix });
+    throw new CloudError("termination-protected", `${name} (${id}) has termination protection.`, { fix });
   }
-  const sweep = new Sweep(region, request, instance);
+  if (keepData) removal.found = await spareData(region, instance, signal);
   // First, or a persistent request would launch a successor.
-  const output = await sweep.cancelSpotRequest();
-  if (live) {
-    Object.assign(output, await terminate(region, live.id, request, NOT_FOUND));
-    if (rename) Object.assign(output, await freeName(region, live, signal));
+  await cancelSpotRequest(region, removal);
+  let change = await sendTerminate(region, id, signal, NOT_FOUND).catch(
+    mayLift ? allow(/^OperationNotPermitted$/) : undefined,
+  );
+  if (!change) {
+    await setProtection(region, id, false, signal);
+    change = await sendTerminate(region, id, signal, /NotFound$|^OperationNotPermitted$/);
   }
-  // A listing can miss an instance that lives, so one that we know by id is told to end all the same.
-  const unseen = instance ? undefined : (machine?.id ?? entries(journal, "instance")[0]?.id);
-  if (unseen) Object.assign(output, await terminate(region, unseen, request).catch(allow(NOT_FOUND)));
-  const leftBehind = await sweep.afterTermination();
-  if (leftBehind.length === 0) await forget(journal, ...entries(journal, "instance", "instance-request", "adoption"));
-  return { output, leftBehind };
+  Object.assign(removal.output, change, rename && (await freeName(region, instance, signal)));
 }

@@ -1,24 +1,28 @@
-import { type Action, commaList, type Driver, type DriverContext, type DriverFunction, sha256 } from "../kit/index.js";
-import { accessTo, wantsLoginKey } from "./access.js";
+import {
+  type Action,
+  cloudDriver,
+  commaList,
+  type Driver,
+  type DriverContext,
+  type DriverFunction,
+} from "../kit/index.js";
+import { loginAddress, loginKeys, loginTo, NO_PUBLIC_ADDRESS_FIX, wantsLoginKey } from "./access.js";
 import { ACTIONS } from "./actions.js";
+import { attach, detailsOf } from "./attach.js";
 import { images, locations, sizes } from "./catalog.js";
 import { check } from "./check.js";
+import { cleanUp } from "./clean-up.js";
 import { checkProvider } from "./client.js";
-import { create } from "./create.js";
-import { destroy } from "./destroy.js";
+import { terminate } from "./destroy.js";
+import { blocksSuccessor, observe, retag, SETTING_KINDS } from "./edits.js";
 import { FUNCTIONS } from "./functions.js";
-import { toMachine } from "./machine.js";
+import { adopt, launch } from "./launch.js";
+import { isGone, type Seen, toMachine } from "./machine.js";
 import { argumentsFor } from "./operation.js";
 import { Region } from "./region.js";
 import { DEFAULT_OWNERS } from "./resolve.js";
 import type { Ec2Provider, Ec2Settings } from "./settings.js";
-import { setTags } from "./tagging.js";
-import { labelTags } from "./tags.js";
-
-function accountOf({ id, role_arn, location, endpoint, service_url }: Ec2Settings): string {
-  const identity = JSON.stringify([role_arn ?? id, endpoint ?? service_url]);
-  return `ec2:${location.toLowerCase()}:${sha256(identity).slice(0, 16)}`;
-}
+import { setLabels } from "./tagging.js";
 
 export function ec2Driver(provider: Ec2Provider, { report }: DriverContext): Driver<Ec2Settings> {
   checkProvider(provider);
@@ -53,37 +57,57 @@ export function ec2Driver(provider: Ec2Provider, { report }: DriverContext): Dri
   ]);
   const owners = settings.owner ?? DEFAULT_OWNERS;
 
-  return {
-    account: accountOf(settings),
+  return cloudDriver<Ec2Settings, Seen>(provider, {
+    title: "EC2",
+    noun: "instance",
+    account: (signal) => regionAt().accountId(signal),
+    locationOf: ({ location }) => location.toLowerCase(),
+    locations: async (signal) => Object.keys(await locations(regionAt(), signal)),
     check: (spec, signal) => check(regionAt(spec.settings.location), spec, signal),
+
     async list(others, signal) {
       const wanted = [...new Set([settings.location, ...others].map((location) => regionAt(location)))];
-      const lists = wanted.map(async (region) =>
-        (await region.instances({}, signal)).map((one) => toMachine(one, region.region)),
-      );
+      const lists = await Promise.all(wanted.map((region) => region.instances({}, signal)));
       // With an endpoint of its own, every location may be the same place. The provider's own comes first, and wins.
       const seen = new Set<string>();
-      return (await Promise.all(lists)).flat().filter(({ id }) => !seen.has(id) && seen.add(id));
+      return lists.flat().filter(({ id }) => !seen.has(id) && seen.add(id));
     },
-    create: (request) => create(regionAt(request.spec.settings.location), request),
-    access: (machine, spec) => accessTo(regionAt(machine.location), machine, spec),
-    destroy(request) {
-      const journalled = request.journal.resources.find(({ data }) => data?.location)?.data?.location;
-      const region = regionAt(request.machine?.location ?? journalled ?? request.location);
-      return destroy(region, request, settings.rename_on_destroy);
-    },
+    get: (id, location, signal) => regionAt(location).instance(id, signal),
+    withToken: async (token, location, signal) => (await regionAt(location).byToken.once(token, signal)) ?? [],
+    poll: (location) => regionAt(location).byId,
+    read: toMachine,
+    failure: (instance) => (isGone(instance) ? instance.StateReason?.Message : undefined),
+
+    wantsLoginKey,
+    loginKeys: loginKeys(regionAt),
+    launchIsIdempotent: true,
+    launch: (request) => launch(regionAt(request.spec.settings.location), request),
+    adopts: (spec) => spec.settings.instance_id,
+    adopt: (instance, request) => adopt(regionAt(instance.location), instance, request),
+    setUp: async (id, { announce }) => announce("querying", "querying instance", { instance_id: id }),
+    attach: (instance, request) => attach(regionAt(instance.location), instance, request),
+    setLabels: (instance, labels, signal) => setLabels(regionAt(instance.location), instance, labels, signal),
+    finish: async (instance, { spec }) => detailsOf(instance, spec),
+    address: loginAddress,
+    noAddressFix: NO_PUBLIC_ADDRESS_FIX,
+    login: (machine, spec) => loginTo(regionAt(machine.location), machine, spec),
+
+    removeConfirms: true,
+    remove: (instance, removal) =>
+      terminate(regionAt(instance.location), instance, removal, settings.rename_on_destroy),
+    cleanUp: (removal) => cleanUp(regionAt(removal.location), removal),
+
     catalog: (kind, signal) =>
       kind === "images" ? images(regionAt(), owners, signal) : { sizes, locations }[kind](regionAt(), signal),
-    actions: Object.fromEntries(actions),
+    actions: () => Object.fromEntries(actions),
     functions: {
       ...Object.fromEntries(functions),
       avail_images: async (args, signal) =>
         images(regionAt(), commaList(argumentsFor("avail_images", args), "owner") ?? owners, signal),
     },
-    async relabel({ id, location }, labels, signal) {
-      await setTags(regionAt(location), id, labelTags(labels), signal);
-    },
-    wantsLoginKey,
-    adopts: (spec) => spec.settings.instance_id,
-  };
+    settingKinds: SETTING_KINDS,
+    observe: (instance, spec, signal) => observe(regionAt(instance.location), instance, spec, signal),
+    retag: (instance, spec, before, signal) => retag(regionAt(instance.location), instance, spec, before, signal),
+    blocksSuccessor,
+  });
 }

@@ -17,7 +17,7 @@ const NOT_ALLOWED = /^(UnauthorizedOperation|AccessDenied)$/;
 
 interface SdkError extends Error {
   $fault?: string;
-  $metadata?: { httpStatusCode?: number; requestId?: string };
+  $metadata?: { httpStatusCode?: number; requestId?: string; clockSkewCorrected?: boolean };
   $response?: { statusCode?: number; headers?: Record<string, string>; text?: string };
 }
 
@@ -43,6 +43,12 @@ function noReply(error: SalternError, what: string, who: string): CloudError {
 function diagnosis(reason: string): { code: CloudCode; fix?: string } {
   if (BAD_CREDENTIALS.test(reason)) {
     return { code: "cloud-credentials", fix: "Check the provider's id and key, and that the region is enabled." };
+  }
+  if (reason === "RequestExpired") {
+    return {
+      code: "cloud-credentials",
+      fix: "Check this machine's clock, and that temporary credentials have not expired.",
+    };
   }
   if (NOT_ALLOWED.test(reason)) {
     return { code: "cloud-permission", fix: "Allow the call in the IAM policy: docs/drivers/ec2.md lists all." };
@@ -71,7 +77,8 @@ export function asCloudError(thrown: unknown, what: string, who = "EC2"): CloudE
     status,
     unsure,
     fix,
-    transient: turnedAway || unsure,
+    // The SDK has taken AWS's time from the refusal, and signs the next attempt with it.
+    transient: turnedAway || unsure || (code === "cloud-credentials" && $metadata?.clockSkewCorrected === true),
     retryAfterMs: retryAfterMs($response?.headers?.["retry-after"]),
   });
 }

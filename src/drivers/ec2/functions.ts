@@ -4,6 +4,7 @@ import type { ArchitectureValues, BlockDeviceMapping, VolumeType } from "@aws-sd
 import * as z from "zod";
 import {
   badArgument,
+  CloudError,
   commaList,
   expandHome,
   type Mapping,
@@ -12,7 +13,6 @@ import {
   publicKeyFile,
   registerSecret,
   required,
-  SalternError,
   trueOrFalse,
   waitFor,
 } from "../kit/index.js";
@@ -38,17 +38,17 @@ async function showInstance({ region, args, signal }: Operation): Promise<Mappin
   const live = found.filter((instance) => !isGone(instance));
   if (live.length > 1) {
     const message = `Several instances match "${wanted}": ${live.map(({ id }) => id).join(", ")}.`;
-    throw new SalternError("ambiguous-name", message, { fix: "Choose one with instance_id=ID." });
+    throw new CloudError("ambiguous-name", message, { fix: "Choose one with instance_id=ID." });
   }
   const instance = live[0] ?? found[0];
-  if (!instance) throw new SalternError("not-in-cloud", `There is no instance "${wanted}" in ${region.region}.`);
-  return toMachine(instance, region.region).details;
+  if (!instance) throw new CloudError("not-in-cloud", `There is no instance "${wanted}" in ${region.region}.`);
+  return toMachine(instance).details;
 }
 
 async function listNodesMin({ region, signal }: Operation): Promise<Mapping> {
   const nodes = new Map<string, Mapping>();
   for (const instance of await region.instances({}, signal)) {
-    const { id, name } = toMachine(instance, region.region);
+    const { id, name } = toMachine(instance);
     nodes.set(nodes.has(name) ? `${name} (${id})` : name, { state: instance.state, id });
   }
   return Object.fromEntries(nodes);
@@ -87,7 +87,7 @@ async function finished(
   const completed = async (): Promise<boolean> => {
     const { Snapshots } = await region.call("DescribeSnapshots", { SnapshotIds: [id] }, signal, { lagging: NOT_FOUND });
     const { State, StateMessage = "EC2 gives no reason" } = Snapshots?.[0] ?? {};
-    if (State === "error") throw new SalternError("snapshot-failed", `Snapshot ${id} failed: ${StateMessage}.`);
+    if (State === "error") throw new CloudError("action-failed", `Snapshot ${id} failed: ${StateMessage}.`);
     return State === "completed";
   };
   await waitFor(`snapshot ${id}`, completed, {
@@ -136,7 +136,7 @@ export const FUNCTIONS: Record<string, (operation: Operation) => Promise<unknown
   async show_image({ region, args, signal }) {
     const { image } = required(args, "image");
     const images = setOf(await region.pages("DescribeImages", { ImageIds: [image] }, signal), "imagesSet");
-    if (images.length === 0) throw new SalternError("not-in-cloud", `There is no image ${image} in ${region.region}.`);
+    if (images.length === 0) throw new CloudError("not-in-cloud", `There is no image ${image} in ${region.region}.`);
     return images;
   },
   register_image: registerImage,

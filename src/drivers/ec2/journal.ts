@@ -2,11 +2,9 @@ import { forget, type Journal, journalOf, type Resource } from "../kit/index.js"
 
 /** A `-request` is a call whose outcome is not known; it gives way to what the call made. */
 export type Kind =
-  | "instance-request"
   | "instance"
   | "adoption"
   | "spot-request"
-  | "key-pair"
   | "volume-request"
   | "volume"
   | "volume-attachment"

@@ -1,90 +1,99 @@
-import { ConfigError, forget, type Journal, SalternError } from "../kit/index.js";
-import { allow, NOT_FOUND, refusedWith } from "./failure.js";
-import { type Entry, entries, fulfil, intent, note } from "./journal.js";
+import type { RunInstancesRequest } from "@aws-sdk/client-ec2";
+import { type CloudError, ConfigError, LABEL_KEYS, type LaunchRequest, sha256, whenShown } from "../kit/index.js";
+import { allow, refusedWith } from "./failure.js";
+import { note } from "./journal.js";
+import { launchedWith, type Seen } from "./machine.js";
 import type { Region } from "./region.js";
-import { type Ec2Request, eventParameters, instanceTags, launchRequest, temporaryKeyName } from "./request.js";
+import { type Ec2Request, eventParameters, instanceTags, launchRequest } from "./request.js";
 import { Inquiry, resolve } from "./resolve.js";
 import { MOST_USERDATA_BYTES } from "./rules.js";
-import { TOKEN_TAG, tagged, tagList, tagsOf } from "./tags.js";
+import type { Ec2Settings } from "./settings.js";
+import { changeTags } from "./tagging.js";
+import { labelTags, tagsOf } from "./tags.js";
+
+type Request = LaunchRequest<Ec2Settings>;
 
 const NO_SPOT_YET = /^(SpotMaxPriceTooLow|InsufficientInstanceCapacity|InsufficientCapacity|UnfulfillableCapacity)$/;
 
-async function importLoginKey(region: Region, { labels, journal, signal }: Ec2Request, key: string): Promise<void> {
-  const KeyName = temporaryKeyName(labels.token);
-  // An earlier attempt may have had another key.
-  await removeLoginKey(region, journal, signal);
-  const TagSpecifications = [tagged("key-pair", { [TOKEN_TAG]: labels.token })];
-  const witness = intent(journal, { kind: "key-pair", id: KeyName, data: { location: region.region } });
-  await region
-    .call("ImportKeyPair", { KeyName, PublicKeyMaterial: Buffer.from(key), TagSpecifications }, signal, { witness })
-    .catch(allow(/^InvalidKeyPair\.Duplicate$/));
+/** What an earlier attempt launched, once EC2 has had time to show it. */
+function earlierInstance(region: Region, { labels: { token }, signal }: Request): Promise<Seen | undefined> {
+  const find = async () => (await region.byToken.once(token, signal))?.find((one) => launchedWith(one, token));
+  return whenShown(find, region.consistencyMs, signal);
 }
 
-export async function removeLoginKey(region: Region, journal: Journal, signal: AbortSignal): Promise<void> {
-  for (const entry of entries(journal, "key-pair")) {
-    await region.call("DeleteKeyPair", { KeyName: entry.id }, signal).catch(allow(NOT_FOUND));
-    await forget(journal, entry);
-  }
+async function runInstance(region: Region, request: Request, input: RunInstancesRequest): Promise<string> {
+  const { spec, loginKeyId, intent, journal, signal } = request;
+  const { spot_config, wait_for_spot_timeout, wait_for_spot_interval } = spec.settings;
+  const spotWait = { timeoutMs: wait_for_spot_timeout * 1000, maxIntervalMs: wait_for_spot_interval * 1000 };
+  // A key pair or an instance profile that is new is refused for a while.
+  const lagging = ({ reason, message }: CloudError): boolean =>
+    (Boolean(loginKeyId) && reason === "InvalidKeyPair.NotFound") ||
+    (reason === "InvalidParameterValue" && /iam ?instance ?profile/i.test(message));
+  const { Instances: [{ InstanceId = "", SpotInstanceRequestId: id } = {}] = [] } = await region.call(
+    "RunInstances",
+    input,
+    signal,
+    {
+      intent,
+      lagging,
+      persist: spot_config && { reasons: NO_SPOT_YET, ...spotWait },
+    },
+  );
+  if (id) await note(journal, { kind: "spot-request", id });
+  return InstanceId;
 }
 
-async function runInstance(region: Region, request: Ec2Request, pending: Entry): Promise<string> {
-  const { spec, labels, journal, loginKey, userdata = "", signal } = request;
+export async function launch(region: Region, request: Request): Promise<string> {
+  const { spec, labels, userdata = "", earlier, intent, signal } = request;
+  const { availability_zone, subnetid, subnetname, spot_config, network_interfaces: cards = [] } = spec.settings;
   const inquiry = new Inquiry(region, spec, signal);
-  const launch = launchRequest(request, await resolve(inquiry));
+  const input = launchRequest(request, await resolve(inquiry));
   if (Buffer.byteLength(userdata) > MOST_USERDATA_BYTES) {
     inquiry.fault(["userdata_template"], "Once rendered, the user data is larger than EC2's 16 KiB.", "Shorten it.");
   }
   if (inquiry.problems.length > 0) throw new ConfigError(inquiry.problems);
-  if (loginKey) await importLoginKey(region, request, loginKey);
-  request.announce("requesting", "requesting instance", { kwargs: eventParameters(launch), location: region.region });
-  const { spot_config, wait_for_spot_timeout, wait_for_spot_interval } = spec.settings;
-  if (spot_config) request.announce("waiting_for_spot", "waiting for spot instance");
-  const patience = { timeoutMs: wait_for_spot_timeout * 1000, maxIntervalMs: wait_for_spot_interval * 1000 };
-  try {
-    const reply = await region.call("RunInstances", launch, signal, {
-      witness: intent(journal, pending),
-      lagging: loginKey ? /^InvalidKeyPair\.NotFound$/ : undefined,
-      persist: spot_config && { reasons: NO_SPOT_YET, ...patience },
-    });
-    return reply.Instances?.[0]?.InstanceId ?? "";
-  } catch (error) {
-    // The token has launched an instance already, with the settings of that time.
-    if (!refusedWith(error, /^IdempotentParameterMismatch$/)) throw error;
-    await note(journal, pending);
-    const earlier = await region.byToken.whenShown(labels.token, region.consistencyMs, signal);
-    if (!earlier) throw error;
-    return earlier.id;
-  }
-}
 
-/** The id of this request's one instance, which is launched unless an earlier attempt did so. */
-export async function launch(region: Region, request: Ec2Request): Promise<string> {
-  const { spec, labels, journal, resumed, signal } = request;
-  const [earlier] = entries(journal, "instance", "instance-request").sort((a, b) => a.kind.localeCompare(b.kind));
-  if (earlier?.data && earlier.data.location !== region.region) {
-    const message = `${spec.name} was begun in ${earlier.data.location}, and its location is now ${region.region}.`;
-    throw new SalternError("location-changed", message, { fix: "Put the location back, or destroy it first." });
-  }
-  if (earlier?.kind === "instance") return earlier.id;
-  const { availability_zone, subnetid, subnetname, network_interfaces: cards = [] } = spec.settings;
+  // A client token holds only within a zone, so repeating it is safe only if the placement is as it was.
   const subnets = cards.map((card) => card.NetworkInterfaceId ?? card.SubnetId ?? card.subnetname);
   const placement = [availability_zone, subnetid, subnetname, ...subnets].join();
-  const pending: Entry = { kind: "instance-request", id: labels.token, data: { location: region.region, placement } };
-  // A client token holds only within a zone, so repeating it is safe only if the placement is as it was.
-  const lagMs = earlier && earlier.data?.placement !== placement ? region.consistencyMs : 0;
-  const found = resumed || earlier ? await region.byToken.whenShown(labels.token, lagMs, signal) : undefined;
-  const id = found?.id ?? (await runInstance(region, request, pending));
-  await fulfil(journal, pending, "instance", id);
-  return id;
+  const moved = earlier && earlier.placement !== placement ? await earlierInstance(region, request) : undefined;
+  if (moved) return moved.id;
+
+  request.announce("requesting", "requesting instance", { kwargs: eventParameters(input), location: region.region });
+  if (spot_config) request.announce("waiting_for_spot", "waiting for spot instance");
+  request.remember({ placement });
+  try {
+    return await runInstance(region, request, input);
+  } catch (error) {
+    if (!refusedWith(error, /^IdempotentParameterMismatch$/)) throw error;
+  }
+  // The client token is bound to earlier settings: by an instance, or by a launch that found no capacity.
+  await intent.sending();
+  const made = await earlierInstance(region, request);
+  if (made) return made.id;
+  await intent.refused();
+  const ClientToken = `${labels.token}-${sha256(JSON.stringify(input)).slice(0, 16)}`;
+  request.remember({ placement: ClientToken });
+  return runInstance(region, request, { ...input, ClientToken });
 }
 
 /** Gives an existing instance the name and the labels. The journal keeps the tags that they replace. */
-export async function adopt(region: Region, request: Ec2Request, id: string): Promise<string> {
-  const { journal, signal } = request;
-  const instance = await region.instanceUntil(id, "be shown", () => true, { timeoutMs: region.consistencyMs, signal });
-  const [old, tags] = [tagsOf(instance), instanceTags(request)];
-  const previous = JSON.stringify(Object.fromEntries(Object.keys(tags).map((key) => [key, old[key] ?? null])));
+export async function adopt(region: Region, instance: Seen, request: Ec2Request): Promise<void> {
+  const { id, ImageId = "" } = instance;
+  const { spec, journal, signal } = request;
+  const [old, tags] = [tagsOf(instance), { ...instanceTags(request), ...labelTags({ id }) }];
+  const ours = LABEL_KEYS.map((key) => `saltern:${key}`);
+  const previous = JSON.stringify(
+    Object.fromEntries([...Object.keys(tags), ...ours].map((key) => [key, old[key] ?? null])),
+  );
   await note(journal, { kind: "adoption", id, data: { location: region.region, previous } });
-  await region.call("CreateTags", { Resources: [id], Tags: tagList(tags) }, signal);
-  return id;
+  await changeTags(
+    region,
+    id,
+    ours.filter((key) => key in old),
+    tags,
+    signal,
+  );
+  // Only to choose the login name, so a policy may well not allow it.
+  await new Inquiry(region, spec, signal).images({ ImageIds: [ImageId] }).catch(allow(/^UnauthorizedOperation$/));
 }

@@ -8,7 +8,7 @@ import type {
   RunInstancesRequest,
   Subnet,
 } from "@aws-sdk/client-ec2";
-import type { CreateRequest, Mapping } from "../kit/index.js";
+import type { CreateRequest, LaunchRequest, Mapping } from "../kit/index.js";
 import type { BlockDeviceSettings, Ec2Settings, InterfaceSettings } from "./settings.js";
 import { labelTags, type Tags, TOKEN_TAG, tagged } from "./tags.js";
 
@@ -27,10 +27,6 @@ export interface Resolved {
 }
 
 const unlessEmpty = <T>(list: T[] | undefined): T[] | undefined => (list?.length ? list : undefined);
-
-export function temporaryKeyName(token: string): string {
-  return `saltern-${token}`;
-}
 
 export function instanceTags({ spec, labels }: Ec2Request): Tags {
   return { ...spec.settings.tag, Name: spec.name, ...labelTags(labels) };
@@ -101,8 +97,8 @@ function market({ spot_config }: Ec2Settings): InstanceMarketOptionsRequest | un
   return { MarketType: "spot", SpotOptions: { MaxPrice, SpotInstanceType: type, InstanceInterruptionBehavior } };
 }
 
-export function launchRequest(request: Ec2Request, { image, networks }: Resolved): RunInstancesRequest {
-  const { spec, labels, userdata, loginKey } = request;
+export function launchRequest(request: LaunchRequest<Ec2Settings>, { image, networks }: Resolved): RunInstancesRequest {
+  const { spec, labels, userdata, loginKeyId } = request;
   const { settings } = spec;
   const { iam_profile, spot_config, network_interfaces: cards = [] } = settings;
   const ours = { [TOKEN_TAG]: labels.token };
@@ -118,7 +114,7 @@ export function launchRequest(request: Ec2Request, { image, networks }: Resolved
     MaxCount: 1,
     ImageId: image?.ImageId,
     InstanceType: settings.size as _InstanceType,
-    KeyName: settings.keyname ?? (loginKey && temporaryKeyName(labels.token)),
+    KeyName: settings.keyname ?? loginKeyId,
     UserData: userdata ? Buffer.from(userdata).toString("base64") : undefined,
     IamInstanceProfile: iam_profile ? { [iam_profile.startsWith("arn:") ? "Arn" : "Name"]: iam_profile } : undefined,
     Placement: {

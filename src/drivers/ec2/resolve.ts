@@ -28,6 +28,12 @@ export class Inquiry {
     return region.answers.answer([name, input], signal, pages);
   }
 
+  async images(input: Input<"DescribeImages">): Promise<Image[]> {
+    const images = (await this.ask("DescribeImages", input)).flatMap((page) => page.Images ?? []);
+    for (const { ImageId = "", Name = "" } of images) this.region.imageNames.set(ImageId, Name);
+    return images;
+  }
+
   fault(path: Path, message: string, fix: string, code?: string): undefined {
     this.problems.push(problemAt(this.spec, path, message, fix, code));
   }
@@ -50,7 +56,7 @@ async function findImage(inquiry: Inquiry): Promise<Image | undefined> {
   if (!image) return undefined;
   const byId = image.startsWith("ami-");
   const input = byId ? { ImageIds: [image] } : { Owners: owner, Filters: filters({ name: image }) };
-  const images = (await inquiry.ask("DescribeImages", input)).flatMap((page) => page.Images ?? []);
+  const images = await inquiry.images(input);
   const usable = images.filter(({ State = "available" }) => State === "available");
   const [newest] = usable.sort((a, b) => (b.CreationDate ?? "").localeCompare(a.CreationDate ?? ""));
   if (newest) return newest;

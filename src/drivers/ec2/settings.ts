@@ -6,6 +6,7 @@ import {
   localPath,
   type MachineSpec,
   type ProviderSpec,
+  patienceSettings,
   secret,
   text,
   texts,
@@ -85,8 +86,7 @@ const account = {
   service_url: text("The domain of EC2's regional addresses. Default: the region's own.").optional(),
   aws_api_version: text("Accepted. Version 2016-11-15, the current one, is always used.").optional(),
   ec2_api_version: text("The other spelling of `aws_api_version`.").optional(),
-  api_timeout: duration("How long one call to EC2 is retried while it is throttled or failing.").default(120),
-  consistency_timeout: duration("How long EC2 may take to show what it has just made.").default(60),
+  ...patienceSettings("EC2"),
   rename_on_destroy: flag("Rename an instance to `NAME-DEL...` as it is destroyed.").default(true),
   owner: texts(
     "Whose images a name is looked up among, and `--list-images` shows. Default: `self` and `amazon`.",

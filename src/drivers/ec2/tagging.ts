@@ -1,7 +1,18 @@
-import { type Arguments, badArgument, commaList, type Mapping, required, waitFor } from "../kit/index.js";
+import {
+  type Arguments,
+  badArgument,
+  commaList,
+  LABEL_KEYS,
+  type Mapping,
+  required,
+  type StoredLabels,
+  waitFor,
+} from "../kit/index.js";
 import { filters } from "./api.js";
+import { NOT_FOUND } from "./failure.js";
+import type { Seen } from "./machine.js";
 import type { Region } from "./region.js";
-import { type Tags, tagList } from "./tags.js";
+import { labelTags, type Tags, tagList, tagsOf } from "./tags.js";
 import { setOf } from "./xml.js";
 
 export async function getTags(region: Region, id: string, signal: AbortSignal): Promise<Mapping[]> {
@@ -38,4 +49,23 @@ export async function deleteTags(region: Region, id: string, args: Arguments, si
   if (keys.length === 0) throw badArgument("tags names no tag.", "Write it as tags=a,b.");
   await region.call("DeleteTags", { Resources: [id], Tags: keys.map((Key) => ({ Key })) }, signal);
   return tagsOnce(region, id, (shown) => shown.every(({ key }) => !keys.includes(`${key}`)), signal);
+}
+
+/** Sets the `wanted` tags, and takes away those of the `old` keys that are not among them. */
+export async function changeTags(
+  region: Region,
+  id: string,
+  old: string[],
+  wanted: Tags,
+  signal: AbortSignal,
+): Promise<void> {
+  const dropped = old.filter((key) => !Object.hasOwn(wanted, key)).map((Key) => ({ Key }));
+  const Tags = tagList(wanted);
+  if (dropped.length > 0) await region.call("DeleteTags", { Resources: [id], Tags: dropped }, signal);
+  if (Tags.length > 0) await region.call("CreateTags", { Resources: [id], Tags }, signal, { lagging: NOT_FOUND });
+}
+
+export function setLabels(region: Region, instance: Seen, labels: StoredLabels, signal: AbortSignal): Promise<void> {
+  const old = LABEL_KEYS.map((key) => `saltern:${key}`).filter((key) => key in tagsOf(instance));
+  return changeTags(region, instance.id, old, labelTags(labels), signal);
 }

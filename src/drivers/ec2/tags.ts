@@ -1,5 +1,5 @@
 import type { ResourceType, Tag, TagSpecification } from "@aws-sdk/client-ec2";
-import { type Labels, labelPairs, labelsFrom } from "../kit/index.js";
+import { labelPairs, labelsFrom, type StoredLabels } from "../kit/index.js";
 
 export type Tags = Record<string, string>;
 
@@ -24,10 +24,10 @@ export function tagged(ResourceType: ResourceType, tags: Tags): TagSpecification
   return { ResourceType, Tags: tagList(tags) };
 }
 
-export function labelTags(labels: Labels): Tags {
+export function labelTags(labels: StoredLabels): Tags {
   return Object.fromEntries(labelPairs(labels).map(([key, value]) => [`saltern:${key}`, value]));
 }
 
-export function labelsOf(tags: Tags): Labels {
+export function labelsOf(tags: Tags): StoredLabels {
   return labelsFrom((key) => tags[`saltern:${key}`]);
 }

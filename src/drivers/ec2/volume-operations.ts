@@ -1,12 +1,12 @@
 import * as z from "zod";
 import {
   badArgument,
+  CloudError,
   commaList,
   type Machine,
   type Mapping,
   messageOf,
   required,
-  SalternError,
   trueOrFalse,
   wholeNumber,
 } from "../kit/index.js";
@@ -110,7 +110,7 @@ export async function createAndAttach({ region, args, signal }: Operation, machi
     }
   } catch (cause) {
     if (made.length === 0) throw cause;
-    throw new SalternError(
+    throw new CloudError(
       "volume-failed",
       `${messageOf(cause)} These volumes were made, and remain: ${made.join(", ")}.`,
       { cause },

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { CreateVolumeRequest, Volume, VolumeType } from "@aws-sdk/client-ec2";
-import { SalternError } from "../kit/index.js";
+import { CloudError } from "../kit/index.js";
 import type { Reply } from "./api.js";
 import { NOT_FOUND, refusedWith } from "./failure.js";
 import { type Entry, entries, fulfil, intent, note } from "./journal.js";
@@ -34,16 +34,16 @@ function volumeUntil(
   signal: AbortSignal,
 ): Promise<Volume> {
   const shownBy = performance.now() + region.consistencyMs;
-  const judge = (volume: Volume | undefined): Volume | undefined => {
+  const passes = (volume: Volume | undefined): Volume | undefined => {
     if (volume ? /^(error|delet)/.test(volume.State ?? "") : performance.now() > shownBy) {
       const fix = "If it is encrypted, check that its KMS key exists and may be used.";
-      throw new SalternError("volume-failed", `Volume ${id} did not ${goal}: it is ${volume?.State ?? "gone"}.`, {
+      throw new CloudError("volume-failed", `Volume ${id} did not ${goal}: it is ${volume?.State ?? "gone"}.`, {
         fix,
       });
     }
     return volume && test(volume) ? volume : undefined;
   };
-  return region.volumeById.until(`volume ${id} to ${goal}`, id, judge, { timeoutMs: CHANGE_TIMEOUT_MS, signal });
+  return region.volumeById.until(`volume ${id} to ${goal}`, id, passes, { timeoutMs: CHANGE_TIMEOUT_MS, signal });
 }
 
 export function volumeReady(region: Region, id: string, signal: AbortSignal): Promise<Volume> {
@@ -130,7 +130,7 @@ async function makeVolume(
     const tags = { ...volume.tags, [TOKEN_TAG]: labels.token, [SLOT_TAG]: slot };
     const input = volumeRequest({ ...volume, tags }, instance.Placement?.AvailabilityZone);
     input.ClientToken = `${labels.token}-${slot.replace(/\W/g, "")}`;
-    id = (await region.call("CreateVolume", input, signal, { witness: intent(journal, pending) })).VolumeId ?? "";
+    id = (await region.call("CreateVolume", input, signal, { intent: intent(journal, pending) })).VolumeId ?? "";
   }
   await fulfil(journal, pending, "volume", id);
   return id;
@@ -141,7 +141,7 @@ export function attachedLine(volumeId: string, instanceId: string, name: string,
 }
 
 /** Makes and attaches the machine's `volumes`, going on from wherever an earlier attempt got to. */
-export async function provideVolumes(region: Region, request: Ec2Request, instance: Seen): Promise<string[]> {
+export async function provideVolumes(region: Region, request: Ec2Request, instance: Seen): Promise<void> {
   const { spec, journal, signal } = request;
   const { volumes = [], del_all_vols_on_destroy } = spec.settings;
   const planned: (VolumeSettings & { id: string })[] = [];
@@ -155,5 +155,4 @@ export async function provideVolumes(region: Region, request: Ec2Request, instan
   }
   const doomed = planned.filter(({ volume_id }) => del_all_vols_on_destroy && !volume_id).map(({ device }) => device);
   if (doomed.length > 0) await setDeleteOnTermination(region, instance.id, doomed, true, signal);
-  return planned.map(({ id, device }) => attachedLine(id, instance.id, spec.name, device));
 }

@@ -53,7 +53,7 @@ async function identify<Own, Raw>(machines: Machines<Own, Raw>, removal: Removal
   const [known] = entries(journal, cloud.noun);
   removal.id = machine?.id ?? machineId ?? known?.id;
   if (removal.id) {
-    const lagMs = !machine && token && known?.id === removal.id ? removal.lagLeft(known) : 0;
+    const lagMs = machine || machineId ? 0 : removal.lagLeft(known);
     const raw = await machines.find({ id: removal.id, location }, signal, lagMs);
     if (raw !== undefined && machines.isSame(raw, machine ?? { labels: { token } })) removal.found = raw;
   } else if (token) {

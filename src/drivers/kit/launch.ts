@@ -83,7 +83,7 @@ export async function launchOnce<Own, Raw>(machines: Machines<Own, Raw>, request
         { make, find, signal, doubtMs: earlier ? patience.consistencyMs : mayExist ? 0 : undefined },
         patience,
       );
-  await note(journal, { kind: cloud.noun, id, data: place });
+  await note(journal, { kind: cloud.noun, id, data: { ...place, token: labels.token } });
   // A request that was given up for lost may yet make a machine, so its entry stays until that has been looked for.
   if (attempts <= 1 || cloud.launchIsIdempotent) await forget(journal, pending);
   return id;

@@ -40,6 +40,7 @@ function saltifyDriver(alias: string, context: DriverContext): Driver<SaltifySet
     destroy: async () => ({ output: {}, leftBehind: [] }),
     catalog: async (kind) => (kind === "images" ? { Profiles: context.profiles } : {}),
     actions: {},
+    settingKinds: { fixed: [], tags: [] },
     functions: {},
   };
 }

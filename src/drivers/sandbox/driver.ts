@@ -15,6 +15,7 @@ import type {
   DestroyRequest,
   Driver,
   DriverContext,
+  Labels,
   Machine,
 } from "../driver.js";
 import { sandboxBootstrap } from "./bootstrap.js";
@@ -29,8 +30,10 @@ type Spec = MachineSpec<SandboxSettings>;
 const STAND_IN_NOTICE =
   "The sandbox runs a stand-in for Salt, not Salt itself. Set `salt: real` in the provider to use the Salt on PATH.";
 
+const idOf = (token: string): string => `sb-${shortHash(token)}`;
+
 function toMachine({ name, labels, salt, root, running, server }: SandboxHost): Machine {
-  const id = `sb-${shortHash(labels.token)}`;
+  const id = idOf(labels.token);
   const phase = running ? "running" : server ? "stopped" : "starting";
   const summary = { id, image: "sandbox", size: "", state: phase, private_ips: [LOOPBACK], public_ips: [], salt };
   const details = {
@@ -46,6 +49,7 @@ function toMachine({ name, labels, salt, root, running, server }: SandboxHost): 
 export class SandboxDriver implements Driver<SandboxSettings> {
   readonly account: string;
   readonly functions = {};
+  readonly settingKinds = { fixed: [], tags: [] };
   readonly actions = { start: this.#power("on"), stop: this.#power("off"), reboot: this.#power("off", "on") };
   readonly #settings: SandboxSettings;
   readonly #stateDir: string;
@@ -128,11 +132,20 @@ export class SandboxDriver implements Driver<SandboxSettings> {
     };
   }
 
-  async destroy({ machine, token, keepMachine, signal }: DestroyRequest): Promise<Destroyed> {
+  async destroy({ machine, token, machineId, keepMachine, signal }: DestroyRequest): Promise<Destroyed> {
     const owner = machine?.labels.token ?? token;
-    if (keepMachine || owner === undefined) return { output: {}, leftBehind: [] };
+    const another = owner !== undefined && machineId !== undefined && machineId !== idOf(owner);
+    if (keepMachine || owner === undefined || another) return { output: {}, leftBehind: [] };
     await this.#hosts.remove(owner, signal);
     return { output: { id: machine?.id, state: "destroyed" }, leftBehind: [] };
+  }
+
+  relabel({ name, labels: { token } }: Machine, labels: Labels, signal: AbortSignal): Promise<void> {
+    return this.#hosts.relabel(name, token, labels, signal);
+  }
+
+  blocksSuccessor(): string {
+    return "a sandbox host's folder is named after it";
   }
 
   async catalog(): Promise<Mapping> {

@@ -3,6 +3,7 @@ import { dirname, join } from "node:path";
 import { messageOf, SalternError } from "../../common/errors.js";
 import { writeAtomic } from "../../common/files.js";
 import { runsProgram, startDetached } from "../../sandbox/processes.js";
+import { CloudError, type Labels } from "../kit/index.js";
 import { ENABLED_DAEMONS } from "./bootstrap.js";
 import { startDaemon } from "./daemon.js";
 import { pathWithoutSalt, sandboxProgram } from "./installation.js";
@@ -24,12 +25,14 @@ function recordFile(root: string): string {
   return join(privateDir(root), "host.json");
 }
 
+const gone = (name: string): Error => new CloudError("machine-gone", `The sandbox host "${name}" is gone.`);
+
 async function readHost(root: string): Promise<SandboxHost | undefined> {
   const record = await readStored(HOST, recordFile(root));
   return record && { ...record, root, running: runsProgram(record.server?.pid ?? 0, privateDir(root)) };
 }
 
-async function furnish(root: string, record: HostRecord, alsoAdmit: string | undefined): Promise<void> {
+async function writeHostFiles(root: string, record: HostRecord, alsoAdmit: string | undefined): Promise<void> {
   const { makeLoginKey } = await import("../../ssh/login-key.js");
   const [hostKey, loginKey] = [makeLoginKey(), makeLoginKey()];
   makeRoot(root);
@@ -79,8 +82,8 @@ export class Hosts {
   create(record: HostRecord, loginKey: string | undefined, signal: AbortSignal): Promise<SandboxHost> {
     return this.#locked(record.name, signal, async (root) => {
       if (!existsSync(root)) {
-        const staged = this.#clearLimbo(record.labels.token);
-        await furnish(staged, record, loginKey);
+        const staged = this.#clearStaging(record.labels.token);
+        await writeHostFiles(staged, record, loginKey);
         renameSync(staged, root);
       }
       const host = await readHost(root);
@@ -95,11 +98,18 @@ export class Hosts {
   power(name: string, token: string | undefined, steps: ("off" | "on")[], signal: AbortSignal): Promise<SandboxHost> {
     return this.#locked(name, signal, async (root) => {
       const host = await readHost(root);
-      if (!host || host.labels.token !== token)
-        throw new SalternError("no-such-machine", `The sandbox host "${name}" is gone.`);
+      if (!host || host.labels.token !== token) throw gone(name);
       if (steps.includes("off")) await powerOff(root, signal);
       const now = { ...host, running: host.running && !steps.includes("off") };
       return steps.includes("on") ? this.#boot(now, signal) : now;
+    });
+  }
+
+  relabel(name: string, token: string | undefined, changes: Labels, signal: AbortSignal): Promise<void> {
+    return this.#locked(name, signal, async (root) => {
+      const record = await readStored(HOST, recordFile(root));
+      if (!record || record.labels.token !== token) throw gone(name);
+      await writeStored(recordFile(root), { ...record, labels: { ...record.labels, ...changes } });
     });
   }
 
@@ -110,10 +120,10 @@ export class Hosts {
         if ((await readHost(root))?.labels.token !== token) return;
         await powerOff(root, signal);
         rmSync(this.#portsFile(found.name), { force: true });
-        renameSync(root, this.#clearLimbo(token));
+        renameSync(root, this.#clearStaging(token));
       });
     }
-    this.#clearLimbo(token);
+    this.#clearStaging(token);
   }
 
   async #boot(host: SandboxHost, signal: AbortSignal): Promise<SandboxHost> {
@@ -151,10 +161,10 @@ export class Hosts {
   }
 
   /** Empties and gives the place where a host lies while it is being made or deleted. */
-  #clearLimbo(token: string): string {
-    const limbo = join(dirname(this.rootOf("")), `.${shortHash(token)}`);
-    rmSync(limbo, { recursive: true, force: true, maxRetries: 3 });
-    return limbo;
+  #clearStaging(token: string): string {
+    const staging = join(dirname(this.rootOf("")), `.${shortHash(token)}`);
+    rmSync(staging, { recursive: true, force: true, maxRetries: 3 });
+    return staging;
   }
 
   #locked<T>(name: string, signal: AbortSignal, work: (root: string) => Promise<T>): Promise<T> {

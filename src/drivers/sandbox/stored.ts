@@ -20,6 +20,7 @@ export const HOST = format("sandbox host", {
     minionId: maybeText,
     fleet: maybeText,
     expires: z.number().optional(),
+    created: z.number().optional(),
   }),
   /** Its SSH server, as last started. */
   server: z.object({ pid: z.number(), port: z.number() }).optional(),

@@ -22,7 +22,7 @@ test("listings have salt-cloud's shapes", async () => {
   const [images, sizes, locations] = await Promise.all(
     ["images", "sizes", "locations"].map((kind) => bench.driver.catalog(kind, bench.signal)),
   );
-  expect(Object.keys(images)).toHaveLength(215);
+  expect(Object.keys(images)).toHaveLength(216);
   expect(images).toMatchObject({ "12 x64": { public: true }, nightly: { id: 902 }, "nightly (903)": { id: 903 } });
   expect(sizes["s-1vcpu-1gb"]).toMatchObject({ price_hourly: "0.00893", available: "True" });
   expect(locations["Amsterdam 3"]).toMatchObject({ slug: "ams3" });

@@ -33,7 +33,7 @@ test("a droplet gets what its settings ask for, and the event leaves out the use
       size_slug: "s-1vcpu-2gb",
       region: { slug: "ams3" },
       features: ["backups", "monitoring"],
-      tags: ["env:Prod", `saltern:token:${request.labels.token}`],
+      tags: ["env:Prod", `saltern:token:${request.labels.token}`, `saltern:id:${machine.id}`],
     },
   ]);
   const publicKeys = [keys[0].public_key, keys[1].public_key];
@@ -61,7 +61,7 @@ test("any labels make tags that DigitalOcean takes, and come back whatever case 
   });
 });
 
-describe("step 1", () => {
+describe("the check", () => {
   const keyFile = `${tempDir({ key: "" })}/key`;
   test.each([
     ["web_1", {}, "bad-name"],
@@ -197,7 +197,7 @@ describe("a create that fails", () => {
 
   test("inside DigitalOcean is noticed without waiting out the timeout", async () => {
     const { make } = await ocean({ failActions: ["create"] });
-    await expect(make("web")).rejects.toMatchObject({ code: "machine-vanished" });
+    await expect(make("web")).rejects.toMatchObject({ code: "machine-gone" });
   });
 
   test("to boot in time says what it waited for", async () => {

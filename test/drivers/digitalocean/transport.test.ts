@@ -44,7 +44,7 @@ test("accounts that work side by side never cross", async () => {
     [0, 1, 2].map((n) => numbered(2, `a${n}-`)),
   );
   expect([...one.requests, ...two.requests].filter(({ status }) => status === 401)).toEqual([]);
-  expect(new Set(benches.map(({ driver }) => driver.account)).size).toBe(3);
+  expect(new Set(await Promise.all(benches.map((bench) => bench.account()))).size).toBe(3);
 });
 
 test("100 machines share each question and each poll", async () => {

@@ -40,7 +40,7 @@ async function crashAt(ec2, bench, request, action) {
 
 describeWith("moto")("the driver contract", () => {
   async function subject() {
-    const { provider, profile } = await startEc2();
+    const { provider, profile, copy } = await startEc2();
     const refusing = await startEc2();
     refusing.fail("*", { code: "AuthFailure", status: 401, times: Infinity });
     return {
@@ -48,6 +48,7 @@ describeWith("moto")("the driver contract", () => {
       settings: { ...provider, ...profile, consistency_timeout: 1 },
       faultySettings: { image: "ami-0000000000000dead" },
       refusedSettings: { endpoint: refusing.url, key: "a-refused-secret" },
+      copy: ({ id }) => copy(id),
     };
   }
   let made: ReturnType<typeof subject>;
@@ -109,7 +110,7 @@ describeWith("moto")("create", () => {
     expect(announced[0][2].kwargs).not.toHaveProperty("UserData");
     expect(bench.driver.access(machine, request.spec)).toMatchObject({
       host: instance.publicAddress,
-      usernames: ["ec2-user", "centos", "ubuntu", "admin", "bitnami", "root"],
+      usernames: ["admin", "ec2-user", "ubuntu", "rocky", "fedora", "centos", "bitnami", "root"],
     });
     const inner = await bench.spec("web1", { ssh_interface: "private_ips" });
     expect(bench.driver.access(machine, inner).host).toBe(instance.address);
@@ -197,6 +198,7 @@ describeWith("moto")("create", () => {
     function listing({ params }) {
       const state = ec2.requests.length > 2 ? "running" : "pending";
       const item = (id) => `<item><instanceId>${id}</instanceId><instanceState><name>${state}</name></instanceState>
+        <clientToken>${id.slice(2)}</clientToken><privateIpAddress>127.64.0.4</privateIpAddress>
         <tagSet><item><key>saltern:token</key><value>${id.slice(2)}</value></item></tagSet></item>`;
       const items = Object.values(params)
         .filter((value) => value.startsWith("i-"))

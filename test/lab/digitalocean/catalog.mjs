@@ -54,6 +54,7 @@ export const IMAGES = [
   image(901, "golden", null, { regions: ["ams3"], min_disk_size: 50 }),
   image(902, "nightly", null),
   image(903, "nightly", null),
+  image(904, "imported", null, { type: "custom", distribution: "Unknown OS" }),
 ];
 
 export const VPCS = OPEN.map((region, n) => ({ id: `5a4981aa-9653-4bd1-bef5-00000000000${n}`, region, default: true }));

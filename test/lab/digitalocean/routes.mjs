@@ -33,6 +33,7 @@ function listDroplets(account, request) {
   if (tag_name && (name || type)) refuse("tag_name can not be combined with name or type.");
   const wanted = (droplet) =>
     droplet.size_slug.startsWith("gpu-") === (type === "gpus") &&
+    !account.unlisted.has(`${droplet.id}`) &&
     (!tag_name || droplet.tags.includes(tag_name)) &&
     (!name || droplet.name.toLowerCase() === name.toLowerCase());
   return page(request, "droplets", account.droplets.filter(wanted));
@@ -53,6 +54,9 @@ function createDroplet(account, { body }) {
     (id) =>
       among(account.keys, id, "id", "fingerprint") ?? refuse(`${id} are invalid key identifiers for Droplet creation.`),
   );
+  if (image.type === "custom" && (keys.length === 0 || body.ipv6 || body.monitoring)) {
+    refuse("The image needs an SSH key, and takes neither IPv6 nor monitoring.");
+  }
   const { dropletLimit, bootMs, startHost } = account.options;
   if (account.droplets.length >= dropletLimit) refuse("creating this/these droplet(s) will exceed your droplet limit");
 
@@ -105,8 +109,9 @@ function createRecord(account, { body }, domain) {
 
 function assign(account, reserved, droplet) {
   if (droplet && droplet.region !== reserved.region) refuse("The droplet is in another region.");
+  if (droplet && reserved.droplet === droplet) refuse("The reserved IP is already assigned to this droplet.");
   const type = droplet ? "assign_ip" : "unassign_ip";
-  return account.act(type, idle(reserved), account.options.actionMs, () => Object.assign(reserved, { droplet }));
+  return account.act(type, idle(reserved), account.options.actionMs, () => account.pointReservedIp(reserved, droplet));
 }
 
 function createReservedIp(account, { body }) {
@@ -121,6 +126,22 @@ function actOnReservedIp(account, { body }, ip) {
   return [201, { action: assign(account, reservedOf(account, ip), droplet) }];
 }
 
+function createTag(account, { body: { name = "" } }) {
+  if (!TAG.test(name)) refuse("tags may contain letters, numbers, colons, dashes, and underscores");
+  return [201, { tag: { name: account.spelling(name) } }];
+}
+
+const tagging = (wanted) => (account, request, name) => {
+  found(account.hasTag(name));
+  const tag = account.spelling(name);
+  for (const { resource_id, resource_type } of request.body.resources) {
+    if (typeof resource_id !== "string" || resource_type !== "droplet") refuse("Invalid resource.");
+    const droplet = dropletOf(account, resource_id);
+    droplet.tags = [...droplet.tags.filter((other) => other !== tag), ...(wanted ? [tag] : [])];
+  }
+  return [204];
+};
+
 function deleted(list, thing) {
   remove(list, thing);
   return [204];
@@ -128,6 +149,13 @@ function deleted(list, thing) {
 
 /** `*` stands for one part of the path. */
 const ROUTES = {
+  "GET /account": ({ team }) => [
+    200,
+    { account: { uuid: "one-user", status: "active", team: { uuid: team, name: "Lab" } } },
+  ],
+  "POST /tags": createTag,
+  "POST /tags/*/resources": tagging(true),
+  "DELETE /tags/*/resources": tagging(false),
   "GET /droplets": listDroplets,
   "POST /droplets": createDroplet,
   "GET /droplets/*": (account, _, id) => [200, { droplet: dropletOf(account, id) }],

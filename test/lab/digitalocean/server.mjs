@@ -85,7 +85,14 @@ export async function startDigitalOcean({ hosts, rateLimits, tls, ...given } = {
     addAccount(token = `dop_v1_${randomUUID().replaceAll("-", "")}`) {
       const provider = { driver: "digitalocean", personal_access_token: token, api_root: fake.url };
       const limits = rateLimits && new Limits(rateLimits);
-      accounts.set(token, Object.assign(new Account(options), { token, provider, limits }));
+      function rotateToken() {
+        const [account, next] = [accounts.get(token), `dop_v1_${randomUUID().replaceAll("-", "")}`];
+        accounts.delete(token);
+        accounts.set(next, account);
+        token = next;
+        return Object.assign(account, { token, provider: { ...provider, personal_access_token: token } }).provider;
+      }
+      accounts.set(token, Object.assign(new Account(options), { token, provider, limits, rotateToken }));
       return accounts.get(token);
     },
     count: (operation) => requests.filter((request) => request.operation === operation).length,

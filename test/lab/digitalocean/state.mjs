@@ -1,5 +1,5 @@
 // One account of the fake: its things, and how they change with time.
-import { createHash } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { IMAGES, REGIONS, SIZES, VPCS } from "./catalog.mjs";
 
 const REASONS = { 401: "unauthorized", 403: "forbidden", 404: "not_found", 422: "unprocessable_entity" };
@@ -33,7 +33,10 @@ let lastId = 1000;
 const addressOf = (prefix, n) => `${prefix}.${(n >> 8) & 255}.${n & 255}`;
 
 export class Account {
+  team = randomUUID();
   droplets = [];
+  /** The ids of droplets that listings miss. */
+  unlisted = new Set();
   keys = [];
   actions = [];
   reservedIps = [];
@@ -75,7 +78,7 @@ export class Account {
       resource_type: thing.ip ? "reserved_ip" : "droplet",
       region_slug: thing.region.slug,
     };
-    this.actions.unshift(action);
+    if (!(thing.ip && this.options.hideIpActions)) this.actions.unshift(action);
     thing.locked = true;
     this.later(ms, async () => {
       const fails = this.options.failActions.includes(type);
@@ -102,7 +105,20 @@ export class Account {
     return this.#add(this.reservedIps, { ip: addressOf("198.19", ++lastId), region, droplet: null, locked: false });
   }
 
-  #spelling(tag) {
+  hasTag(tag) {
+    return this.#spellings.has(tag.toLowerCase());
+  }
+
+  /** Moves a reserved IP. Its droplet lists it among its own public addresses, in no promised place. */
+  pointReservedIp(reserved, droplet) {
+    const { ip: ip_address, droplet: before } = reserved;
+    if (before) before.networks.v4 = before.networks.v4.filter((network) => network.ip_address !== ip_address);
+    droplet?.networks.v4.unshift({ ip_address, netmask: "255.255.252.0", gateway: "", type: "public" });
+    return Object.assign(reserved, { droplet });
+  }
+
+  /** Makes the tag if it is new, and gives it as it was first spelled. */
+  spelling(tag) {
     if (!this.#spellings.has(tag.toLowerCase())) this.#spellings.set(tag.toLowerCase(), tag);
     return this.#spellings.get(tag.toLowerCase());
   }
@@ -128,7 +144,7 @@ export class Account {
       size_slug: size.slug,
       networks: { v4: [], v6: [] },
       region,
-      tags: [...new Set(tags.map((tag) => this.#spelling(tag)))],
+      tags: [...new Set(tags.map((tag) => this.spelling(tag)))],
       vpc_uuid: vpc_uuid ?? VPCS.find((vpc) => vpc.region === region.slug).id,
     });
   }
@@ -151,6 +167,17 @@ export class Account {
   /** A running droplet that someone else made. */
   addDroplet(name, { size = SIZES[0].slug, tags = [] } = {}) {
     return this.activate(this.newDroplet({ name, tags, size: SIZES.find(({ slug }) => slug === size) }));
+  }
+
+  /** Someone else's droplet, with the tags of this one. */
+  copyDroplet(id, name) {
+    const original = this.droplets.find((droplet) => `${droplet.id}` === `${id}`);
+    return this.addDroplet(name ?? original.name, { tags: original.tags });
+  }
+
+  hideFromListings(id) {
+    this.unlisted.add(`${id}`);
+    return () => this.unlisted.delete(`${id}`);
   }
 
   async removeDroplet(droplet) {

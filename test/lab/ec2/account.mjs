@@ -10,6 +10,8 @@ const MAKES = { RunInstances: "instanceId", CreateVolume: "volumeId", AllocateAd
 const LISTS = { DescribeInstances: "instanceId", DescribeVolumes: "volumeId", DescribeAddresses: "allocationId" };
 const NOT_FOUND = { i: "InvalidInstanceID", vol: "InvalidVolume", eipalloc: "InvalidAllocationID" };
 
+const MISMATCH = refusal("IdempotentParameterMismatch", "The token has been used before.");
+
 const keysWith = (params, value) => Object.keys(params).filter((key) => params[key] === value);
 const under = (params, prefix) => Object.entries(params).filter(([key]) => key.startsWith(prefix));
 
@@ -20,12 +22,27 @@ function withInterface({ SubnetId, ...params }) {
   return { ...params, ...Object.fromEntries(card.map(([key, value]) => [`NetworkInterface.1.${key}`, value])) };
 }
 
+function withOnlyIpv6(xml, address) {
+  return xml
+    .replace(/<(privateIpAddress|ipAddress|publicIp)>[^<]*<\/\1>/g, "")
+    .replace(/<ipv6AddressesSet(\/>|>.*?<\/ipv6AddressesSet>)/gs, "")
+    .replace(
+      "<networkInterfaceId>",
+      `<ipv6AddressesSet><item><ipv6Address>${address}</ipv6Address></item></ipv6AddressesSet>$&`,
+    );
+}
+
 export class Account {
   id = `${randomInt(1e11, 1e12)}`;
   /** Lab hosts, by instance id. */
   hosts = new Map();
   /** The ids of spot requests that have not been cancelled, by instance id. */
   spotRequests = new Map();
+  /** The ids of instances that a listing misses unless it names them. */
+  unlisted = new Set();
+  /** When each instance profile was made. Any other is taken to be old. */
+  profiles = new Map();
+  #spotRequestOf = new Map();
   #options;
   #tokens = new Map();
   #publicKeys = new Map();
@@ -41,9 +58,19 @@ export class Account {
   /** What a client gets: `direct`, with late visibility. */
   async answer(request) {
     const { action, params } = request;
+    if (action === "GetCallerIdentity") {
+      return success(action, `<GetCallerIdentityResult><Account>${this.id}</Account></GetCallerIdentityResult>`);
+    }
     const late = Object.values(params).find((value) => this.#younger(value, this.#options.lagMs));
-    if (late && !LISTS[action]) {
+    if (late && (!LISTS[action] || params["InstanceId.1"])) {
       return refusal(`${NOT_FOUND[late.split("-")[0]]}.NotFound`, `The ID '${late}' does not exist`);
+    }
+    const [profile, { spotLagMs, profileLagMs }] = [params["IamInstanceProfile.Name"], this.#options];
+    if (performance.now() - this.profiles.get(profile) < profileLagMs) {
+      return refusal("InvalidParameterValue", `Value (${profile}) for parameter iamInstanceProfile.name is invalid.`);
+    }
+    if (this.#younger(params["SpotInstanceRequestId.1"]?.replace("sir-", "i-"), spotLagMs)) {
+      return refusal("InvalidSpotInstanceRequestID.NotFound", "The spot instance request does not exist");
     }
     const paged = action === "DescribeInstances" && params.MaxResults && this.#options.pageSize;
     const reply = await this.direct(paged ? { ...request, params: { ...params, MaxResults: paged } } : request);
@@ -51,6 +78,7 @@ export class Account {
     const shown = (item) => {
       const id = field(item, LISTS[action]);
       if (this.#younger(id, this.#options.lagMs)) return "";
+      if (this.unlisted.has(id) && keysWith(params, id).length === 0) return "";
       if (!this.#younger(id, this.#options.pendingMs)) return item;
       return item.replaceAll("<code>16</code><name>running</name>", "<code>0</code><name>pending</name>");
     };
@@ -87,11 +115,15 @@ export class Account {
     if (!params.ClientToken || !MAKES[action]) return this.#carryOut(request);
     const key = [action, region, params.ClientToken].join();
     const asked = JSON.stringify(params);
-    const first = this.#tokens.get(key) ?? { asked, reply: this.#carryOut(request) };
+    const first = this.#tokens.get(key) ?? { asked };
+    // A launch that found no capacity made nothing, but its token stays bound to its parameters.
+    if (!first.reply && first.asked !== asked) return MISMATCH;
+    first.reply ??= this.#carryOut(request);
     this.#tokens.set(key, first);
     const reply = await first.reply;
-    if (reply.status !== 200) this.#tokens.delete(key);
-    return first.asked === asked ? reply : refusal("IdempotentParameterMismatch", "The token has been used before.");
+    if (reply.status !== 200) first.reply = undefined;
+    if (reply.status !== 200 && !reply.xml.includes("InsufficientInstanceCapacity")) this.#tokens.delete(key);
+    return first.asked === asked ? reply : MISMATCH;
   }
 
   async #carryOut(request) {
@@ -102,11 +134,20 @@ export class Account {
       this.#monitored[action === "MonitorInstances" ? "add" : "delete"](params["InstanceId.1"]);
       return success(action, "");
     }
+    if (action === "RunInstances" && this.#options.soldOut?.includes(params.InstanceType)) {
+      return refusal("InsufficientInstanceCapacity", "We currently do not have sufficient capacity.", 500);
+    }
+    if (action === "GetConsoleOutput" && params.Latest === "true" && this.#options.nitro === false) {
+      return refusal("UnsupportedOperation", "This instance does not support retrieving latest console output.");
+    }
     const keyName = `${region}/${params.KeyName}`;
     if (action === "RunInstances" && params.KeyName && !this.#publicKeys.has(keyName)) {
       return refusal("InvalidKeyPair.NotFound", `The key pair '${params.KeyName}' does not exist`);
     }
-    const reply = await this.#moto(request, action === "RunInstances" ? withInterface(params) : params);
+    const reply = await this.#moto(
+      request,
+      action === "RunInstances" ? withInterface(this.#withoutProfile(params)) : params,
+    );
     if (reply.status !== 200) return reply;
     if (MAKES[action]) for (const id of fields(reply.xml, MAKES[action])) this.#madeAt.set(id, performance.now());
     if (action === "RunInstances") await this.#finishLaunch(request, reply.xml, this.#publicKeys.get(keyName));
@@ -114,22 +155,38 @@ export class Account {
     if (action === "ImportKeyPair") this.#publicKeys.set(keyName, atob(params.PublicKeyMaterial));
     if (action === "CreateKeyPair") this.#publicKeys.set(keyName, undefined);
     if (action === "DeleteKeyPair") this.#publicKeys.delete(keyName);
-    return action === "GetConsoleOutput" ? this.#withHostKey(reply, params.InstanceId) : reply;
+    const published = params.Latest === "true" || !this.#younger(params.InstanceId, this.#options.consoleLagMs);
+    return action === "GetConsoleOutput" && published ? this.#withHostKey(reply, params.InstanceId) : reply;
+  }
+
+  /** moto wants an instance profile to exist in its IAM. */
+  #withoutProfile({ "IamInstanceProfile.Name": name, ...params }) {
+    return name === undefined || this.profiles.has(name) ? params : { ...params, "IamInstanceProfile.Name": name };
   }
 
   async #describeInstances(request) {
-    const [name] = keysWith(request.params, "client-token").filter((key) => key.endsWith(".Name"));
+    const ownFilters = {
+      "client-token": (item) => field(item, "clientToken"),
+      "spot-instance-request-id": (item) => this.#spotRequestOf.get(field(item, "instanceId")),
+    };
+    const [name, kind] = Object.entries(request.params).find(([, value]) => Object.hasOwn(ownFilters, value)) ?? [];
     const filter = name ? Object.fromEntries(under(request.params, name.slice(0, -4))) : {};
     const rest = Object.entries(request.params).filter(([key]) => !(key in filter));
     const reply = await this.#moto(request, Object.fromEntries(rest));
     const shown = (item) => {
-      if (name && !Object.values(filter).includes(field(item, "clientToken"))) return "";
+      if (name && !Object.values(filter).includes(ownFilters[kind](item))) return "";
       const id = field(item, "instanceId");
-      const spot = this.spotRequests.get(id);
-      const edited = this.#monitored.has(id) ? item.replace(/(?<=<monitoring><state>)disabled/, "enabled") : item;
+      const spot = this.#spotRequestOf.get(id);
+      let edited = this.#monitored.has(id) ? item.replace(/(?<=<monitoring><state>)disabled/, "enabled") : item;
+      if (this.#options.ipv6Only) edited = withOnlyIpv6(edited, this.hosts.get(id)?.address6 ?? "2001:db8::7");
       return spot ? edited.replace("<imageId>", `<spotInstanceRequestId>${spot}</spotInstanceRequestId>$&`) : edited;
     };
     return { ...reply, xml: editItems(reply.xml, shown) };
+  }
+
+  /** Makes `successor` the work of the spot request that launched `id`. */
+  succeed(id, successor) {
+    this.#spotRequestOf.set(successor, this.#spotRequestOf.get(id));
   }
 
   #cancelSpotRequest(id) {
@@ -141,7 +198,9 @@ export class Account {
   async #finishLaunch(request, xml, publicKey) {
     const { params } = request;
     const id = field(xml, "instanceId");
-    if (params["InstanceMarketOptions.MarketType"]) this.spotRequests.set(id, id.replace("i-", "sir-"));
+    if (params["InstanceMarketOptions.MarketType"]) {
+      for (const requests of [this.spotRequests, this.#spotRequestOf]) requests.set(id, id.replace("i-", "sir-"));
+    }
     if (params.DisableApiTermination === "true") {
       const protect = { Action: "ModifyInstanceAttribute", InstanceId: id, "DisableApiTermination.Value": "true" };
       await this.#moto(request, protect);

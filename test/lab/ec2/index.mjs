@@ -1,4 +1,5 @@
 // EC2 for tests: see ../README.md. Nothing here depends on the test runner.
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
@@ -16,7 +17,8 @@ async function readRequest(incoming) {
   const { authorization = "", "x-amz-security-token": sessionToken } = incoming.headers;
   const [accessKey, , region = REGION, service = "sts"] =
     /Credential=([^,]+)/.exec(authorization)?.[1].split("/") ?? [];
-  return { action: params.Action, params, region, service, accessKey, sessionToken };
+  const signedAt = Date.parse(incoming.headers["x-amz-date"]?.replace(/(....)(..)(..T..)(..)/, "$1-$2-$3:$4:"));
+  return { action: params.Action, params, region, service, accessKey, sessionToken, signedAt };
 }
 
 function instanceOf(xml) {
@@ -102,6 +104,27 @@ function backDoor(account, options) {
       "instanceId",
     );
   }
+  /** Someone else's instance with the tags of this one, as the console's "launch more like this" makes. */
+  async function copy(id, { region = REGION, name } = {}) {
+    const { tags } = (await instances({ region, all: true })).find((instance) => instance.id === id);
+    const pairs = Object.entries({ ...tags, Name: name ?? tags.Name }).flatMap(([key, value], index) => [
+      [`TagSpecification.1.Tag.${index + 1}.Key`, key],
+      [`TagSpecification.1.Tag.${index + 1}.Value`, value],
+    ]);
+    const tagging = { "TagSpecification.1.ResourceType": "instance", ...Object.fromEntries(pairs) };
+    return launch(undefined, { region, ClientToken: randomUUID(), ...tagging });
+  }
+  async function launchSpotSuccessor(id) {
+    if (!account.spotRequests.has(id)) throw new Error(`${id} has no open spot request.`);
+    const successor = await launch();
+    account.succeed(id, successor);
+    return successor;
+  }
+  function hideFromListings(id) {
+    account.unlisted.add(id);
+    return () => account.unlisted.delete(id);
+  }
+  const addInstanceProfile = (name) => account.profiles.set(name, performance.now());
   async function inventory(region = REGION) {
     const ids = async (action, name) => items(await call(action, {}, region)).map((item) => field(item, name));
     return [
@@ -113,13 +136,30 @@ function backDoor(account, options) {
       ...account.spotRequests.values(),
     ].sort();
   }
-  return { call, profileIn, instances, launch, inventory };
+  return {
+    call,
+    profileIn,
+    instances,
+    launch,
+    copy,
+    launchSpotSuccessor,
+    hideFromListings,
+    addInstanceProfile,
+    inventory,
+  };
 }
 
 export async function startEc2(options = {}) {
   const account = new Account(options);
   const door = backDoor(account, options);
   const [rules, requests, allowed] = [[], [], publishedLimits()];
+
+  const revoked = new Set();
+
+  function turnAway({ accessKey, signedAt }, now) {
+    if (Math.abs(signedAt - now) > 15 * 60_000) return refusal("RequestExpired", "Request has expired.");
+    return revoked.has(accessKey) ? refusal("AuthFailure", "The credentials could not be validated.", 401) : undefined;
+  }
 
   async function serve(incoming, outgoing) {
     const request = await readRequest(incoming);
@@ -128,7 +168,9 @@ export async function startEc2(options = {}) {
     const next = async () => (!options.limits || allowed(request) ? account.answer(request) : THROTTLED);
     const entry = rules.find(({ action, times }) => times > 0 && (action === "*" || action === request.action));
     if (entry) entry.times -= 1;
-    const reply = await (entry ? entry.rule(request, next) : next());
+    const now = Date.now() + (options.clockSkewMs ?? 0);
+    outgoing.setHeader("date", new Date(now).toUTCString());
+    const reply = await (turnAway(request, now) ?? (entry ? entry.rule(request, next) : next()));
     request.status = reply?.status;
     if (!reply) return outgoing.destroy();
     outgoing.writeHead(reply.status, { "content-type": "text/xml", ...reply.headers }).end(reply.xml);
@@ -151,6 +193,12 @@ export async function startEc2(options = {}) {
     url,
     options,
     provider: { driver: "ec2", id: "AKIALAB", key: "lab-secret-access-key", location: REGION, endpoint: url },
+    accountId: account.id,
+    rotateKey() {
+      revoked.add(this.provider.id);
+      this.provider = { ...this.provider, id: `AKIALAB${revoked.size}`, key: `lab-rotated-access-key-${revoked.size}` };
+      return this.provider;
+    },
     profile,
     hosts: account.hosts,
     requests,

@@ -34,10 +34,15 @@ const shared = {
 
 function plays() {
   const names = options.case === "all" ? Object.keys(CASES) : [options.case ?? []].flat();
+  const fixed = ["cloud", "story"].map((name) => (options[name] ? ` --${name} ${options[name]}` : "")).join("");
   const seeds = Array.from({ length: options.runs }, (_, n) => options.seed + n);
   return [
     ...names.map((name) => ({ label: `case ${name}`, flag: `--case ${name}`, scenario: CASES[name] })),
-    ...seeds.map((seed) => ({ label: `seed ${seed}`, flag: `--seed ${seed}`, scenario: scenarioOf(seed) })),
+    ...seeds.map((seed) => ({
+      label: `seed ${seed}`,
+      flag: `--seed ${seed}${fixed}`,
+      scenario: scenarioOf(seed, options),
+    })),
   ];
 }
 

@@ -12,11 +12,19 @@ function entriesOf(runs, goal) {
   return (goal === "destroy" ? below(below(outputs)) : outputs).flatMap((output) => Object.entries(output));
 }
 
-const differs = (one, other) => Boolean(one) !== Boolean(other) || one?.state !== other?.state;
+export const differs = (one, other) => Boolean(one) !== Boolean(other) || one?.state !== other?.state;
 
-function isListed({ marks = [] }, leftBehind) {
+export function isListed({ marks = [] }, leftBehind) {
   const words = (text) => ` ${String(text).replace(/[^\w-]+/g, " ")} `;
   return marks.some((mark) => mark && leftBehind.some((line) => words(line).includes(words(mark))));
+}
+
+/** `[place, secret, machine]` for each of the `[place, text, machine]` that holds a secret. */
+export function leaks({ secrets }, texts) {
+  return texts.flatMap(([place, text, machine]) => {
+    const secret = secrets.find((one) => text.includes(one)) ?? PRIVATE_KEY.exec(text)?.[0];
+    return secret ? [[place, secret, machine]] : [];
+  });
 }
 
 export class Checker {
@@ -141,9 +149,7 @@ export class Checker {
 
   async #secretsAreKept({ runs, now, killed, calm, leftBehind }) {
     const outputs = runs.map(({ said }) => ["the output", said]);
-    for (const [place, text, machine] of [...outputs, ...(await writings(this.#world, now))]) {
-      const secret = this.#world.secrets.find((one) => text.includes(one)) ?? PRIVATE_KEY.exec(text)?.[0];
-      if (!secret) continue;
+    for (const [place, secret, machine] of leaks(this.#world, [...outputs, ...(await writings(this.#world, now))])) {
       // Uploads on a host that could not be reached are a leak only if nobody is told.
       const uploads = machine && /\.saltcloud[^/]*/.exec(place)?.[0];
       const told =

@@ -1,5 +1,5 @@
 // Puts one round's faults in place, each at its moment, and takes them away again.
-import { rmSync, writeFileSync } from "node:fs";
+import { rmSync, watch, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 import { succeed } from "../lab/capture.mjs";
@@ -60,7 +60,9 @@ const STRIKES = {
   },
 };
 
-function isMoment({ machine, type, step }, event) {
+/** `count` is how many events of steps came before this one. */
+function isMoment({ machine, type, step, nth }, event, count) {
+  if (nth !== undefined) return event.type.startsWith("step-") && count === nth;
   return event.type === type && event.machine === machine && (step === undefined || event.step === step);
 }
 
@@ -71,6 +73,7 @@ export class Storm {
   #onCloud = [];
   #ended = new AbortController();
   #work = [];
+  #stepEvents = 0;
 
   /** `fired` is a set that gains the name of each fault that strikes. */
   constructor(world, faults, fired, startSecond) {
@@ -81,6 +84,9 @@ export class Storm {
 
   begin(run) {
     this.run = run;
+    const onKeyChange = (_, name) => name.startsWith(".") || this.#strikeAll(({ at }) => at?.keyChange);
+    if ([...this.#waiting].some(({ at }) => at?.keyChange))
+      watch(join(this.world.master.pki, "minions"), { signal: this.#ended.signal }, onKeyChange);
     return this.#strikeAll(({ at }) => at === undefined);
   }
 
@@ -88,7 +94,9 @@ export class Storm {
     if (event.type === "undo-failed") this.fired.add("undo-failed");
     for (const line of event.lines ?? []) if (line.startsWith(STRUCK)) this.fired.add(line.slice(STRUCK.length).trim());
     if (!fromFirst && ["step-started", "notice"].includes(event.type)) this.onSecondAtWork?.();
-    return fromFirst && this.#strikeAll(({ at }) => at && isMoment(at, event));
+    if (!fromFirst) return false;
+    const count = event.type.startsWith("step-") ? this.#stepEvents++ : undefined;
+    return this.#strikeAll(({ at }) => at && isMoment(at, event, count));
   }
 
   /** Resolves once no fault is left in place. */

@@ -28,12 +28,13 @@ function saltifiedThings(name, { root, address }) {
 }
 
 /** Every thing, by its kind and id. */
-export async function lookAt({ cloud, master, hosts }) {
-  await cloud.settle();
+export async function lookAt({ cloud, otherCloud, master, hosts }) {
+  await Promise.all([cloud.settle(), otherCloud?.settle()]);
   const keys = (kind, list) =>
     Object.entries(master.keys(list)).map(([id, state]) => ({ kind, id, owner: id, marks: [`key ${id}`], state }));
   const things = [
     ...(await cloud.look()),
+    ...((await otherCloud?.look()) ?? []).map((thing) => ({ ...thing, id: `${thing.id} of the other account` })),
     ...[...hosts].flatMap(([name, host]) => saltifiedThings(name, host)),
     ...keys("accepted key", "minions"),
     ...keys("pending key", "minions_pre").filter(({ id }) => id === "waiting"),
@@ -59,6 +60,21 @@ export async function whyNotLive({ master }, things, name, id = name) {
     if (await master.answersPing(id)) return undefined;
   }
   return "it does not answer a ping";
+}
+
+/** What saltern keeps of each machine, as things: its record, and its login key. `written` is from `writings`. */
+export function recordsIn({ stateDir }, written) {
+  const records = written.filter(([place]) => /\/records\/(?!.*\/\.)/.test(place)).map(([, text]) => JSON.parse(text));
+  const ownerOf = (path) => records.find(({ login }) => login?.keyFile?.endsWith(path))?.name ?? "no record";
+  return [
+    ...records.map(({ name, token }) => ({ kind: "record", id: `${token} of ${name}`, owner: name })),
+    ...Object.entries(filesUnder(join(stateDir, "keys"))).map(([id, state]) => ({
+      kind: "key file",
+      id,
+      owner: ownerOf(id),
+      state,
+    })),
+  ];
 }
 
 async function etcdValues({ etcd, id }) {

@@ -25,8 +25,14 @@ export class MasterAt {
     return Object.fromEntries(files.map(([id, key]) => [id, key.trim()]));
   }
 
-  /** Only a minion that has signed a challenge with its accepted key is sent the job. */
-  async answersPing(id) {
+  /** Only a minion that has signed a challenge with an accepted key is sent the job. */
+  async answersPing(id, patienceMs = 0) {
+    for (const end = Date.now() + patienceMs; !(await this.#ping(id)); await pause(100))
+      if (Date.now() >= end) return false;
+    return true;
+  }
+
+  async #ping(id) {
     const socket = connect({ ...this.address(), signal: AbortSignal.timeout(5000) });
     try {
       await once(socket, "connect");
@@ -93,7 +99,9 @@ export async function labMaster(shared, root, number) {
   writeFiles(root, { "etc/salt/master": { root_dir: root, interface: BRIDGE_ADDRESS, ...ports } });
   await shared.parts.installCommands("stand-in", join(root, "bin"));
   renameSync(join(root, "bin/salt"), join(root, "bin/stand-in-salt"));
-  symlinkSync(join(import.meta.dirname, "salt.bash"), join(root, "bin/salt"));
+  rmSync(join(root, "bin/salt-key"));
+  for (const name of ["salt", "salt-key"])
+    symlinkSync(join(import.meta.dirname, `${name}.bash`), join(root, "bin", name));
   writeFiles(root, { "bin/address": `${BRIDGE_ADDRESS} ${ports.ret_port}\n` });
   master.settings = {
     minion: { master: BRIDGE_ADDRESS, master_port: ports.ret_port, publish_port: ports.publish_port },

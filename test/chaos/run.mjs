@@ -1,14 +1,18 @@
-// `npm run chaos -- [--seed N] [--runs N] [--jobs N] [--without PART] [--case NAME] [--verbose]`: see docs/faults.md.
+// `npm run chaos`: see docs/faults.md.
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { inLab } from "../lab/lab.mjs";
 import { canMakeNamespaces } from "../lab/servers.mjs";
 import { CASES } from "./cases.mjs";
+import { CLOUDS } from "./clouds.mjs";
+import { STORIES } from "./later.mjs";
 import { buildProduct, MUTATIONS } from "./product.mjs";
 
 const USAGE = `Usage: npm run chaos -- [--seed N] [--runs N] [--jobs N] [--verbose]
-  [--without ${Object.keys(MUTATIONS).join("|")}] [--case all|NAME]`;
+  [--without ${Object.keys(MUTATIONS).join("|")}] [--case all|NAME]
+  [--cloud ${CLOUDS.join("|")}]
+  [--story ${Object.keys(STORIES).join("|")}]`;
 
 function stop(message) {
   console.error(`${message}\n${USAGE}`);
@@ -17,12 +21,16 @@ function stop(message) {
 
 function readOptions() {
   const [text, verbose] = [{ type: "string" }, { type: "boolean" }];
-  const { values } = parseArgs({ options: { seed: text, runs: text, jobs: text, without: text, case: text, verbose } });
+  const { values } = parseArgs({
+    options: { seed: text, runs: text, jobs: text, without: text, case: text, cloud: text, story: text, verbose },
+  });
   const count = (name, usual) => {
     if (!/^[1-9]\d{0,8}$/.test(values[name] ?? usual)) throw new Error(`--${name} takes a whole number from 1 up.`);
     return Number(values[name] ?? usual);
   };
-  if (values.without && !Object.hasOwn(MUTATIONS, values.without)) throw new Error(`There is no "${values.without}".`);
+  const choices = { without: Object.keys(MUTATIONS), cloud: CLOUDS, story: Object.keys(STORIES) };
+  for (const [flag, names] of Object.entries(choices))
+    if (values[flag] && !names.includes(values[flag])) throw new Error(`There is no --${flag} ${values[flag]}.`);
   if (values.case && values.case !== "all" && !Object.hasOwn(CASES, values.case))
     throw new Error(`The cases are ${Object.keys(CASES).join(", ")}.`);
   const runs =

@@ -1,5 +1,6 @@
 // One run of the product, by the command or by the library. Each gives `{ended, interrupt(), kill()}`, and calls
 // `onEvent` for each event. `ended` gives `{ok, killed, crash, output, said}`, where `said` is all that it printed.
+// A run of the library also gives `why` it failed, and its `leftBehind`.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { watch, writeFileSync } from "node:fs";
@@ -108,7 +109,9 @@ export class Worker {
         if (!event && !state.killed) {
           const crash = thrown && !named ? `it threw ${thrown}` : own.printed ? `it printed ${own.printed}` : undefined;
           own.printed = "";
-          return { ok: result?.ok === true, crash, output: result?.output ?? {}, said };
+          const { ok = false, output = {}, machines = [], errors = [] } = result ?? {};
+          const why = thrown ?? [...machines.flatMap(({ error }) => error ?? []), ...errors].join(" ");
+          return { ok, crash, output, said, why, leftBehind: machines.flatMap(({ leftBehind }) => leftBehind) };
         }
         if (!event) continue;
         state.standing = event.type.startsWith("step-");
@@ -122,6 +125,7 @@ export class Worker {
         killed: state.killed,
         crash: state.killed ? undefined : `it died: ${own.printed}`,
         output: {},
+        leftBehind: [],
         said,
       };
     }

@@ -2,6 +2,7 @@
 # The lab master's `salt` command. It sends a ping itself, since starting Node for each would take a quarter of the
 # run's time. Any other job goes to the stand-in's own command.
 bin=${0%/*}
+[[ $1 != --version ]] || exec echo "salt 3006.9"
 mapfile -t words
 if [[ "${words[*]: -4:2} ${words[-1]}" != "-L -- test.ping" ]]; then
   printf '%s\n' "${words[@]}" | "$bin/stand-in-salt" --args-stdin

@@ -1,20 +1,10 @@
 // A seed becomes a scenario: plain data that says what exists, what is asked for, and what goes wrong when.
-import { createHash } from "node:crypto";
+import { CLOUDS } from "./clouds.mjs";
+import { dice } from "./dice.mjs";
+import { STORIES } from "./later.mjs";
 import { SCRIPT_FAULTS } from "./script.mjs";
 
 const HOST_STEPS = ["connect", "preseed", "upload", "bootstrap", "bootstrap", "verify", "verify"];
-
-function dice(seed) {
-  let rolls = 0;
-  const next = () => createHash("sha256").update(`${seed}/${rolls++}`).digest().readUInt32BE() / 2 ** 32;
-  const pick = (list) => list[Math.floor(next() * list.length)];
-  return {
-    pick,
-    chance: (odds) => next() < odds,
-    below: (limit) => Math.floor(next() * limit),
-    weighted: (weights) => pick(Object.entries(weights).flatMap(([key, weight]) => Array(weight).fill(key))),
-  };
-}
 
 function machinesOf({ chance, pick, weighted }, cloud, goal) {
   const names = Array.from({ length: Number(weighted({ 1: 66, 2: 26, 3: 7, 5: 1 })) }, (_, n) => `m${n + 1}`);
@@ -99,10 +89,33 @@ function roundOf(roll, scenario) {
   return { via: chance(has("sigint") ? 0.6 : 0.2) ? "cli" : "library", onError, faults };
 }
 
-export function scenarioOf(seed) {
+/** A fleet that is made without faults, and one of the stories of later.mjs. */
+function storyScenario({ chance }, seed, story, cloud) {
+  const { hosts = 0, newKeys } = STORIES[story];
+  const traits = () => ({ requires: [], extras: chance(0.4), givenKey: true });
+  const target = { name: "m1", ...traits(), host: chance(hosts), givenKey: !newKeys };
+  const machines = [target, ...(chance(0.2) ? [{ name: "m2", ...traits(), host: chance(0.3) }] : [])];
+  return {
+    cloud,
+    machines,
+    store: chance(0.3) ? "etcd" : "files",
+    parallel: true,
+    rounds: [],
+    story: { name: story, seed },
+  };
+}
+
+/** Every third seed is on EC2. `only` may fix the `cloud` or the `story`. */
+export function scenarioOf(seed, only = {}) {
   const roll = dice(seed);
   const { chance, weighted, pick } = roll;
-  const cloud = weighted({ digitalocean: 82, ec2: 8, sandbox: 10 });
+  const shares = Object.fromEntries(CLOUDS.map((name) => [name, { ec2: 0, digitalocean: 6, sandbox: 1 }[name] ?? 2]));
+  const drawn = weighted(shares);
+  const cloud = only.cloud ?? (seed % 3 === 1 ? "ec2" : drawn);
+  const stories = Object.entries(STORIES).filter(([, story]) => (story.cloud ?? cloud) === cloud);
+  const story = weighted(Object.fromEntries(stories.map(([name, { weight }]) => [name, weight])));
+  if ((chance(0.4) || only.story) && cloud !== "sandbox")
+    return storyScenario(roll, seed, only.story ?? story, STORIES[only.story]?.cloud ?? cloud);
   const goal = chance(0.14) ? "destroy" : "create";
   const machines = machinesOf(roll, cloud, goal);
   const base = {

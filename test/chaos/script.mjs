@@ -16,6 +16,11 @@ const FAULTS = {
   "minion-wrong-id": [`sed -i 's/^id:.*/id: impostor/' "$uploads/minion"`],
 };
 
+const BEFORE_START = /^running\(\) .*/m;
+/** Makes the installed commands those of the release that the arguments end in, if they do. */
+const PLAY_VERSION = `for version; do :; done
+case \${version:-} in 3???.*) sed -i "s/ 3006\\.0 / $version /; 1a export SALTERN_STAND_IN_VERSION=$version" "$bin"/salt* ;; esac`;
+
 export const SCRIPT_FAULTS = Object.keys(FAULTS);
 /** What a script prints, before its fault's name, to show that the fault has struck. */
 export const STRUCK = "chaos-fault:";
@@ -37,7 +42,7 @@ case $FAULT in
 ${branches(0)}
 esac
 (
-${install}
+${install.replace(BEFORE_START, (line) => `${PLAY_VERSION}\n${line}`)}
 ) || exit
 case $FAULT in
 ${branches(1)}

@@ -1,6 +1,10 @@
-// Plays one scenario: an earlier run, the rounds with faults, and a rerun without, with a check after each.
+// Plays one scenario: an earlier run, the rounds with faults, a rerun without, and any story, with a check after each.
+import { join } from "node:path";
 import { Checker } from "./checker.mjs";
+import { dice } from "./dice.mjs";
 import { Storm } from "./faults.mjs";
+import { STORIES } from "./later.mjs";
+import { LaterChecker } from "./later-checker.mjs";
 import { machinesIn, minionOn } from "./look.mjs";
 import { runCommand } from "./runs.mjs";
 import { World } from "./world.mjs";
@@ -17,10 +21,13 @@ async function endOf(run) {
 }
 
 /** Gives how each of the round's runs ended. */
-async function playRound(world, { via = "library", goal, names, onError = "rollback", faults = [] }, fired) {
-  const { shared, lane, scenario, configDir, temp } = world;
-  const map = world.configure(faults);
-  const options = goal === "destroy" ? { map } : { map, names, onError, replaceKey: scenario.replaceKey };
+async function playRound(world, round, fired) {
+  const { via = "library", goal, names, onError = "rollback", faults = [], settings, options: own } = round;
+  const { shared, lane, scenario, temp } = world;
+  const configDir = world.configure(faults, settings);
+  const map = join(configDir, "map");
+  const usual = goal === "create" ? { names, onError, replaceKey: scenario.replaceKey } : {};
+  const options = { map, ...usual, ...own };
   const request = { configDir, temp, laneTemp: lane.temp, goal, options };
   const endings = [];
   function start(how, number) {
@@ -72,6 +79,31 @@ async function playAll(world, checker, fired, tell) {
   await play("the rerun", { goal, via: rerunVia });
 }
 
+async function playStory(world, violations, fired, tell) {
+  const { machines, story } = world.scenario;
+  const [target] = machines;
+  const { needs } = STORIES[story.name];
+  const name = !needs || target.host || world.cloud[needs] ? story.name : "wrong-credentials";
+  const checker = new LaterChecker(world, violations);
+  let count = 0;
+  /** Gives how it ended, or nothing once a rule has been broken. */
+  async function run(goal, { faults = [], settings, during, meant, gone, live, succeeds, ...options }) {
+    if (violations.length > 0) return undefined;
+    const label = `${name}, command ${++count} (${goal}${options.hard ? " --hard" : ""})`;
+    world.lane.doing = label;
+    await during?.(true);
+    const [ended] = await playRound(world, { goal, faults, settings, options }, fired);
+    await during?.(false);
+    tell(`--- ${label} ${JSON.stringify({ options, faults })}\n${ended.said}`);
+    await checker.check(ended, { meant, gone, live, succeeds, calm: faults.length === 0 });
+    for (const violation of violations) violation.message = `${label}: ${violation.message}`;
+    return ended;
+  }
+  fired.add(`story: ${name}`);
+  await checker.look();
+  await STORIES[name].play({ world, machines, target, roll: dice(`story ${story.seed}`), checker, run });
+}
+
 /** Gives the `violations`, and the set of faults that `fired`. `tell` is given all that the product says. */
 export async function playScenario(shared, lane, scenario, tell) {
   const world = new World(shared, lane, scenario);
@@ -80,6 +112,7 @@ export async function playScenario(shared, lane, scenario, tell) {
     lane.doing = "setting up";
     await world.open();
     await playAll(world, checker, fired, tell);
+    if (scenario.story && checker.violations.length === 0) await playStory(world, checker.violations, fired, tell);
   } catch (error) {
     checker.violations.push({ rule: "harness", message: error.stack });
   } finally {

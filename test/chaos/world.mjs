@@ -1,17 +1,10 @@
 // All that one seed has: a cloud, hosts, a master, a store, and the configuration that names them.
-//
-// A cloud offers its settings (`provider`, `profile`, `extras`), `secrets`, `lag(ms)`, `hosts(name)`, `settle()`,
-// `stop()` and `look()`, which lists things: `{kind, id, owner, marks, state, root}`. `owner` is a machine's name, and
-// any of `marks` names the thing in `left_behind`. A machine's `root` is where its files can be read.
-// A cloud that is cheap to watch also has `doubled`: the names that ever had machines of two tokens at once.
 import { randomUUID } from "node:crypto";
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { succeed } from "../lab/capture.mjs";
 import { loginKey, startHost } from "../lab/host.mjs";
-import { digitalOcean } from "./clouds/digitalocean.mjs";
-import { ec2 } from "./clouds/ec2.mjs";
-import { sandbox } from "./clouds/sandbox.mjs";
+import { startCloud } from "./clouds.mjs";
 import { writeFiles } from "./files.mjs";
 import { deployScript, SCRIPT_FAULTS, STRUCK } from "./script.mjs";
 
@@ -32,7 +25,7 @@ export class World {
   constructor(shared, lane, scenario) {
     Object.assign(this, { shared, lane, scenario, id: randomUUID().slice(0, 6) });
     this.folder = join(lane.folder, this.id);
-    [this.configDir, this.stateDir, this.temp] = ["config", "state", "temp"].map((name) => join(this.folder, name));
+    [this.stateDir, this.temp] = ["state", "temp"].map((name) => join(this.folder, name));
   }
 
   async open() {
@@ -45,8 +38,8 @@ export class World {
     const namesakes = scenario.machines.filter(({ obstacle }) => obstacle === "namesake").map(({ name }) => name);
     const inSandbox = scenario.cloud === "sandbox";
     this.cloud = inSandbox
-      ? sandbox(shared, stateDir)
-      : await (scenario.cloud === "ec2" ? ec2 : digitalOcean)(this.login, namesakes, (classes) => this.judge(classes));
+      ? await startCloud("sandbox", shared, stateDir)
+      : await startCloud(scenario.cloud, this.login, namesakes, (classes) => this.judge(classes));
     this.master = this.cloud.master ?? lane.master;
     this.master.reset(pairs.master);
     await this.master.start(shared);
@@ -59,20 +52,23 @@ export class World {
     this.install = inSandbox
       ? parts.sandboxBootstrap("stand-in")
       : parts.bootstrapScript("stand-in", "root='' bin=/usr/local/bin uploads=''");
-    writeFiles(this.configDir, { "cloud.deploy.d/deploy.sh": deployScript(this.install, pairs.wrong) });
     for (const machine of scenario.machines) await this.#furnish(machine);
     const keyLines = Object.values(pairs).map(({ privateKey }) => privateKey.split("\n")[8]);
     this.secrets = [...this.cloud.secrets, this.#scriptSecret, ...keyLines];
   }
 
   async #furnish({ name, host: isHost, obstacle }) {
-    const { old, stranger } = this.shared.pairs;
+    const { stranger } = this.shared.pairs;
     if (obstacle === "key") writeFiles(this.master.pki, { [`minions/${name}`]: stranger.publicKey });
-    if (!isHost) return;
+    if (isHost) await this.addHost(name, { "own-minion": name, "other-minion": `old-${name}` }[obstacle]);
+  }
+
+  /** Starts an existing host. With an `id`, it is a working minion that someone made by hand. */
+  async addHost(name, id) {
+    const { old } = this.shared.pairs;
     const host = await startHost();
     this.hosts.set(name, host);
-    if (!obstacle?.endsWith("-minion")) return;
-    const id = obstacle === "own-minion" ? name : `old-${name}`;
+    if (!id) return host;
     writeFiles(this.master.pki, { [`minions/${id}`]: old.publicKey });
     writeFiles(join(host.root, "etc/salt"), {
       minion: { ...this.master.settings.minion, id },
@@ -82,9 +78,17 @@ export class World {
       "pki/minion/minion_master.pub": this.shared.pairs.master.publicKey,
     });
     await host.must(this.install);
+    return host;
   }
 
-  #entryOf({ name, host, obstacle, requires = [], extras, followUp, givenKey }, index, faults) {
+  /** A second account of the same cloud. */
+  async openOtherAccount() {
+    this.otherCloud = await startCloud(this.scenario.cloud, this.login, [], () => ({}));
+    this.secrets.push(...this.otherCloud.secrets);
+    return this.otherCloud;
+  }
+
+  #entryOf({ name, host, obstacle, requires = [], extras, followUp, givenKey, settings }, index, faults) {
     const own = faults.filter(({ machine }) => machine === name).map(({ kind }) => kind);
     const FAULT = own.find((kind) => SCRIPT_FAULTS.includes(kind)) ?? "none";
     const failing = own.includes("follow-up-fails") ? `; echo ${STRUCK}follow-up-fails; exit 4` : "";
@@ -96,33 +100,42 @@ export class World {
       ...(followUp && { post_deploy: [{ cmd: `echo followed up${failing}` }] }),
       ...(FAULT !== "none" && { verify_timeout: 1 }),
       ...(FAULT.includes("hangs") && { script_timeout: 2 }),
+      ...settings,
     };
   }
 
-  /** Writes the configuration for a run with these faults, and gives the map's path. */
-  configure(faults) {
+  /**
+   * Writes the configuration for a run with these faults, and gives its folder, which holds `map`. Another `project`
+   * has another folder and the same state. `provider` and `profile` are laid over the cloud's.
+   */
+  configure(faults, { project = "config", provider, profile, machines = this.scenario.machines } = {}) {
     const { scenario, cloud, master, etcd } = this;
+    const configDir = join(this.folder, project);
     const { api_timeout, ...limits } = faults.length > 0 ? HASTY : PATIENT;
     const salt = { ...master.settings, minion: { ...master.settings?.minion, log_level: "info" } };
     const common = { ...salt, ...limits, keysize: 2048, script: "deploy" };
     const pace = scenario.cloud === "sandbox" ? {} : { api_timeout, consistency_timeout: 2, wait_for_ip_interval: 0.3 };
     const map = {};
-    for (const [index, machine] of scenario.machines.entries()) {
-      const profile = machine.host ? "host" : "machine";
-      map[profile] = [...(map[profile] ?? []), { [machine.name]: this.#entryOf(machine, index, faults) }];
+    for (const [index, machine] of machines.entries()) {
+      const kind = machine.host ? "host" : "machine";
+      map[kind] = [...(map[kind] ?? []), { [machine.name]: this.#entryOf(machine, index, faults) }];
     }
     const store = etcd && { state_store: "etcd_lab", etcd_lab: { ...etcd.profile, "etcd.prefix": `/${this.id}` } };
     const hosts = { driver: "saltify", key_filename: this.login.keyFile, ...common };
-    writeFiles(this.configDir, {
-      cloud: { state_dir: this.stateDir, parallel: scenario.parallel ?? false, ...store },
-      "cloud.providers": { cloud: { ...cloud.provider, ...common, ...pace }, ...(map.host && { hosts }) },
+    writeFiles(configDir, {
+      "cloud.deploy.d/deploy.sh": deployScript(this.install, this.shared.pairs.wrong),
+      cloud: { state_dir: this.stateDir, enable_hard_maps: true, parallel: scenario.parallel ?? false, ...store },
+      "cloud.providers": {
+        cloud: { ...cloud.provider, ...provider, ...common, ...pace },
+        ...(this.hosts.size > 0 && { hosts }),
+      },
       "cloud.profiles": {
-        machine: { provider: "cloud", ...cloud.profile },
-        ...(map.host && { host: { provider: "hosts" } }),
+        machine: { provider: "cloud", ...cloud.profile, ...profile },
+        ...(this.hosts.size > 0 && { host: { provider: "hosts" } }),
       },
       map,
     });
-    return join(this.configDir, "map");
+    return configDir;
   }
 
   /** The lab hosts that a name has just now. */
@@ -131,7 +144,11 @@ export class World {
   }
 
   async close() {
-    await Promise.all([this.cloud?.stop(), ...[...this.hosts.values()].map((host) => host.stop())]);
+    await Promise.all([
+      this.cloud?.stop(),
+      this.otherCloud?.stop(),
+      ...[...this.hosts.values()].map((host) => host.stop()),
+    ]);
     await succeed("umount", ["--lazy", this.stateDir]);
     rmSync(this.folder, { recursive: true, force: true });
   }

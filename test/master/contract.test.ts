@@ -127,7 +127,8 @@ describe.each(SALT_KINDS)("%s Salt", (kind) => {
     });
 
     test("a call by grain reaches only that minion, and a failure has its code", async () => {
-      const call = () => master.call({ grain: "role:web" }, { fun: "cmd.run", args: ["echo no; exit 3"] }, within(0.7));
+      const call = () =>
+        master.call({ grain: "role:web" }, { fun: "cmd.run", args: ["sh -c 'echo no; exit 3'"] }, within(0.7));
       await eventually(async () => [...(await call())]).toEqual([["web1", { value: "no", retcode: 3 }]]);
       // One whose grains the master has not cached may match too, so it must be waited for.
       const { minions } = heard(/^salt\/job\/\d+\/new$/).findLast(({ data }) => data.fun === "cmd.run").data;

@@ -18,14 +18,21 @@ describe.each(SALT_KINDS)("%s Salt", async (kind) => {
       const [master, id] = [await reach(form, lab), `copy-${form}`];
       const minion = await startMinion(lab, id);
       await eventually(() => master.ping(id, within(5))).toBe(true);
+      // Newer masters drop such a minion's answers, so only a job's effect shows that it was run.
+      const runsJob = async (seconds) => {
+        const file = join(tempDir(), "ran");
+        await master.call({ ids: [id] }, { fun: "cmd.run", args: [`touch ${file}`] }, within(seconds));
+        return existsSync(file);
+      };
+      const [patience, rotations] = [kind === "real" ? 8 : 0.5, heard("key").length];
       if (form !== "ssh") await master.remove(id, ["accepted"], signal);
-      // The id's next machine, whose jobs the earlier one could read and answer.
+      // The id's next machine, whose jobs the earlier one could read.
       if (form === "ssh") await master.accept(id, other.publicKey, signal);
       else writeTree(lab.pkiDir, { [`minions/${id}`]: other.publicKey });
-      if (form !== "api") expect(await master.ping(id, within(30))).toBe(true);
+      if (form !== "api") await eventually(() => runsJob(patience)).toBe(true);
       await master.endSessions(signal);
-      if (kind === "real") await eventually(() => heard("key").length).toBeGreaterThan(FORMS.indexOf(form));
-      await eventually(() => master.ping(id, within(kind === "real" ? 10 : 0.3))).toBe(false);
+      if (kind === "real") await eventually(() => heard("key").length).toBeGreaterThan(rotations);
+      expect(await runsJob(patience)).toBe(false);
       expect(lab.keys("minions_denied").filter((name) => name.startsWith("saltern"))).toEqual([]);
       await minion.stop();
     },

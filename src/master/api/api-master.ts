@@ -1,5 +1,6 @@
 import pLimit from "p-limit";
 import { isMapping, type Mapping } from "../../common/data.js";
+import { sha256 } from "../../common/digest.js";
 import { codeOf, messageOf, SalternError } from "../../common/errors.js";
 import type { Reporter } from "../../common/events.js";
 import { tailOf } from "../../common/lines.js";
@@ -146,21 +147,18 @@ export class ApiMaster implements Master {
     );
     // The address in `url` may be a proxy's, so it says nothing of the master's own.
     const info = { addresses: [], version: (caller: AbortSignal) => this.#version.get(caller) };
-    if (Array.isArray(local) && local.includes("cluster.pub")) {
-      await this.#clusterFingerprint("sha256", signal);
-      return { ...info, fingerprint: (hashType, caller) => this.#clusterFingerprint(hashType, caller) };
-    }
+    const asking = this.#wheel("key.master_key_str", {}, signal);
+    const isCluster = Array.isArray(local) && local.includes("cluster.pub");
     // The 3008 line names the key after the master's id.
-    const own = (await this.#optional(this.#wheel("key.master_key_str", {}, signal)))?.local;
-    const [key] = Object.values(isMapping(own) ? own : {});
-    return {
-      ...info,
-      fingerprint: async (hashType) => (typeof key === "string" ? fingerprint(key, hashType) : undefined),
-    };
+    const own = (await (isCluster ? asking : this.#optional(asking)))?.local;
+    const key = isMapping(own) ? textAt(own, Object.keys(own)[0] ?? "") : undefined;
+    if (isCluster && !(key && isDigestOf(await this.#clusterFinger("sha256", signal), key)))
+      return { ...info, fingerprint: (hashType, caller) => this.#clusterFinger(hashType, caller) };
+    return { ...info, fingerprint: async (hashType) => key && fingerprint(key, hashType) };
   }
 
   /** In a cluster, 3007's `key.master_key_str` gives the one master's own key, which no minion sees. */
-  #clusterFingerprint(hash_type: string, signal: AbortSignal): Promise<string | undefined> {
+  #clusterFinger(hash_type: string, signal: AbortSignal): Promise<string | undefined> {
     const ask = async (): Promise<string | undefined> => {
       const found = await this.#wheel("key.finger", { match: "cluster.pub", hash_type }, this.#lifetime.signal);
       return textAt(found.local, "cluster.pub");
@@ -228,6 +226,12 @@ export class ApiMaster implements Master {
       throw failure(`The master behind ${this.label} failed to run ${fun}.`, { output, fix: "Look at its log." });
     });
   }
+}
+
+/** The 3008 line's `key.finger` digests a key's whole text, and so is not the fingerprint that its minions check. */
+function isDigestOf(finger: string | undefined, key: string): boolean {
+  const digests = [fingerprint(key).replaceAll(":", ""), sha256(key.trim()), sha256(`${key.trim()}\n`)];
+  return digests.includes(finger?.replaceAll(":", "") ?? "");
 }
 
 function textAt(mapping: unknown, key: string): string | undefined {

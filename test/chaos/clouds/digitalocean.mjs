@@ -1,4 +1,4 @@
-// The fake DigitalOcean, with a stranger's things in it. See ../world.mjs for what a cloud offers.
+// The fake DigitalOcean, with a stranger's things in it. See ../clouds.mjs for what a cloud offers.
 import { setTimeout as pause } from "node:timers/promises";
 import { startDigitalOcean } from "../../lab/digitalocean/server.mjs";
 
@@ -16,7 +16,7 @@ async function inflict({ kind, after, status, ms }) {
   return after ? { holdReply: pause(ms) } : pause(Math.min(ms, 500));
 }
 
-export async function digitalOcean({ publicKey }, namesakes, judge) {
+export default async function digitalOcean({ publicKey }, namesakes, judge) {
   const fake = await startDigitalOcean({ hosts: true });
   const { account } = fake;
   for (const name of ["bystander", ...namesakes]) account.addDroplet(name);
@@ -62,6 +62,10 @@ export async function digitalOcean({ publicKey }, namesakes, judge) {
         return { kind: "DNS record", id, owner, marks: [data], state: data };
       }),
     ],
+    hide: (id, isOn) => account.unlisted[isOn ? "add" : "delete"](`${id}`),
+    copy: (id, name) => account.copyDroplet(id, name),
+    rotated: () => account.rotateToken(),
+    elsewhere: () => ({ location: "ams3" }),
     stop: () => fake.stop(),
   };
 }

@@ -1,4 +1,4 @@
-// An account in moto, with a stranger's things in it. See ../world.mjs for what a cloud offers.
+// An account in moto, with a stranger's things in it. See ../clouds.mjs for what a cloud offers.
 import { setTimeout as pause } from "node:timers/promises";
 import { startEc2 } from "../../lab/ec2/index.mjs";
 import { field, fields, items, refusal } from "../../lab/ec2/xml.mjs";
@@ -18,7 +18,7 @@ async function inflict({ kind, after, status, ms }, next) {
   return reply ?? next();
 }
 
-export async function ec2(_, namesakes, judge) {
+export default async function ec2({ keyFile }, namesakes, judge) {
   const cloud = await startEc2({ hosts: true });
   // The stranger's instances need no host.
   cloud.options.hosts = false;
@@ -42,18 +42,30 @@ export async function ec2(_, namesakes, judge) {
   }
   cloud.intercept("*", serve, Infinity);
 
-  async function look() {
-    const instances = await cloud.instances();
+  const regions = [cloud.provider.location];
+  let show;
+
+  async function lookIn(region) {
+    const instances = await cloud.instances({ region });
     const machines = instances.map(({ id, name, state, tags }) => {
       const [marks, root] = [[id, tags["saltern:token"]], cloud.hosts.get(id)?.root];
       return { kind: "machine", id, owner: name, marks, state: JSON.stringify([state, tags]), root };
     });
     // What is attached to an instance is named by naming the instance.
     const parts = async (kind, action, idField) =>
-      items(await cloud.call(action)).map((xml) => {
+      items(await cloud.call(action, {}, region)).map((xml) => {
         const [id, holder] = [field(xml, idField), machines.find(({ id }) => id === field(xml, "instanceId"))];
         const tokens = fields(xml, "value").filter((value) => /^[0-9a-f]{32}$/.test(value));
-        return { kind, id, owner: holder?.owner, marks: [id, ...tokens, ...(holder?.marks ?? [])], state: holder?.id };
+        const isData =
+          field(xml, "device") === "/dev/sdf" || (kind === "volume" && !holder && field(xml, "size") === "1");
+        return {
+          kind,
+          id,
+          isData,
+          owner: holder?.owner,
+          marks: [id, ...tokens, ...(holder?.marks ?? [])],
+          state: holder?.id,
+        };
       });
     return [
       ...machines,
@@ -72,7 +84,26 @@ export async function ec2(_, namesakes, judge) {
     async settle() {
       while (serving > 0) await pause(20);
     },
-    look,
+    look: async () => (await Promise.all(regions.map(lookIn))).flat(),
+    hide(id, isOn) {
+      if (isOn) show = cloud.hideFromListings(id);
+      else show();
+    },
+    async copy(id, name) {
+      cloud.options.hosts = false;
+      await cloud.copy(id, { name });
+      cloud.options.hosts = true;
+    },
+    rotated: () => cloud.rotateKey(),
+    elsewhere() {
+      regions.push("eu-west-1");
+      return cloud.profileIn("eu-west-1");
+    },
+    async adoptable(name) {
+      const id = await cloud.launch(name, { DisableApiTermination: "true" });
+      names.set(id, name);
+      return { id, settings: { instance_id: id, private_key: keyFile } };
+    },
     stop: () => cloud.stop(),
   };
 }

@@ -1,10 +1,10 @@
-// The product's own sandbox, read from its folders. See ../world.mjs for what a cloud offers.
+// The product's own sandbox, read from its folders. See ../clouds.mjs for what a cloud offers.
 import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { entriesOf, textOf } from "../files.mjs";
 import { MasterAt } from "../master.mjs";
 
-export function sandbox({ parts }, stateDir) {
+export default function sandbox({ parts }, stateDir) {
   const folder = join(stateDir, "providers/cloud.sandbox");
   const port = () => JSON.parse(textOf(join(folder, "master/ports.json"))).ret_port;
   const master = new MasterAt(join(folder, "master"), () => ({ host: "127.0.0.1", port: port() }));

@@ -10,6 +10,12 @@ export const MUTATIONS = {
   verification: [["deploy/verify.ts", 'if (level === "none") return level;', "if (level) return level;"]],
   undo: [["fleet/machine/runner.ts", "const remains = await undo(run)", "const remains = []"]],
   lock: [["fleet/run/run.ts", ".tryLock(name, ", ".tryLock(name + this.#job.jid, "]],
+  // Every record is then ours, and a machine that is not listed is gone.
+  identity: [
+    ["fleet/identity.ts", "const ours = records.filter(isOurs);", "const ours = records;"],
+    ["fleet/identity.ts", "if (record.account === account) return undefined;", "if (record) return undefined;"],
+    ["fleet/identity.ts", "if (isOfProject(workspace, record)) return undefined;", "if (record) return undefined;"],
+  ],
   token: [
     ["drivers/ec2/request.ts", "ClientToken: labels.token", "ClientToken: String(Math.random())"],
     [

@@ -65,7 +65,7 @@ export async function whyNotLive({ master }, things, name, id = name) {
 /** What saltern keeps of each machine, as things: its record, and its login key. `written` is from `writings`. */
 export function recordsIn({ stateDir }, written) {
   const records = written.filter(([place]) => /\/records\/(?!.*\/\.)/.test(place)).map(([, text]) => JSON.parse(text));
-  const ownerOf = (path) => records.find(({ login }) => login?.keyFile?.endsWith(path))?.name ?? "no record";
+  const ownerOf = (path) => records.find(({ token }) => path.startsWith(token))?.name ?? "no record";
   return [
     ...records.map(({ name, token }) => ({ kind: "record", id: `${token} of ${name}`, owner: name })),
     ...Object.entries(filesUnder(join(stateDir, "keys"))).map(([id, state]) => ({

@@ -46,8 +46,8 @@ function mutate(folder, [file, text, replacement]) {
 
 /** Gives the build's folder. It is inside the checkout, which is all that the hosts can see. */
 export async function buildProduct(without) {
-  mkdirSync(join(CHECKOUT, ".tools"), { recursive: true });
-  const folder = mkdtempSync(join(CHECKOUT, ".tools", "chaos-"));
+  mkdirSync(join(CHECKOUT, "node_modules/.cache"), { recursive: true });
+  const folder = mkdtempSync(join(CHECKOUT, "node_modules/.cache", "chaos-"));
   try {
     for (const path of ["src", "scripts", "package.json", "tsconfig.json"])
       cpSync(join(CHECKOUT, path), join(folder, path), { recursive: true });

@@ -1,10 +1,10 @@
 // Draws comparisons as pairs of bars. Each pair has a scale of its own, which starts at zero.
 import { amount, median } from "./measure.mjs";
 
-const [WIDTH, LEFT, LONGEST, PAIR, LINE] = [720, 150, 480, 76, 20];
+const [WIDTH, LEFT, LONGEST, PAIR, LINE] = [720, 200, 430, 76, 20];
 const COLOURS = { ours: "#0b7285", theirs: "#adb5bd", text: "#212529" };
 
-const escaped = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+const escaped = (text) => text.replaceAll("`", "").replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 const label = (x, y, text, more = "") => `<text x="${x}" y="${y}"${more}>${escaped(text)}</text>`;
 
 function pair({ work, ours, against, theirs, unit }, index) {

@@ -1,4 +1,4 @@
-// The job that every tool does: put a key pair, a minion file and a script on each host, and run the script.
+// The copy job: put a key pair, a minion file and a script on each host, and run the script.
 import { createPublicKey, generateKeyPair } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -23,7 +23,7 @@ const started = [];
 const publicHalf = (privateKey) => createPublicKey(privateKey).export({ type: "spki", format: "pem" });
 
 /** Kept between runs, since two hundred of them take longer to make than to use. */
-async function readyMadeKeys(id) {
+export async function readyMadeKeys(id) {
   const file = join(KEPT_KEYS, `${id}.pem`);
   if (!existsSync(file)) {
     const { privateKey } = await promisify(generateKeyPair)("rsa", { modulusLength: 2048 });
@@ -47,14 +47,14 @@ export async function stopHosts() {
   await Promise.all(started.splice(0).map(async (host) => (await host).stop()));
 }
 
-/** Throws unless each host holds its own id and the key pair that `publicKeyOf` expects. Leaves the hosts bare again. */
-export async function checkAndClear(hosts, publicKeyOf = (host) => host.keys.publicKey) {
+/** Throws unless each host holds its own id and key pair. Leaves the hosts bare again. */
+export async function checkAndClear(hosts) {
   const check = async (host) => {
     const show = "for file in minion pki/minion/minion.pem pki/minion/minion.pub; do cat $file; echo @; done";
     const [minion, privateKey, publicKey] = (await host.must(`cd /etc/salt; ${show}; rm -rf /etc/salt /tmp/job`)).split(
       "@",
     );
-    const keys = [privateKey, publicKey, publicKeyOf(host)].map(publicHalf);
+    const keys = [privateKey, publicKey, host.keys.publicKey].map(publicHalf);
     const lines = minion.split("\n");
     if (new Set(keys).size > 1) throw new Error(`${host.id} does not hold the right key pair.`);
     if (!lines.includes(`id: ${host.id}`) || !lines.includes(`master: ${MASTER}`)) {

@@ -1,7 +1,8 @@
 // Running, timing and summing up.
-import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { build } from "esbuild";
 import { capture } from "../test/lab/capture.mjs";
 import { CHECKOUT } from "../test/lab/servers.mjs";
 
@@ -23,6 +24,22 @@ export function folderOf(files = {}) {
   return dir;
 }
 
+/** Builds a source file of the checkout that the package does not export, and gives the path of the module. */
+export async function bundled(source) {
+  const outfile = join(folderOf(), "bundle.mjs");
+  symlinkSync(join(CHECKOUT, "node_modules"), join(dirname(outfile), "node_modules"));
+  const entryPoints = [join(CHECKOUT, source)];
+  await build({ entryPoints, outfile, bundle: true, format: "esm", platform: "node", packages: "external" });
+  return outfile;
+}
+
+/** Gives the wall time of `work` in `seconds`. */
+export async function stopwatch(work) {
+  const start = performance.now();
+  await work();
+  return { seconds: (performance.now() - start) / 1000 };
+}
+
 /** Runs a program that must succeed. Gives its wall time in `seconds`, and its `stdout`. */
 export async function timed(program, args, options) {
   const start = performance.now();
@@ -34,10 +51,17 @@ export async function timed(program, args, options) {
   );
 }
 
+/** One command on a lab host, through OpenSSH. */
+export function ssh({ address, keyFile }, command) {
+  const options = ["-F", "none", "-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null", "-oBatchMode=yes"];
+  // saltern's own key exchange. OpenSSH would choose a post-quantum one, which is much slower.
+  return timed("ssh", [...options, "-oKexAlgorithms=curve25519-sha256", "-i", keyFile, `root@${address}`, command]);
+}
+
 /** Runs the built command with `dir` as its configuration. Also gives its JSON `result`. */
-export async function saltern(dir, args, { nodeFlags = [], env: more } = {}) {
+export async function saltern(dir, args, { node = process.execPath, nodeFlags = [], env: more } = {}) {
   const env = { ...process.env, ...more, SALTERN_STATE_DIR: join(dir, "state") };
-  const run = await timed(process.execPath, [...nodeFlags, CLI, "-c", dir, "--out=json", ...args], { cwd: dir, env });
+  const run = await timed(node, [...nodeFlags, CLI, "-c", dir, "--out=json", ...args], { cwd: dir, env });
   return { ...run, result: JSON.parse(run.stdout) };
 }
 
@@ -49,16 +73,14 @@ export async function salternWithMemory(dir, args) {
 
 /**
  * Lets the contenders take turns, so that a change in the machine's load hits all alike, and gives each one's samples.
- * A contender is a function that gives a sample. The `slow` ones run only `slowRuns` times, and are not warmed up.
+ * A contender is a function that gives a sample. Those in `once` are too slow for more than one turn.
  */
-export async function interleave(contenders, runs, { slow = [], slowRuns = runs } = {}) {
+export async function interleave(contenders, runs, { warmUp = true, once = [] } = {}) {
   const samples = Object.fromEntries(Object.keys(contenders).map((name) => [name, []]));
-  const spacing = Math.max(1, Math.floor(runs / slowRuns));
-  for (const [name, run] of Object.entries(contenders)) if (!slow.includes(name)) await run();
+  if (warmUp) for (const run of Object.values(contenders)) await run();
   for (let round = 0; round < runs; round++) {
     for (const [name, run] of Object.entries(contenders)) {
-      const rests = slow.includes(name) && (round % spacing !== 0 || samples[name].length >= slowRuns);
-      if (!rests) samples[name].push(await run());
+      if (round === 0 || !once.includes(name)) samples[name].push(await run());
     }
   }
   return samples;

@@ -1,24 +1,12 @@
 // The time to list 10,000 records and jobs against 1,000, in files and in etcd.
 import { setMaxListeners } from "node:events";
-import { rmSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
-import { build } from "esbuild";
+import { rmSync } from "node:fs";
 import pLimit from "p-limit";
 import { startEtcd } from "../test/lab/etcd-cluster.mjs";
-import { CHECKOUT } from "../test/lab/servers.mjs";
-import { folderOf, interleave } from "./measure.mjs";
+import { bundled, folderOf, interleave } from "./measure.mjs";
 
 const { signal } = new AbortController();
 setMaxListeners(0, signal);
-
-/** The stores are no part of the package's exports, so they are bundled from source. */
-async function loadStores(folder) {
-  const outfile = join(folder, "stores.mjs");
-  symlinkSync(join(CHECKOUT, "node_modules"), join(folder, "node_modules"));
-  const entryPoints = [join(CHECKOUT, "src/store/open.ts")];
-  await build({ entryPoints, outfile, bundle: true, format: "esm", platform: "node", external: ["etcd3"] });
-  return import(outfile);
-}
 
 async function addOne({ store, jobs }, n) {
   const name = `web${n}`;
@@ -66,15 +54,17 @@ async function filled({ openStore, openJobs }, etcd, size) {
   };
 }
 
-export async function listings({ runs }) {
-  const stores = await loadStores(folderOf());
+export async function listings({ runs, small }) {
+  const [less, more] = small ? [10, 100] : [1000, 10_000];
+  const stores = await import(await bundled("src/store/open.ts"));
   const server = await startEtcd();
   const comparisons = [];
   for (const [place, etcd] of Object.entries({ files: undefined, etcd: server })) {
-    const [few, many] = [await filled(stores, etcd, 1000), await filled(stores, etcd, 10_000)];
+    const [few, many] = [await filled(stores, etcd, less), await filled(stores, etcd, more)];
     for (const what of ["records", "jobs"]) {
-      const samples = await interleave({ ours: many[what], theirs: few[what] }, runs);
-      comparisons.push({ work: `Listing 10,000 ${what} in ${place}`, ...samples, against: "1,000", must: 12 });
+      const samples = await interleave({ ours: many[what], theirs: few[what] }, runs * 3);
+      const work = `Listing ${more.toLocaleString("en")} ${what} in ${place}`;
+      comparisons.push({ work, ...samples, against: less.toLocaleString("en"), must: 12 });
     }
     await Promise.all([few.close(), many.close()]);
   }

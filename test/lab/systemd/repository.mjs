@@ -75,7 +75,10 @@ SHA256:\n ${sha256(index)} ${Buffer.byteLength(index)} ${indexPath}\n`;
   await succeed("ip", ["address", "add", `${address}/32`, "dev", BRIDGE]);
   await once(server.listen(443, address), "listening");
   const addSource = `printf %s '${SOURCES}' >/etc/apt/sources.list.d/salt.sources
-echo ${publicKey.toString("base64")} | base64 -d >${KEYRING}`;
+echo ${publicKey.toString("base64")} | base64 -d >${KEYRING}
+apt-get update -qq`;
+  const installMinion = (version) => `DEBIAN_FRONTEND=noninteractive apt-get install -qq -y \\
+-o DPkg::Options::=--force-confold salt-common=${version} salt-minion=${version}`;
   return {
     requests,
     versions: [...new Set(packages.map(({ version }) => version))].sort((a, b) =>
@@ -84,11 +87,10 @@ echo ${publicKey.toString("base64")} | base64 -d >${KEYRING}`;
     /** Shell text that makes a host find the repository under its names, and trust it. */
     hostSetup: `echo '${address} ${NAMES.join(" ")}' >>/etc/hosts
 printf %s '${tls.cert}' >/etc/ssl/certs/ca-certificates.crt`,
-    /** Shell text that installs the minion of one version with apt alone. */
-    aptInstall: (version) => `${addSource}
-export DEBIAN_FRONTEND=noninteractive
-apt-get update -qq
-apt-get install -qq -y -o DPkg::Options::=--force-confold salt-common=${version} salt-minion=${version}`,
+    /** Shell text that installs the minion of one version with apt alone, and the two halves of it. */
+    aptInstall: (version) => `${addSource}\n${installMinion(version)}`,
+    addSource,
+    installMinion,
     stop: () => server.close().closeAllConnections(),
   };
 }

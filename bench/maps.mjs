@@ -1,11 +1,10 @@
-// Start-up against a bare start of Node, and `--explain` of a map against one a tenth of its size.
-import { CLI, folderOf, interleave, saltern, secondsOf, timed } from "./measure.mjs";
+// `--explain` of a map against one a tenth of its size.
+import { folderOf, interleave, saltern, secondsOf } from "./measure.mjs";
 
 const FILES = {
   cloud: "minion:\n  master: salt.example.com\n",
   "cloud.providers": "aws:\n  driver: ec2\n  id: the-id\n  key: the-key\n  location: eu-west-1\n",
   "cloud.profiles": "web:\n  provider: aws\n  image: ami-00000001\n  size: t3.micro\n  grains: {role: web}\n",
-  "empty.js": "",
 };
 
 const entry = (n) => `  - web${n}:\n      grains: {number: ${n}}\n      requires: [db]\n`;
@@ -23,31 +22,18 @@ function explaining(machines, args, files) {
   };
 }
 
-export async function start({ runs }) {
-  const cwd = folderOf(FILES);
-  const contenders = {
-    bare: () => timed(process.execPath, ["empty.js"], { cwd }),
-    version: () => timed(process.execPath, [CLI, "--version"], { cwd }),
-    explain: explaining(1, ["-p", "web", "web1"]),
-  };
-  const { bare, version, explain } = await interleave(contenders, runs * 3);
-  const base = { against: "Node with an empty script", theirs: secondsOf(bare) };
-  return [
-    { work: "`--version`", ours: secondsOf(version), ...base, must: 1.3 },
-    { work: "`--explain` of one profile", ours: secondsOf(explain), ...base, must: 4, aim: 3 },
-  ];
-}
-
-export async function maps({ runs }) {
+export async function maps({ runs, small }) {
+  const sizes = small ? [10, 100] : [1000, 10_000];
+  const [less, more] = sizes.map((size) => size.toLocaleString("en"));
   const comparisons = [];
   for (const [kind, mapOf] of Object.entries(MAPS)) {
-    const [few, many] = [1000, 10_000].map((count) => explaining(count, ["-m", "map"], { map: mapOf(count) }));
-    const samples = await interleave({ few, many }, Math.min(runs, 5));
-    const work = `\`--explain\` of a ${kind} map of 10,000 machines`;
+    const [few, many] = sizes.map((count) => explaining(count, ["-m", "map"], { map: mapOf(count) }));
+    const samples = await interleave({ few, many }, runs, { warmUp: false });
+    const work = `\`--explain\` of a ${kind} map of ${more} machines`;
     comparisons.push({
       work,
       ours: secondsOf(samples.many),
-      against: "1,000",
+      against: less,
       theirs: secondsOf(samples.few),
       must: 12,
     });

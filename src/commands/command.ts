@@ -20,6 +20,8 @@ export interface Context {
   close(): Promise<void>;
   /** `--dry-run` and the prompt, as the library takes them. */
   planned: Planned;
+  /** Shows what is about to be done, and asks unless `-y` was given. After a no, the command fails when it ends. */
+  ask(plan: string): Promise<boolean>;
   /** Writes data as `--out` asks. Resolves to false once nobody reads it any more. */
   print(data: unknown): Promise<boolean>;
   /** The same for text that is laid out already. Long lines are broken to fit a terminal, unless it is `verbatim`. */

@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import { ConfigError, describeError, messageOf, SalternError } from "../common/errors.js";
 import type { Problem } from "../common/problem.js";
-import type { OnError, OpenOptions, PlanEntry, Saltern } from "../fleet/api.js";
+import type { OnError, OpenOptions, Saltern } from "../fleet/api.js";
 import { shows } from "../output/levels.js";
 import { Outputs } from "../output/outputs.js";
 import { inFlightText, planText } from "../output/summary.js";
@@ -109,7 +109,8 @@ class Invocation {
       reporter: outputs.report,
       open: (options) => this.#open(options),
       close: () => this.#close(),
-      planned: this.#isDryRun() ? { dryRun: true } : { confirm: (plan) => this.#confirm(plan) },
+      planned: this.#isDryRun() ? { dryRun: true } : { confirm: (plan) => this.#confirm(planText(plan)) },
+      ask: (plan) => this.#confirm(plan),
       print: (data) => outputs.print(data),
       printText: (text, options) => outputs.printText(text, options),
       narrate: (text) => outputs.screen.progress(text, "cyan"),
@@ -139,9 +140,9 @@ class Invocation {
     return Boolean(this.#flags["dry-run"] || this.#flags["detailed-exitcode"]);
   }
 
-  async #confirm(plan: PlanEntry[]): Promise<boolean> {
+  async #confirm(plan: string): Promise<boolean> {
     const { screen } = this.#outputs;
-    if (this.#flags["assume-yes"]) screen.progress(planText(plan));
+    if (this.#flags["assume-yes"]) screen.progress(plan);
     else this.#answer = await askToProceed(plan, screen, this.#interrupts.signal);
     return this.#answer === "yes";
   }

@@ -1,7 +1,5 @@
 import { abortable } from "../common/wait.js";
-import type { PlanEntry } from "../fleet/api.js";
 import type { Screen } from "../output/screen.js";
-import { planText } from "../output/summary.js";
 
 export type Answer = "yes" | "no" | "no-terminal";
 
@@ -23,8 +21,8 @@ async function readLine(signal: AbortSignal): Promise<string | undefined> {
 }
 
 /** Shows the plan and asks. The end of input and an interrupt both mean no. */
-export async function askToProceed(plan: PlanEntry[], screen: Screen, signal: AbortSignal): Promise<Answer> {
-  screen.say(planText(plan));
+export async function askToProceed(plan: string, screen: Screen, signal: AbortSignal): Promise<Answer> {
+  screen.say(plan);
   if (!process.stdin.isTTY) return "no-terminal";
   const answer = await screen.ask("Proceed? [N/y] ", () => readLine(signal));
   return /^\s*y/i.test(answer ?? "") ? "yes" : "no";

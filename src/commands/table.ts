@@ -126,6 +126,19 @@ export const VERBS: Record<string, Verb> = {
     takes: ["etcd-profile", "ttl", "recurse", "count"],
     load: async () => (await import("./etcd.js")).etcd,
   },
+  "salt-setup": {
+    usage: "",
+    about: "Make Salt's cloud runner, module and states use saltern",
+    details: "Run it as root on the master. It shows what it will do, asks, and can be run again.",
+    takes: ["dry-run", "assume-yes"],
+    load: async () => (await import("./salt.js")).saltSetup,
+  },
+  "salt-request": {
+    usage: "",
+    about: "Answer one call of those, as JSON on stdin and stdout",
+    takes: [],
+    load: async () => (await import("./salt.js")).saltRequest,
+  },
   demo: {
     usage: "",
     about: "See it work on sandbox machines, with no account",

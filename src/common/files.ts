@@ -1,10 +1,11 @@
 import { randomBytes } from "node:crypto";
-import { closeSync, existsSync, fdatasync, mkdirSync, openSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, existsSync, fdatasync, openSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { readFile, rename } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { codeOf } from "./errors.js";
+import { giveToFolderOwner, makePrivateFolder } from "./private-files.js";
 
 export function expandHome(path: string): string {
   return path === "~" || path.startsWith("~/") ? join(homedir(), path.slice(1)) : path;
@@ -27,11 +28,12 @@ export async function writeAtomic(
   { mode = 0o600, durable = false }: { mode?: number; durable?: boolean } = {},
 ): Promise<void> {
   // Only what may wait for the disk is worth the way through the thread pool. A rename frees blocks, so it may.
-  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  makePrivateFolder(dirname(path));
   const temporary = join(dirname(path), `.${randomBytes(8).toString("hex")}.tmp`);
   try {
     const file = openSync(temporary, "wx", mode);
     try {
+      giveToFolderOwner(temporary);
       writeFileSync(file, content);
       if (durable) await promisify(fdatasync)(file);
     } finally {

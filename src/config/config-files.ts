@@ -2,11 +2,11 @@ import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { ConfigError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
-import type { Layer } from "./config.js";
+import type { Additions, Layer } from "./config.js";
 import { IncludeReader } from "./includes.js";
 import type { Problems } from "./problems.js";
 import { statOf } from "./text-file.js";
-import { isEmpty, nodeAt, type Table, textAt, without } from "./tree.js";
+import { isEmpty, merge, nodeAt, type Table, table, tableOf, textAt, without } from "./tree.js";
 
 const USUAL_DIR = "/etc/salt";
 
@@ -56,6 +56,19 @@ export function readConfigFiles(configDir: string | undefined, problems: Problem
     main: without(main, "providers"),
     providers: providersInMain(main, providers, problems) ?? providers,
     profiles,
+  };
+}
+
+export function withAdditions(
+  files: ConfigFiles,
+  { main = {}, providers = {}, profiles = {} }: Additions = {},
+): ConfigFiles {
+  const replace = (own: Table, given: Table): Table => table([...own.entries.values(), ...given.entries.values()], own);
+  return {
+    ...files,
+    main: { ...merge(files.main, tableOf(main, { at: undefined, layer: "main" })), at: files.main.at },
+    providers: replace(files.providers, tableOf(providers, { at: undefined, layer: "provider" })),
+    profiles: replace(files.profiles, tableOf(profiles, { at: undefined, layer: "profile" })),
   };
 }
 

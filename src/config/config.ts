@@ -16,7 +16,21 @@ export interface DriverSchema {
   existingHosts?: boolean;
 }
 
+/** Configuration that is in no file, such as that of a minion's pillar. */
+export interface Additions {
+  /** Merged over the main file. */
+  main?: Mapping;
+  /** These replace any of the same name in the files. */
+  providers?: Mapping;
+  profiles?: Mapping;
+  /** Each is read as the map `given:NAME`. */
+  maps?: Mapping;
+}
+
+export const GIVEN_MAP = "given:";
+
 export interface LoadOptions {
+  additions?: Additions;
   /** Default: `$SALT_CONFIG_DIR`, else `/etc/salt`. */
   configDir?: string;
   /** The command line's layer, under salt-cloud's key names. */
@@ -84,7 +98,7 @@ export interface Explanation {
 
 /** What a map took from the environment: through Jinja, in any file that it imports, or as an `sdb://` value. */
 export interface Environment {
-  /** The variables' names. `*` stands for any, where Salt ran the map as a program. */
+  /** The variables' names. `*` stands for any, where Salt ran the map as a program, or it was given as data. */
   read: string[];
   /** Those of them that were not set, where the map gave no default. */
   unset: string[];

@@ -1,5 +1,5 @@
 import type { Config, LoadOptions } from "./config.js";
-import { readConfigFiles } from "./config-files.js";
+import { readConfigFiles, withAdditions } from "./config-files.js";
 import { LoadedConfig } from "./loaded-config.js";
 import { readMainOptions } from "./main-options.js";
 import { Problems, warnOnce } from "./problems.js";
@@ -11,7 +11,7 @@ import { registerSecretsIn } from "./secret-names.js";
 /** Reads the configuration's files. Providers and profiles are checked when they are asked for. */
 export async function loadConfig(options: LoadOptions): Promise<Config> {
   const problems = new Problems(warnOnce(options.warn));
-  const files = readConfigFiles(options.configDir, problems);
+  const files = withAdditions(readConfigFiles(options.configDir, problems), options.additions);
   problems.throwIfAny();
   const { dir, masterFile } = files;
   for (const written of [files.providers, files.profiles]) registerSecretsIn(written);
@@ -29,5 +29,15 @@ export async function loadConfig(options: LoadOptions): Promise<Config> {
     signal: options.signal,
     warn,
   });
-  return new LoadedConfig({ dir, masterFile, main, providers, profiles, renderer, findDriver, warn });
+  return new LoadedConfig({
+    dir,
+    masterFile,
+    main,
+    providers,
+    profiles,
+    renderer,
+    maps: options.additions?.maps ?? {},
+    findDriver,
+    warn,
+  });
 }

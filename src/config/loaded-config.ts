@@ -1,4 +1,4 @@
-import type { Mapping } from "../common/data.js";
+import { isMapping, type Mapping } from "../common/data.js";
 import { ConfigError } from "../common/errors.js";
 import type { Position, Problem } from "../common/problem.js";
 import type {
@@ -12,6 +12,7 @@ import type {
   ProviderSpec,
   Template,
 } from "./config.js";
+import { GIVEN_MAP } from "./config.js";
 import type { MachineFile } from "./machine-count.js";
 import { type MainOptions, optsOf, warnOfUnknownMainKeys } from "./main-options.js";
 import { type MapEntry, readMap } from "./map.js";
@@ -35,6 +36,8 @@ export interface Loaded {
   providers: Providers;
   profiles: Profiles;
   renderer: Renderer;
+  /** The maps that were given as data. */
+  maps: Mapping;
   findDriver(name: string): Promise<DriverSchema | undefined>;
   warn: Warn;
 }
@@ -177,7 +180,7 @@ export class LoadedConfig implements Config {
   }
 
   mapIdentity(file: string): string {
-    return identityOf(file, this);
+    return file.startsWith(GIVEN_MAP) ? file : identityOf(file, this);
   }
 
   async environmentOf(file: string): Promise<Environment> {
@@ -191,6 +194,7 @@ export class LoadedConfig implements Config {
   }
 
   async #readMachines(kind: MachineFile, file: string): Promise<Table> {
+    if (file.startsWith(GIVEN_MAP)) return this.#givenMap(file);
     const { main, renderer, dir } = this.#loaded;
     const definitions = definitionsOf(this.#loaded);
     const where = { dir, opts: main.opts, renderer, overlay: optsOf(main.sdb.fill(definitions)) };
@@ -206,6 +210,17 @@ export class LoadedConfig implements Config {
       unset: [...new Set([...environment.unset, ...unset])].sort(),
     });
     return root;
+  }
+
+  #givenMap(file: string): Table {
+    const map = this.#loaded.maps[file.slice(GIVEN_MAP.length)];
+    if (!isMapping(map)) {
+      const fix = "Give it as a mapping of profiles, in map_data or in the pillar under cloud:maps.";
+      throw new ConfigError({ code: "missing-file", at: { file }, message: "There is no such map.", fix });
+    }
+    // Whatever made the data may give other machines under the same name next time.
+    this.#environments.set(file, { read: ["*"], unset: [] });
+    return tableOf(map, { at: { file }, layer: "map" });
   }
 
   /** Not done on loading, since a map that is yet to be read may be what such a key is for. */

@@ -62,6 +62,7 @@ export const FLAG_OPTIONS = [
 const PROGRAM_OPTIONS = new Set(
   `user root_dir pki_dir sock_dir cachedir hash_type timeout transport ipc_mode verify_env extension_modules module_dirs
    master_config providers_config profiles_config renderer jinja_env jinja_trim_blocks jinja_lstrip_blocks jinja_sls_env
+   renderer_blacklist renderer_whitelist gpg_keydir fileserver_backend
    allow_undefined roster_file roster_defaults ext_pillar state_output state_verbose
    update_cachedir diff_cache_events cache_event_strip_fields cache`.split(/\s+/),
 );
@@ -69,7 +70,9 @@ const PROGRAM_OPTIONS = new Set(
 /** True for what belongs to the run as a whole: its settings, Salt's own options, and sdb and etcd profiles. */
 export function isRunOption(name: string, value: Node): boolean {
   if (Object.hasOwn(runSettings.shape, name) || FLAG_OPTIONS.includes(name)) return true;
-  if (PROGRAM_OPTIONS.has(name) || /^(?:log_|etcd\.)/.test(name)) return true;
+  if (PROGRAM_OPTIONS.has(name) || /^(?:log_|gitfs_|etcd\.)/.test(name)) return true;
+  // As a list it is the master's option, and not ec2's flag.
+  if (name === "reactor" && value.kind === "list") return true;
   if (value.kind !== "table" || name === "minion" || name === "master" || name === "grains") return false;
   return [...value.entries.keys()].some((key) => key === "driver" || key.startsWith("etcd."));
 }

@@ -97,7 +97,13 @@ export class SettingsReader {
   #known({ key, value: written }: Entry, schema: z.ZodType): Reading {
     const shape = shapeOf(schema);
     const isOff = written.kind === "scalar" && written.value === false && OFF_WHEN_FALSE.includes(key.text);
-    if (isOff || isUnset(written, shape)) {
+    // Salt's sample files leave these as ''. From a variable or a template, empty text is more likely a mistake.
+    const isBlank =
+      written.kind === "scalar" &&
+      written.value === "" &&
+      !written.sdb &&
+      !["map", "command line"].includes(written.layer);
+    if (isOff || (isBlank && (shape.path || key.text === "location")) || isUnset(written, shape)) {
       const message = `${key.text} is empty here, which drops all that lower levels put in it.`;
       const warning = {
         code: "empty-setting",

@@ -141,6 +141,8 @@ export interface Driver<Own = Mapping> {
    * Returns the faults of the settings; throws if the cloud could not be asked.
    */
   check(spec: MachineSpec<Own>, signal: AbortSignal): Promise<Problem[]>;
+  /** Those of `check`'s faults that can be told without asking the cloud, for `--explain`. */
+  checkOffline?(spec: MachineSpec<Own>): Promise<Problem[]>;
   /** Every machine, over all pages, in the provider's location and in `locations`. */
   list(locations: string[], signal: AbortSignal): Promise<Machine[]>;
   /** All the locations that the account may use. Only for a driver whose `list` goes by location. */

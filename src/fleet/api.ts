@@ -1,6 +1,6 @@
 import type { Mapping } from "../common/data.js";
 import type { Outcome, Reporter } from "../common/events.js";
-import type { Explanation } from "../config/config.js";
+import type { Additions, Explanation } from "../config/config.js";
 import type { Arguments, Catalog } from "../drivers/driver.js";
 import type { JobSummary } from "../store/store.js";
 import type { GcOptions, GcResult, JobFilter, JobWithLogs } from "./jobs.js";
@@ -12,6 +12,8 @@ export interface OpenOptions {
   configDir?: string;
   /** Settings that beat every file, under salt-cloud's key names: `deploy`, `script_args`, `parallel`, ... */
   overrides?: Mapping;
+  /** Providers, profiles, maps and main options that are in no file. */
+  additions?: Additions;
   reporter?: Reporter;
 }
 
@@ -29,6 +31,8 @@ export interface Selection extends Cancellable {
   exclude?: string[];
   /** An alias, a driver or `alias:driver`. */
   provider?: string;
+  /** For `create`: laid over `profile` or, with no profile, over `provider`. */
+  settings?: Mapping;
 }
 
 /** A setting that differs from the one last applied. Secrets are masked. */

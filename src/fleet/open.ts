@@ -8,13 +8,14 @@ import { safeReporter } from "./reporting.js";
 import type { Workspace } from "./workspace.js";
 
 /** Reads nothing until it is first used. Each operation loads only its own code, and closes all that it opened. */
-export async function openSaltern({ configDir, overrides, reporter }: OpenOptions = {}): Promise<Saltern> {
+export async function openSaltern({ configDir, overrides, additions, reporter }: OpenOptions = {}): Promise<Saltern> {
   const report = safeReporter(reporter);
   const running = new Map<Workspace, Promise<unknown>>();
   const load = (signal = new AbortController().signal, offline = false): Promise<Config> =>
     loadConfig({
       configDir,
       overrides,
+      additions,
       findDriver,
       builtInDrivers: BUILT_IN,
       offline,

@@ -1,4 +1,5 @@
-import { closeSync, openSync, writeFileSync } from "node:fs";
+import { closeSync, mkdirSync, openSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { ConfigError, messageOf } from "../common/errors.js";
 
 /** A file that is opened before the run, so that a bad path stops it, and whose later failure does not. */
@@ -10,9 +11,10 @@ export class OutFile {
   fault: string | undefined;
 
   /** `source` is the flag or variable that named it. */
-  constructor(source: string, path: string, mode: "a" | "w") {
+  constructor(source: string, path: string, mode: "a" | "w", { makeFolder = false } = {}) {
     this.#label = `${path} (${source})`;
     try {
+      if (makeFolder) mkdirSync(dirname(path), { recursive: true });
       this.#descriptor = openSync(path, mode);
     } catch (error) {
       const fix = "Check that its folder exists and can be written.";

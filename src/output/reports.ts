@@ -51,7 +51,8 @@ export class Reports {
     const problems: Problem[] = [];
     const open = (source: string, path: string | undefined, mode: "a" | "w"): OutFile | undefined => {
       try {
-        return path ? new OutFile(source, path, mode) : undefined;
+        // salt-cloud makes its log's folder.
+        return path ? new OutFile(source, path, mode, { makeFolder: source === "--log-file" }) : undefined;
       } catch (error) {
         if (!(error instanceof ConfigError)) throw error;
         problems.push(...error.problems);

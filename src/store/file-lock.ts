@@ -1,9 +1,10 @@
 import { randomBytes } from "node:crypto";
-import { mkdirSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { rmdir } from "node:fs/promises";
 import { uptime } from "node:os";
 import { dirname, join } from "node:path";
 import { codeOf } from "../common/errors.js";
+import { giveToFolderOwner, makePrivateFolder } from "../common/private-files.js";
 import { changeState, namesIn, readState } from "./disk.js";
 import { parseStored, storedText } from "./formats.js";
 import { describeHolder, fateOf, type Holder, LOCK } from "./holder.js";
@@ -18,8 +19,9 @@ function claim(folder: string, holder: Holder): string | undefined {
   const token = randomBytes(12).toString("hex");
   const staged = join(dirname(folder), `.${token}.tmp`);
   try {
-    mkdirSync(staged, { recursive: true, mode: 0o700 });
+    makePrivateFolder(staged);
     writeFileSync(join(staged, `${token}.json`), storedText(holder), { mode: 0o600 });
+    giveToFolderOwner(join(staged, `${token}.json`));
     renameSync(staged, folder);
     return join(folder, `${token}.json`);
   } catch (error) {

@@ -14,6 +14,7 @@ export type Need =
   | "etcd"
   | "moto"
   | "actionlint"
+  | "python"
   | "script"
   | "salt";
 

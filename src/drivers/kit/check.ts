@@ -7,7 +7,7 @@ export function otherAccount<Own>(spec: MachineSpec<Own>, keys: (keyof Own & str
   return keys
     .filter((key) => spec.settings[key] !== spec.provider.settings[key])
     .map((key) => ({
-      code: "provider-only-setting",
+      code: "ignored-key",
       at: spec.positionOf(key),
       message: `${key} differs from the provider's, which is the one that would be used.`,
       fix: "Give each account a provider of its own.",

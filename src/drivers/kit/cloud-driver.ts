@@ -31,7 +31,8 @@ export function cloudDriver<Own, Raw>(provider: ProviderSpec<Own>, cloud: Cloud<
   return {
     ...{ account, locationOf, settingKinds, blocksSuccessor, wantsLoginKey, settingsFor, adopts, close },
     locations,
-    check: cloud.check ?? (async () => []),
+    check: cloud.check ?? cloud.checkOffline ?? (async () => []),
+    checkOffline: cloud.checkOffline,
     catalog: cloud.catalog ?? (async () => ({})),
     functions: cloud.functions ?? {},
     actions: cloud.actions?.(machines) ?? {},

@@ -52,6 +52,7 @@ export interface LoginKeys {
 type PassedOn<Own> = Pick<
   Driver<Own>,
   | "account"
+  | "checkOffline"
   | "locationOf"
   | "locations"
   | "settingKinds"

@@ -13,22 +13,25 @@ const settings = z.object({
 
 export type SaltifySettings = z.output<typeof settings>;
 
+const check: NonNullable<Driver<SaltifySettings>["checkOffline"]> = async (spec) => {
+  const { wake_on_lan_mac, wol_sender_node } = spec.settings;
+  if (!wake_on_lan_mac || wol_sender_node) return [];
+  return [
+    {
+      code: "missing-setting",
+      at: spec.positionOf("wake_on_lan_mac"),
+      message: "wake_on_lan_mac needs a minion to send the packet.",
+      fix: "Set wol_sender_node to a minion on the host's network.",
+    },
+  ];
+};
+
 /** Its hosts exist already, so its machines are our records of them, and it has nothing to make or delete. */
 function saltifyDriver(alias: string, context: DriverContext): Driver<SaltifySettings> {
   return {
     account: `saltify:${alias}`,
-    async check(spec) {
-      const { wake_on_lan_mac, wol_sender_node } = spec.settings;
-      if (!wake_on_lan_mac || wol_sender_node) return [];
-      return [
-        {
-          code: "missing-setting",
-          at: spec.positionOf("wake_on_lan_mac"),
-          message: "wake_on_lan_mac needs a minion to send the packet.",
-          fix: "Set wol_sender_node to a minion on the host's network.",
-        },
-      ];
-    },
+    check,
+    checkOffline: check,
     list: (_locations, signal) => context.recorded(signal),
     async create({ spec, labels }) {
       return saltifiedMachine(spec.name, labels, [spec.settings.ssh_host ?? spec.name]);

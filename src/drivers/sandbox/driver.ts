@@ -92,6 +92,10 @@ export class SandboxDriver implements Driver<SandboxSettings> {
     return [...setupProblems(spec, this.#stateDir), ...(await machineProblems(spec))];
   }
 
+  checkOffline(spec: Spec): Promise<Problem[]> {
+    return this.check(spec);
+  }
+
   async list(): Promise<Machine[]> {
     return (await this.#hosts.list()).map(toMachine);
   }

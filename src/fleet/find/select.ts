@@ -12,10 +12,15 @@ export function isFromFile({ map, roster }: Selection): boolean {
 }
 
 /** Every machine of the map, roster or profile. */
-export function readSpecs(config: Config, { map, roster, profile, names = [] }: Selection): Promise<MachineSpec[]> {
+export async function readSpecs(config: Config, selection: Selection): Promise<MachineSpec[]> {
+  const { map, roster, profile, provider, settings, names = [] } = selection;
   if (map !== undefined) return config.fromMap(map);
   if (roster !== undefined) return config.fromRoster(roster, profile);
-  if (profile !== undefined && names.length > 0) return config.fromProfile(profile, [...new Set(names)]);
+  if (profile !== undefined && names.length > 0) return config.fromProfile(profile, [...new Set(names)], settings);
+  if (provider !== undefined && settings !== undefined) {
+    const [under] = (await config.providers(provider)).usable;
+    if (under) return Promise.all([...new Set(names)].map((name) => config.withoutProfile(name, under, settings)));
+  }
   const fix = "Give a profile and names, a map or a roster.";
   throw new ConfigError({ code: "no-machines", message: "No machine was named.", fix });
 }

@@ -1,6 +1,7 @@
-import { closeSync, mkdirSync, openSync, writeFileSync } from "node:fs";
+import { closeSync, openSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { RunEvent } from "../../common/events.js";
+import { giveToFolderOwner, makePrivateFolder } from "../../common/private-files.js";
 import { formatProblem } from "../../common/problem.js";
 
 function textOf(event: RunEvent): string {
@@ -25,8 +26,11 @@ export class MachineLog {
   write(event: RunEvent): void {
     if (this.#ended) return;
     try {
-      if (this.#descriptor === undefined) mkdirSync(dirname(this.path), { recursive: true, mode: 0o700 });
-      this.#descriptor ??= openSync(this.path, "a", 0o600);
+      if (this.#descriptor === undefined) {
+        makePrivateFolder(dirname(this.path));
+        this.#descriptor = openSync(this.path, "a", 0o600);
+        giveToFolderOwner(this.path);
+      }
       writeFileSync(this.#descriptor, `${textOf(event)}\n`);
     } catch (error) {
       this.close();

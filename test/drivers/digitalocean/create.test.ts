@@ -84,7 +84,7 @@ describe("the check", () => {
     ["web", { userdata: "é".repeat(33_000) }, "userdata-too-large"],
     ["web", DNS, "missing-setting"],
     ["web.example.org", DNS, "unknown-domain"],
-    ["web", { personal_access_token: "another" }, "provider-only-setting"],
+    ["web", { personal_access_token: "another" }, "ignored-key"],
   ])("case %#: %s", async (name, settings, code) => {
     const { bench, fake } = await ocean();
     const problems = await bench.driver.check(await bench.spec(name, settings), bench.signal);

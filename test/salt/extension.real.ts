@@ -64,8 +64,8 @@ describe.runIf(PACKAGED.kind === "real" && has("root"))(
       );
       for (const [path, text] of Object.entries(files)) await master.write(path, text, 0o644);
       const { version } = PACKAGED;
-    const install = `apt-get install -qq -y salt-master=${version}`;
-    await master.must(`${(await repository()).aptInstall(version)}\n${install}`);
+      const install = `apt-get install -qq -y salt-master=${version}`;
+      await master.must(`${(await repository()).aptInstall(version)}\n${install}`);
       await master.must("systemctl stop salt-minion; chown salt /etc/salt/login; chmod 600 /etc/salt/login");
       await saltern("salt-setup -y");
       await master.must("systemctl restart salt-master");

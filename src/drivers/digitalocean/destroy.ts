@@ -2,8 +2,10 @@ import type { Droplet } from "digitalocean-js";
 import { type CloudError, codeOf, entryFor, orAbsent, type Removal } from "../kit/index.js";
 import type { Account } from "./account.js";
 import { isBusy } from "./api.js";
+import { allKeys } from "./catalog.js";
 import { dnsNameFor, hasDomain, recordEntries, removeRecord, taggedDnsName } from "./dns.js";
 import { type Entry, entries } from "./journal.js";
+import { loginKeyName } from "./login.js";
 import { addressesOf } from "./machine.js";
 import { reservedIpsOf } from "./reserved-ips.js";
 
@@ -41,11 +43,24 @@ async function likelyRecords(account: Account, droplet: Droplet, removal: Remova
   return managed ? recordEntries(name, droplet, reserved) : [];
 }
 
+/** A run that was killed before its first login has left its key, and a runner with no records has no note of it. */
+async function removeUnnotedKey(account: Account, removal: Removal<Droplet>): Promise<void> {
+  const { machine, journal, signal } = removal.request;
+  if (!machine?.labels.token || journal.resources.length > 0) return;
+  const name = loginKeyName(machine.labels.token);
+  await removal.attempt(`any ssh-key named ${name}`, [], async () => {
+    for (const { id } of (await allKeys(account, signal)).filter((key) => key.name === name)) {
+      await account.call({ signal }, ({ keys }) => keys.deleteKey(`${id}`)).catch(orAbsent);
+    }
+  });
+}
+
 export async function cleanUp(account: Account, removal: Removal<Droplet>): Promise<void> {
   const { found, request } = removal;
   const { rollback, keepMachine, journal, signal } = request;
   const records = entries(journal, "dns-record");
   if (found) {
+    await removeUnnotedKey(account, removal);
     for (const id of found.volume_ids ?? []) removal.keep(`volume ${id}`, "it is detached, and is still billed.");
     await removal.attempt(`any dns-record of ${found.name}`, [], async () => {
       records.push(...(await likelyRecords(account, found, removal)).filter((entry) => !entryFor(journal, entry)));

@@ -23,13 +23,15 @@ export function addKey(account: Account, key: SshKey, options: CallOptions, doub
   });
 }
 
+export const loginKeyName = (token: string): string => `saltern-${token}`;
+
+/** Nothing documents when a droplet reads its keys, so they stay until the first login. */
 export function loginKeys(account: Account): LoginKeys {
   return {
     kind: "ssh-key",
-    copiedAtLaunch: true,
     idOf: md5Fingerprint,
     async add({ publicKey, token, inDoubt, intent, signal }) {
-      const key = { name: `saltern-${token}`, public_key: publicKey };
+      const key = { name: loginKeyName(token), public_key: publicKey };
       await addKey(account, key, { signal, intent }, inDoubt ? account.consistencyMs : undefined);
     },
     async remove({ id, lagMs, signal }) {

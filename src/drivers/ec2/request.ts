@@ -71,7 +71,7 @@ function networkInterface(
     Description: card.Description,
     AssociatePublicIpAddress: card.AssociatePublicIpAddress,
     PrivateIpAddress: card.PrivateIpAddress,
-    PrivateIpAddresses: unlessEmpty(card.PrivateIpAddresses),
+    PrivateIpAddresses: unlessEmpty(card.PrivateIpAddresses?.filter((one) => one.PrivateIpAddress)),
     SecondaryPrivateIpAddressCount: card.SecondaryPrivateIpAddressCount || undefined,
     DeleteOnTermination: card.DeleteOnTermination ?? card.delete_interface_on_terminate ?? true,
   };

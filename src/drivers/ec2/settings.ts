@@ -60,7 +60,12 @@ const networkInterface = z.object({
   AssociatePublicIpAddress: flag("Have EC2 give it a public address. The Elastic IP keys are then ignored.").optional(),
   PrivateIpAddress: text("Its primary private address.").optional(),
   PrivateIpAddresses: z
-    .array(z.object({ PrivateIpAddress: text("The address."), Primary: flag("It is the primary one.").optional() }))
+    .array(
+      z.object({
+        PrivateIpAddress: text("The address. Default: EC2's choice.").optional(),
+        Primary: flag("It is the primary one.").optional(),
+      }),
+    )
     .describe("Its private addresses.")
     .optional(),
   SecondaryPrivateIpAddressCount: count("How many more private addresses EC2 picks.").optional(),

@@ -15,11 +15,18 @@ export async function ocean(options = {}, settings = {}) {
   const { account } = fake;
   account.domains.set("example.com", []);
   const bench = await benchFor(account, settings);
+  /** All that saltern asks of the driver for a new machine. */
+  async function createAndLogIn(request) {
+    const machine = await bench.create(request);
+    await bench.driver.afterLogin(machine, request.journal, request.signal);
+    return machine;
+  }
   return {
+    createAndLogIn,
     fake,
     account,
     bench,
-    make: async (name: string, extra = {}, labels = {}) => bench.create(await bench.request(name, extra, labels)),
+    make: async (name: string, extra = {}, labels = {}) => createAndLogIn(await bench.request(name, extra, labels)),
     run: (name: string, args = {}) => bench.driver.functions[name](args, bench.signal),
     names: () => account.droplets.map(({ name }) => name),
     records: (domain = "example.com") =>

@@ -138,7 +138,7 @@ describe.each(["POST /account/keys", "POST /droplets", "DELETE /account/keys/*",
       const request = await world.bench.request("web.example.com", DNS);
       const [held, interrupt] = [world.fake.hold(operation, { reply: true }), new AbortController()];
       held.arrived.then(() => interrupt.abort(new Error("interrupted")));
-      await expect(world.bench.create({ ...request, signal: interrupt.signal })).rejects.toThrow("interrupted");
+      await expect(world.createAndLogIn({ ...request, signal: interrupt.signal })).rejects.toThrow("interrupted");
       await world.bench.reopen();
       return { ...world, request };
     }
@@ -150,8 +150,8 @@ describe.each(["POST /account/keys", "POST /droplets", "DELETE /account/keys/*",
     });
 
     test("is taken up by a later run", async () => {
-      const { bench, request, account, records } = await interrupted();
-      await bench.create({ ...request, resumed: true });
+      const { createAndLogIn, request, account, records } = await interrupted();
+      await createAndLogIn({ ...request, resumed: true });
       expect([...account.insides.values()]).toMatchObject([{ publicKeys: [request.loginKey] }]);
       expect([account.keys, records().length]).toEqual([[], 2]);
     });

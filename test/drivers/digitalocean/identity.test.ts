@@ -170,6 +170,21 @@ describe("ways in which DigitalOcean is known to differ from a tidy API", () => 
     ).toBe(codes.length > 0 ? 422 : 202);
   });
 
+  test("the key made for a droplet stays until the first login", async () => {
+    const { account, bench, machine, request } = await made();
+    expect(account.keys).toMatchObject([{ public_key: request.loginKey }]);
+    await bench.driver.afterLogin(machine, request.journal, bench.signal);
+    expect(account.keys).toEqual([]);
+  });
+
+  test("if there was no login, it goes with the droplet, also on a runner with no records", async () => {
+    const { account, bench, machine, request } = await made();
+    account.addKey("theirs", publicKey("theirs"));
+    await bench.reopen();
+    await bench.undo(request, { machine, rollback: false, journal: new MemoryJournal() });
+    expect(account.keys).toMatchObject([{ name: "theirs" }]);
+  });
+
   test.each([undefined, "drop-reply"])("a reserved IP whose actions never show is moved (fault: %s)", async (fault) => {
     const { fake, account, droplet, run } = await made({}, { hideIpActions: true });
     const reserved = account.addReservedIp(droplet.region);

@@ -61,6 +61,12 @@ describeWith("moto")("a launch", () => {
     expect((await bench.live()).map(({ labels }) => labels)).toEqual([request.labels, {}]);
   });
 
+  test("leaves a private address that the settings do not give to EC2", async () => {
+    const { ec2, make } = await setUp({ deploy: false });
+    await make("web1", { network_interfaces: [{ DeviceIndex: 0, PrivateIpAddresses: [{ Primary: true }] }] });
+    expect(Object.keys(ec2.sent("RunInstances")[0].params).join()).not.toContain("PrivateIpAddresses");
+  });
+
   test("in an IPv6-only subnet is reached at its IPv6 address", async () => {
     const { bench } = await setUp({ wait_for_ip_timeout: 3 }, { ipv6Only: true });
     const request = await bench.request("web1");

@@ -8,7 +8,7 @@ import type * as z from "zod";
 import type { Mapping } from "../common/data.js";
 import type { CreateRequest, DriverDefinition, Machine } from "../drivers/driver.js";
 import { DriverBench } from "./bench.js";
-import { RULES, type RuleContext } from "./rules.js";
+import { RULES, type Rule } from "./rules.js";
 
 export interface ContractSubject {
   definition: DriverDefinition;
@@ -20,12 +20,16 @@ export interface ContractSubject {
   refusedSettings?: Mapping;
   /** Makes a second machine with this one's name and tags, behind the driver's back. Its name may also be longer. */
   copy?(machine: Machine): Promise<unknown>;
+  /** What the machines' names start with. Default: `contract-`. */
+  namePrefix?: string;
+  /** Labels each machine to expire after this long, so that `saltern reap` finds what a killed run leaves. */
+  ttlSeconds?: number;
 }
 
 export interface ContractCase {
   name: string;
   /** Rejects if the driver breaks the rule. Removes the machines that it made either way. */
-  run(): Promise<void>;
+  run(): Promise<"skipped" | undefined>;
 }
 
 function isSecret(schema: z.ZodType): boolean {
@@ -43,20 +47,24 @@ function assertNoSecret({ definition, settings, refusedSettings }: ContractSubje
   }
 }
 
-async function tryRule(rule: (context: RuleContext) => Promise<void>, subject: ContractSubject): Promise<void> {
+async function tryRule(rule: Rule, subject: ContractSubject): Promise<"skipped" | undefined> {
+  const { namePrefix = "contract-", ttlSeconds } = subject;
   const stateDir = await mkdtemp(join(tmpdir(), "driver-"));
   // Names are the case's own, so that the account may hold other machines.
-  const prefix = `contract-${randomBytes(3).toString("hex")}-`;
+  const prefix = `${namePrefix}${randomBytes(3).toString("hex")}-`;
   const requests: CreateRequest[] = [];
   const failures: unknown[] = [];
   const bench = await DriverBench.open({ ...subject, stateDir });
+  let outcome: unknown;
   try {
-    await rule({
+    outcome = await rule({
       ...subject,
       bench,
       stateDir,
       async request(labels) {
-        const request = await bench.request(prefix + randomBytes(3).toString("hex"), {}, labels);
+        const now = Math.round(Date.now() / 1000);
+        const expiry = ttlSeconds ? { created: now, expires: now + ttlSeconds } : {};
+        const request = await bench.request(prefix + randomBytes(3).toString("hex"), {}, { ...labels, ...expiry });
         requests.push(request);
         return request;
       },
@@ -68,10 +76,14 @@ async function tryRule(rule: (context: RuleContext) => Promise<void>, subject: C
   } catch (error) {
     failures.push(error);
   }
-  for (const request of requests) await bench.undo(request).catch((error) => failures.push(error));
+  for (const request of requests) {
+    const undone = await bench.undo(request).catch((error) => void failures.push(error));
+    for (const thing of undone?.leftBehind ?? []) failures.push(new Error(`Left behind: ${thing}`));
+  }
   await bench.close();
   await rm(stateDir, { recursive: true, force: true });
   if (failures.length > 0) throw failures.length === 1 ? failures[0] : new AggregateError(failures, `${failures[0]}`);
+  return outcome === "skipped" ? outcome : undefined;
 }
 
 /**

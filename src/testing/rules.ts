@@ -32,7 +32,10 @@ async function assertLive({ live }: RuleContext, expected: Machine[], message: s
   assert.deepEqual(ids(await live()), ids(expected), message);
 }
 
-export const RULES: Record<string, (context: RuleContext) => Promise<void>> = {
+/** Gives `"skipped"` if the subject lacks what it needs. */
+export type Rule = (context: RuleContext) => Promise<unknown>;
+
+export const RULES: Record<string, Rule> = {
   async "a provider names the same account each time it is opened"({ bench }) {
     const account = await bench.account();
     await bench.reopen();
@@ -162,9 +165,10 @@ export const RULES: Record<string, (context: RuleContext) => Promise<void>> = {
       if (spec.settings[key] !== undefined) assert.deepEqual(value, spec.settings[key], `observe misspells ${key}`);
     }
     if (driver.relabel) {
-      await driver.relabel(machine, { minionId: "other.example.com", expires: undefined, created: undefined }, signal);
-      const { expires: _expires, created: _created, ...others } = asked.labels;
-      assert.deepEqual((await live())[0]?.labels, { ...others, minionId: "other.example.com" });
+      const { fleet: _removed, expires = 0, ...others } = asked.labels;
+      const changed = { minionId: "other.example.com", expires: expires + 60 };
+      await driver.relabel(machine, { ...changed, fleet: undefined }, signal);
+      assert.deepEqual((await live())[0]?.labels, { ...others, ...changed });
     }
     await bench.undo(asked, { machine, rollback: false });
     const after = await driver.get?.(machine.id, machine.location, signal);
@@ -173,7 +177,7 @@ export const RULES: Record<string, (context: RuleContext) => Promise<void>> = {
 
   async "a copy with a machine's tags, if `copy` is given, has no labels and is never taken for it"(context) {
     const { bench, copy, live } = context;
-    if (!copy) return;
+    if (!copy) return "skipped";
     const asked = await context.request(AWKWARD_LABELS);
     const original = await bench.create(asked);
     await copy(original);
@@ -238,7 +242,7 @@ export const RULES: Record<string, (context: RuleContext) => Promise<void>> = {
 
   async "a cloud that refuses, if refusedSettings are given, is not taken for an empty one"(context) {
     const { definition, settings, refusedSettings, stateDir, bench } = context;
-    if (!refusedSettings) return;
+    if (!refusedSettings) return "skipped";
     const machine = await bench.create(await context.request());
     const refused = await DriverBench.open({ definition, stateDir, settings: mergeDeep(settings, refusedSettings) });
     const destroy = { machine, rollback: false, journal: new MemoryJournal(), signal: bench.signal };

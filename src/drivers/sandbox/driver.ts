@@ -148,10 +148,6 @@ export class SandboxDriver implements Driver<SandboxSettings> {
     return this.#hosts.relabel(name, token, labels, signal);
   }
 
-  blocksSuccessor(): string {
-    return "a sandbox host's folder is named after it";
-  }
-
   async catalog(): Promise<Mapping> {
     return {};
   }

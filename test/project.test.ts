@@ -30,7 +30,7 @@ test("the library's surface is what docs/library.md says", async () => {
   expect(Object.keys(library).sort()).toEqual(["ConfigError", "SalternError", "openEtcd", "openSaltern"]);
   const documented = /^\| `openSaltern` \|(.*)/m.exec(read("docs/library.md"))[1].match(/(?<=`)\w+(?=`)/g);
   expect(Object.keys(await library.openSaltern()).sort()).toEqual(documented.sort());
-  expect(documented).toHaveLength(23);
+  expect(documented).toHaveLength(26);
 });
 
 test("the library's example makes a machine, whose result has the documented fields", async () => {

@@ -71,6 +71,12 @@ const running = {
   ttl: { ...guarded, takes: ["SECONDS"], kind: "count", about: "With etcd set, how long the key lives" },
   recurse: { ...guarded, about: "With etcd get, rm or watch, take in the whole folder" },
   count: { ...guarded, takes: ["N"], kind: "count", about: "With etcd watch, stop after N changes" },
+  format: {
+    ...guarded,
+    takes: ["FORMAT"],
+    choices: ["roster", "ansible", "ssh-config"],
+    about: "With inventory, the tool to write for",
+  },
   failed: { ...guarded, about: "With jobs, only what did not succeed" },
   machine: { ...guarded, takes: ["NAME"], about: "With jobs, only this machine" },
   "older-than": { ...guarded, takes: ["AGE"], about: "With gc, the age of what is removed, by default 30d" },

@@ -5,7 +5,7 @@ import {
   refuseWords,
   selectionOf,
   splitArguments,
-  splitLists,
+  targetsIn,
   usageError,
 } from "./command.js";
 
@@ -28,20 +28,13 @@ function namesMachines({ flags }: Context, names: string[]): boolean {
   return names.length > 0 || flags.map !== undefined || flags.roster !== undefined;
 }
 
-/** An empty target is usually an unset variable, and must not come to mean every machine. */
-function targets(words: string[]): string[] {
-  const names = splitLists(words);
-  if (words.length > 0 && names.length === 0) throw usageError("The target is empty.", "For all machines, write '*'.");
-  return names;
-}
-
 /** A command that changes the machines of its targets. It takes `--dry-run` and `--batch`, and asks first. */
 export function onTargets(
   verb: string,
   run: (saltern: Saltern, options: Selection & Planned & { batch?: number }) => Promise<Result>,
 ): Command {
   return async (context) => {
-    const names = targets(context.words);
+    const names = targetsIn(context.words);
     if (!namesMachines(context, names)) throw usageError(`${verb} needs a target.`, `Write: saltern ${verb} NAME`);
     const options = { ...selectionOf(context, names), ...context.planned, batch: context.flags.batch };
     return run(await context.open(), options);
@@ -85,7 +78,7 @@ export const action: Command = async (context) => {
 };
 
 export const verify: Command = async (context) => {
-  const selection = selectionOf(context, targets(context.words));
+  const selection = selectionOf(context, targetsIn(context.words));
   return (await context.open()).verify(selection);
 };
 
@@ -94,7 +87,7 @@ export const call: Command = async (context) => {
   if (target === undefined || !fun) {
     throw usageError("call needs a target and a function.", "Write: saltern call 'web*' test.ping");
   }
-  const selection = selectionOf(context, targets([target]));
+  const selection = selectionOf(context, targetsIn([target]));
   const result = await (await context.open()).call({ ...selection, fun, args, batch: context.flags.batch });
   return { ...result, outputter: APPLIES_STATES.test(fun) ? "highstate" : "nested" };
 };

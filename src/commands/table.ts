@@ -41,9 +41,33 @@ const TARGETS = "A target is a name, a glob or a comma-separated list.";
 
 const machines = () => import("./machines.js");
 const queries = () => import("./queries.js");
+const fleet = () => import("./fleet.js");
 const jobs = () => import("./jobs.js");
 
 export const VERBS: Record<string, Verb> = {
+  status: {
+    usage: "[TARGET...]",
+    about: "Show one line a machine: its state, Salt, key, drift and expiry",
+    details: `${TARGETS} With none, it also lists the keys that have no machine.`,
+    takes: [...SELECT, "profile"],
+    load: async () => (await fleet()).status,
+  },
+  ssh: {
+    usage: "NAME [-- COMMAND]",
+    about: "Log in to a machine as saltern does",
+    details: "The exit code is the command's.",
+    examples: [["saltern ssh web1 -- df -h /", "Run one command"]],
+    passesCommand: true,
+    takes: ["map", "roster", "provider", "profile"],
+    load: async () => (await fleet()).ssh,
+  },
+  inventory: {
+    usage: "[TARGET...]",
+    about: "List machines and their logins for salt-ssh, Ansible or ssh",
+    examples: [["saltern inventory --format ansible > hosts.yml", "Write an Ansible inventory"]],
+    takes: ["format", ...SELECT, "profile"],
+    load: async () => (await fleet()).inventory,
+  },
   verify: {
     usage: "[TARGET...]",
     about: "Verify machines again, now",

@@ -3,9 +3,23 @@ import type { Outcome, Reporter } from "../common/events.js";
 import type { Additions, Explanation } from "../config/config.js";
 import type { Arguments, Catalog } from "../drivers/driver.js";
 import type { JobSummary } from "../store/store.js";
+import type { Inventory, InventoryOptions } from "./inventory.js";
 import type { GcOptions, GcResult, JobFilter, JobWithLogs } from "./jobs.js";
+import type { SshOptions } from "./ssh.js";
+import type { MachineStatus, Status, StrayKey } from "./status.js";
 
-export type { GcOptions, GcResult, JobFilter, JobWithLogs };
+export type {
+  GcOptions,
+  GcResult,
+  Inventory,
+  InventoryOptions,
+  JobFilter,
+  JobWithLogs,
+  MachineStatus,
+  SshOptions,
+  Status,
+  StrayKey,
+};
 
 export interface OpenOptions {
   /** Default: `$SALT_CONFIG_DIR`, else `/etc/salt`. */
@@ -122,6 +136,8 @@ export interface Result {
   ok: boolean;
   /** In salt-cloud's shape: what the command prints. */
   output: Mapping;
+  /** `output` less a cloud's details of the machines that were made, for a terminal. */
+  shortOutput?: Mapping;
   machines: MachineResult[];
   /** Failures that belong to no one machine, such as a provider that could not be asked. */
   errors: string[];
@@ -176,6 +192,11 @@ export interface Saltern {
   replace(options: RollingOptions): Promise<Result>;
   /** Drops records and their machines' keys, and touches no machine. Names are exact. */
   forget(options: Cancellable & Planned & { names: string[]; provider?: string }): Promise<Result>;
+  /** Names may be globs. With none, every machine, and the keys that have no machine. It logs in to no machine. */
+  status(selection?: Selection): Promise<Status>;
+  /** Runs a command or a shell on one machine, with the given streams, and gives its exit code. */
+  ssh(options: SshOptions): Promise<number>;
+  inventory(options: InventoryOptions): Promise<Inventory>;
   /** Oldest first. */
   jobs(filter?: JobFilter): Promise<JobSummary[]>;
   /** `jid` may be `last`. The job holds only the machines that pass the filter. */

@@ -153,9 +153,11 @@ export class Outputs {
   }
 
   /** A program, or a user who names an outputter, gets the whole result. */
-  #dataOf({ output, machines }: Result): unknown {
+  #dataOf({ output, shortOutput = output, machines }: Result): unknown {
     if (this.#format !== undefined || this.#file || !process.stdout.isTTY) return output;
-    return process.stderr.isTTY ? withoutExcerpts(output, new Set(machines.map(({ error }) => error))) : output;
+    return process.stderr.isTTY
+      ? withoutExcerpts(shortOutput, new Set(machines.map(({ error }) => error)))
+      : shortOutput;
   }
 
   async #write(text: string): Promise<boolean> {

@@ -3,6 +3,8 @@ import wrapAnsi from "wrap-ansi";
 
 /** A host key is shown in order to be copied, so its line stays whole. */
 const PUBLIC_KEY = / AAAA[\w+/]{40}/;
+/** The first half of a key's fingerprint, which as a whole is wider than most terminals. */
+const HALF_FINGERPRINT = /(?:[\da-f]{2}:){16}(?=[\da-f]{2}:)/;
 const NARROWEST_COLUMN = 20;
 
 /** Where the later parts of a long line start: under its last column if it is a table's row, or else under its text. */
@@ -27,7 +29,7 @@ function wrapLine(line: string, width: number): string {
   if (plain.length <= width || PUBLIC_KEY.test(plain)) return line;
   const indent = hangingIndent(plain, width);
   const split = indent === 0 ? 0 : indexOfColumn(line, indent);
-  const parts = wrapAnsi(line.slice(split), width - indent).split("\n");
+  const parts = wrapAnsi(line.slice(split).replace(HALF_FINGERPRINT, "$&\n"), width - indent).split("\n");
   // A word too long for its column, such as a path, takes the room that it needs from the indent.
   const margin = (part: string): number => Math.max(Math.min(indent, width - stripVTControlCharacters(part).length), 0);
   const first = line.slice(0, split) + (margin(parts[0] ?? "") === indent ? parts.shift() : "");

@@ -21,7 +21,7 @@ const SALT_CLOUD = `-p --profile 1, -m --map 1, -d --destroy 0, -a --action 1, -
   --state-verbose --state_verbose 1, --set-password 2`.split(/,\s+/);
 const ADDED = `--provider 1, --roster 1, --exclude 1, --fleet 1, --explain 0, --dry-run 0, --detailed-exitcode 0,
   --pool-size 1, --batch 1, --on-error 1, --replace-key 0, --etcd-profile 1, --ttl 1, --recurse 0, --count 1,
-  --events 1, --junit 1, --failed 0, --machine 1, --older-than 1`.split(/,\s+/);
+  --events 1, --junit 1, --format 1, --failed 0, --machine 1, --older-than 1`.split(/,\s+/);
 
 describe("the flags", () => {
   test("are salt-cloud's and the documented additions", () => {

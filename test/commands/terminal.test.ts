@@ -37,6 +37,13 @@ describeWith("script")("in a terminal", () => {
     expect(raw).not.toMatch(COLOUR);
   });
 
+  test("a cloud's details are left out of a create's result, unless an outputter is named", async () => {
+    const user = toyUser();
+    const { text } = await user.terminal("-p bare a").ended;
+    expect([/^ +id:\n +toy-a$/m.test(text), text.includes("location")]).toEqual([true, false]);
+    expect((await user.terminal("-p bare b --out nested").ended).text).toContain("location:");
+  });
+
   test("a failure quotes the host once, its error first, and no line overflows", async () => {
     const user = toyUser({
       "cloud.providers": "box:\n  driver: sandbox\n",

@@ -6,6 +6,7 @@ export type Need =
   | "root"
   | "sshd"
   | "openssh10"
+  | "ansible"
   | "systemd"
   | "tcsh"
   | "fish"

@@ -5,6 +5,7 @@ import { delimiter, join, resolve } from "node:path";
 
 export const CHECKOUT = resolve(import.meta.dirname, "../..");
 const TOOLS = join(CHECKOUT, ".tools");
+export const ANSIBLE = join(TOOLS, "ansible", "bin", "ansible");
 export const OPENSSH_10 = join(TOOLS, "openssh10", "bin", "sshd");
 
 /** Each probe is run rather than looked for: a name on PATH may be a version manager's dead shim. */
@@ -24,6 +25,7 @@ const SERVERS = {
   },
   // It stays off PATH, where it would stand in for Debian's.
   openssh10: { probe: `${JSON.stringify(OPENSSH_10)} -V`, condaOnly: "openssh=10" },
+  ansible: { probe: `test -x ${JSON.stringify(ANSIBLE)}`, condaOnly: "ansible-core" },
   tcsh: { probe: "tcsh --version", debian: ["tcsh"] },
   fish: { probe: "fish --version", debian: ["fish"] },
   busybox: { probe: "busybox true", debian: ["busybox"] },

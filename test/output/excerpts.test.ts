@@ -27,6 +27,7 @@ test.each([1, 7, 100_000])("a redrawn line counts once, in chunks of %i", (size)
 test("a long line is broken between words, under its last column, and a host key is left whole", () => {
   const row = `web1  failed  ${"word ".repeat(20)}end`;
   expect(wrap(row, 80)).toBe(`web1  failed  ${"word ".repeat(13).trim()}\n${" ".repeat(14)}${"word ".repeat(7)}end`);
+  expect(wrap(`    ${"ab:".repeat(31)}ab`, 80)).toBe(`    ${"ab:".repeat(16)}\n    ${"ab:".repeat(15)}ab`);
   const key = `host.example.com ssh-ed25519 AAAA${"C".repeat(64)}`;
   expect([wrap(key, 80), wrap(row, undefined)]).toEqual([key, row]);
 });

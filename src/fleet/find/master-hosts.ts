@@ -15,7 +15,7 @@ const ANSWER_MS = 5000;
 const OMITTED = ["cpu_flags", "disks", "pythonpath", "dns", "gpus"];
 
 /** The masters of a provider and of its profiles, each with the settings that name it. */
-async function mastersOf({ config, masters }: Workspace, cloud: Cloud): Promise<[Master, Sourced][]> {
+export async function mastersOf({ config, masters }: Workspace, cloud: Cloud): Promise<[Master, Sourced][]> {
   const profiles = config.profiles().filter((profile) => matchesProvider(profile, cloud.label));
   // A profile with faults has been warned of, and names no master that we could ask.
   const skipFaulty = (error: unknown): [] | Promise<never> =>

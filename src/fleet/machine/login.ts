@@ -6,7 +6,7 @@ import { pathSegment, readIfPresent, writeAtomic } from "../../common/files.js";
 import { mask } from "../../common/secrets.js";
 import type { Access } from "../../drivers/driver.js";
 import { saltifiedMachine } from "../../drivers/saltify/machine.js";
-import type { Host, Target as SshTarget } from "../../ssh/host.js";
+import type { Host, OpenSshLogin, Target as SshTarget } from "../../ssh/host.js";
 import { makeLoginKey } from "../../ssh/login-key.js";
 import type { MachineRecord } from "../../store/record.js";
 import type { Workspace } from "../workspace.js";
@@ -90,6 +90,11 @@ export class Login {
       username: open(username),
       keyFile: open(settings.key_filename),
     };
+  }
+
+  forOpenSsh(knownHostsFile: string, signal: AbortSignal): Promise<OpenSshLogin> {
+    const wanted = { username: this.#target.record?.login?.username, knownHostsFile };
+    return this.#workspace.connector.forOpenSsh(this.#sshTarget(), wanted, signal);
   }
 
   forgetHostKey(signal: AbortSignal): Promise<void> {

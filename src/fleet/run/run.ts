@@ -63,6 +63,7 @@ class Run {
   readonly #events: StampedEvent[] = [];
   readonly #logs = new Map<string, MachineLog>();
   readonly #ended = new Map<Task, MachineResult>();
+  readonly #shortEntries = new Map<Task, unknown>();
   readonly #waitingSince = new Map<Task, number>();
 
   constructor(workspace: Workspace, work: Work) {
@@ -110,9 +111,12 @@ class Run {
     report({ type: "run-finished", jid: job.jid, ok: isOk() });
     const output: Mapping = {};
     for (const { name, path } of tasks) put(output, path, job.machines[name]?.result);
+    const shortOutput: Mapping = {};
+    for (const task of tasks) put(shortOutput, task.path, this.#shortEntries.get(task));
     return {
       ok: isOk(),
       output,
+      shortOutput,
       machines,
       errors: maskDeep(errors),
       changesPending: false,
@@ -219,7 +223,10 @@ class Run {
       : ending.output;
     const ms = Math.round(performance.now() - track.began);
     this.#ended.set(task, { ...maskDeep({ summary, leftBehind, ...failure }), name, ok, outcome, logFile, ms });
-    put(this.#job.machines, [name], { ok, outcome, result: maskDeep(entry), steps: track.steps });
+    const result = maskDeep(entry);
+    const brief = isMapping(result) && Object.entries(result).filter(([field]) => !track.detailFields.includes(field));
+    this.#shortEntries.set(task, brief ? Object.fromEntries(brief) : result);
+    put(this.#job.machines, [name], { ok, outcome, result, steps: track.steps });
     this.#workspace.report({ type: "machine-finished", machine: name, ok, outcome, summary });
   }
 }

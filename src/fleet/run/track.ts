@@ -28,6 +28,8 @@ export class Track {
   failedStep: string | undefined;
   /** What exists so far, with ids. */
   resources: () => string[] = () => [];
+  /** The fields of its entry in the result that a terminal is spared. */
+  detailFields: string[] = [];
   readonly #report: Reporter;
 
   constructor(name: string, jid: string, report: Reporter) {

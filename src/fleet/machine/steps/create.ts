@@ -37,6 +37,7 @@ export const create: Step = {
     const { id, location = record.value.location } = machine;
     await record.save({ machineId: id, location, step: step === "create" ? "connect" : step });
     Object.assign(output, machine.details, machine.summary);
+    run.track.detailFields = Object.keys(machine.details).filter((field) => !Object.hasOwn(machine.summary, field));
     if (!loginKey) return;
     output.key_filename = loginKeyFile(workspace, token);
     run.report({ type: "notice", machine: name, message: `Its login key is ${loginKeyFile(workspace, token)}` });

@@ -47,8 +47,9 @@ export function createConnector({ hostKeys, report }: { hostKeys: HostKeyMemory;
   function waitNotices({ machine }: Target, hop: Hop): (error: SalternError) => void {
     const told = new Set<string>();
     return (error) => {
-      const { output, message: cause } = error;
-      const reason = output ? `It says: ${output}` : isRefusal(error) && cause;
+      const { code, output, message } = error;
+      const refusal = isRefusal(error) && code !== "ssh-no-shell" && message;
+      const reason = [refusal, output && `It says: ${output}`].filter(Boolean).join(" ");
       if (!reason || told.has(reason)) return;
       told.add(reason);
       report({ type: "notice", machine, message: `Waiting to log in to ${nameOf(hop)}. ${reason}` });

@@ -6,6 +6,7 @@ const DRIVERS: Record<string, () => Promise<{ default: unknown }>> = {
   ec2: () => import("./ec2/index.js"),
   digitalocean: () => import("./digitalocean/index.js"),
   hetzner: () => import("./hetzner/index.js"),
+  libvirt: () => import("./libvirt/index.js"),
   saltify: () => import("./saltify/index.js"),
   sandbox: () => import("./sandbox/index.js"),
 };

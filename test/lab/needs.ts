@@ -14,6 +14,7 @@ export type Need =
   | "docker"
   | "etcd"
   | "moto"
+  | "libvirt"
   | "actionlint"
   | "python"
   | "script"

@@ -35,6 +35,7 @@ const SERVERS = {
     debian: ["etcd-server", "etcd-client"],
     conda: ["etcd", "etcdctl"],
   },
+  libvirt: { probe: "libvirtd --version && virsh --version", debian: ["libvirt-daemon", "libvirt-clients"] },
   moto: { probe: "moto_server --help", conda: ["moto_server"] },
   ruff: { probe: "ruff --version", conda: ["ruff"] },
   mypy: { probe: "mypy --version", conda: ["mypy"] },

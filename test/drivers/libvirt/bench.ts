@@ -1,0 +1,24 @@
+import { cpSync } from "node:fs";
+import { join } from "node:path";
+import definition from "../../../src/drivers/libvirt/index.js";
+import { DriverBench } from "../../../src/testing.js";
+import { CHECKOUT, runCli, tempDir, writeTree } from "../../lab/index.js";
+
+export const QUICK = { wait_for_ip_timeout: 60, wait_for_ip_interval: 0.05, consistency_timeout: 0.1 };
+
+export const benchFor = (settings) =>
+  DriverBench.open({ definition, stateDir: "", settings: { ...QUICK, ...settings } });
+
+/** This provider, with the shipped example's profiles unless others are given. Gives a function that runs saltern on them. */
+export function example(provider, profiles = undefined) {
+  const dir = tempDir();
+  cpSync(join(CHECKOUT, "profiles/libvirt"), dir, { recursive: true });
+  writeTree(dir, { "cloud.providers": JSON.stringify({ mine: { driver: "libvirt", ...provider } }) });
+  if (profiles) writeTree(dir, { "cloud.profiles": JSON.stringify(profiles) });
+  return async (...args: string[]) => {
+    const run = await runCli(["-c", dir, "--out", "json", ...args.flatMap((words) => words.split(" "))], {
+      env: { SALTERN_STATE_DIR: join(dir, "state") },
+    });
+    return { ...run, result: run.stdout ? JSON.parse(run.stdout) : undefined };
+  };
+}

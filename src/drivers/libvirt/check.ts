@@ -10,9 +10,10 @@ function problem(spec: DomainSpec, setting: string, message: string, fix: string
   return { code: "bad-setting", at: spec.positionOf(setting), message, fix };
 }
 
-function contradictions(spec: DomainSpec): Problem[] {
+export async function checkOffline(spec: DomainSpec): Promise<Problem[]> {
   const { settings, name } = spec;
-  const problems = otherAccount(spec, ["url"]);
+  // No mere warning: salt-cloud would make this machine on the other hypervisor.
+  const problems: Problem[] = otherAccount(spec, ["url"]).map((one) => ({ ...one, code: "bad-setting" }));
   const add = (setting: string, message: string, fix: string) => problems.push(problem(spec, setting, message, fix));
   const origins = ORIGINS.filter((key) => settings[key]);
   const keyFile = keyFileOf(spec);
@@ -51,7 +52,7 @@ function unreachable(spec: DomainSpec, base: string | undefined): Problem[] {
 }
 
 export async function check(planner: Planner, spec: DomainSpec, signal: AbortSignal): Promise<Problem[]> {
-  const problems = contradictions(spec);
+  const problems = await checkOffline(spec);
   if (problems.length > 0) return problems;
   function noted(error: unknown): undefined {
     if (!(error instanceof ConfigError)) throw error;

@@ -14,7 +14,7 @@ import {
   trueOrFalse,
   waitFor,
 } from "../kit/index.js";
-import { check } from "./check.js";
+import { check, checkOffline } from "./check.js";
 import { buildAndStart, define } from "./create.js";
 import { removeDomain, removeOrphans } from "./destroy.js";
 import { type Domain, Domains, isOff, isRunning, labelsXml, sizeOf, toMachine, uuidOf } from "./domains.js";
@@ -112,6 +112,7 @@ export function libvirtDriver(provider: LibvirtProvider, { report }: DriverConte
     noun: "domain",
     account: (signal) => accountOf(virsh, signal),
     check: (spec, signal) => check(hypervisor.planner, spec, signal),
+    checkOffline,
     catalog: async (kind, signal) => (kind === "images" ? images(hypervisor, signal) : {}),
 
     list: (_locations, signal) => domains.list(signal),

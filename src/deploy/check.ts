@@ -63,11 +63,19 @@ function checkVersion(spec: MachineSpec, complain: Complain): void {
   complain(["salt_version"], "two-salt-versions", message, "Leave only flags in script_args, or remove salt_version.");
 }
 
+/** salt-api can only accept a key that a minion offers. */
 function checkApi(spec: MachineSpec, complain: Complain): void {
-  const silent = startsNoMinion(spec);
-  if (!silent || ![spec.settings.master_access].flat().some((one) => typeof one === "object" && "api" in one)) return;
-  const message = "salt-api can only accept a key that a minion offers, and no minion is started.";
-  complain([silent], "no-minion-started", message, "Reach the master by ssh, or set `master_access: none`.");
+  const accesses = [spec.settings.master_access].flat().filter((one) => one !== "none");
+  if (!accesses.some((one) => typeof one === "object" && "api" in one)) return;
+  const [silent, only] = [startsNoMinion(spec), "salt-api can only accept a key that a minion offers"];
+  if (silent) {
+    const fix = "Reach the master by ssh, or set `master_access: none`.";
+    complain([silent], "no-minion-started", `${only}, and no minion is started.`, fix);
+  }
+  if (accesses.length > 1 && ["failover", "distributed"].includes(String(spec.settings.minion.master_type))) {
+    const message = `${only}, and this minion offers its key to just one of its masters.`;
+    complain(["minion", "master_type"], "key-not-offered", message, "Reach the masters by ssh.");
+  }
 }
 
 function assertReadable(path: string): void {

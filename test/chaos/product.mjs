@@ -16,20 +16,7 @@ export const MUTATIONS = {
     ["fleet/identity.ts", "if (record.account === account) return undefined;", "if (record) return undefined;"],
     ["fleet/identity.ts", "if (isOfProject(workspace, record)) return undefined;", "if (record) return undefined;"],
   ],
-  token: [
-    ["drivers/ec2/request.ts", "ClientToken: labels.token", "ClientToken: String(Math.random())"],
-    [
-      "drivers/ec2/api.ts",
-      "return retrying(attempt, {",
-      "return retrying((...args) => (fresh(input), attempt(...args)), {",
-    ],
-    [
-      "drivers/ec2/api.ts",
-      "export class ",
-      "const fresh = (input) => input.ClientToken &&= String(Math.random());\nexport class ",
-    ],
-    ["drivers/digitalocean/account.ts", 'const { token = "" } = labelsOf(droplet.tags);', 'const token = "";'],
-  ],
+  token: [["drivers/kit/launch.ts", "await machines.withToken(token, location, signal);", "[];"]],
 };
 
 /** What the run borrows from the sandbox, to set up its own hosts and masters. */

@@ -62,7 +62,7 @@ async function letGo(run: MachineRun): Promise<Ending> {
   const kept = [
     ...(driver === "saltify"
       ? []
-      : [record.value, ...(predecessor ? [predecessor] : [])].flatMap((one) => inCloud(one, target.cloud))),
+      : [record.value, ...(predecessor ? [predecessor] : [])].flatMap((one) => inCloud(one))),
     ...droppedMasters(run, masters, from).map((label) => `accepted key ${minionId} on ${label}`),
     ...(existsSync(keyFile) ? [`its login key, ${keyFile}`] : []),
   ];

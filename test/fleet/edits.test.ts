@@ -1,15 +1,16 @@
 // Settings that change under a machine that exists.
-import { readFileSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { expect, test } from "vitest";
 import { startDigitalOcean } from "../lab/digitalocean.js";
-import { describeWith, startHost } from "../lab/index.js";
-import { answers, bareProject, minionPid, SHORT_VERIFY, saltifyProject } from "./support.js";
+import { startEc2 } from "../lab/ec2.js";
+import { describeWith, loginKey, startHost } from "../lab/index.js";
+import { answers, bareProject, ec2Project, minionPid, SHORT_VERIFY, saltifyProject } from "./support.js";
 
 test("a new size is drift that is left alone, and a new tag is set", async () => {
   const { account } = await startDigitalOcean();
   const { run, setProfile } = bareProject(account, { tags: ["old", "both"], userdata: "first-secret-data" }, { map: "web: [a]" });
   await run("-ym", "map");
-  const [droplet] = account.droplets.values();
+  const [droplet] = account.droplets;
   droplet.tags.push("by-hand");
   const edited = { size: "s-2vcpu-4gb", userdata: "second-secret-data", tags: ["both", "new"] };
   setProfile(edited);
@@ -24,7 +25,22 @@ test("a new size is drift that is left alone, and a new tag is set", async () =>
   expect(await run("-m", "map", "--detailed-exitcode")).toMatchObject({ code: 2, json: { a: { change: "drift" } } });
   setProfile({ ...edited, ignore_changes: ["size", "userdata"] });
   expect(await run("-m", "map", "--detailed-exitcode")).toMatchObject({ code: 0 });
-  expect([...account.droplets.values()]).toEqual([droplet]);
+  expect(account.droplets).toEqual([droplet]);
+});
+
+describeWith("root", "moto")("a runner with no records", () => {
+  test("compares the settings with what the cloud and the host show", async () => {
+    const ec2 = await startEc2({ hosts: { authorizedKeys: [(await loginKey()).publicKey] } });
+    const profile = { key_filename: (await loginKey()).keyFile, grains: { role: "web" } };
+    const { run, write, stateDir } = await ec2Project(ec2, profile, { map: "web: [bare]" });
+    const { id } = (await run("-ym", "map")).json.bare;
+    rmSync(stateDir, { recursive: true });
+    expect(await run("-m", "map", "--detailed-exitcode")).toMatchObject({ code: 0 });
+    write({ map: { web: [{ bare: { size: "t3.large", grains: { role: "db" } } }] } });
+    const { code, json } = await run("-ym", "map");
+    expect([code, json.bare.changes.map(({ setting }) => setting)]).toEqual([0, ["size", "grains.role"]]);
+    expect(await ec2.hosts.get(id).read("/etc/salt/grains")).toBe("role: db\n");
+  });
 });
 
 describeWith("root")("an edit of minion or grains", () => {

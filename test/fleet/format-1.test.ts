@@ -22,7 +22,7 @@ async function verifiedPrunedAndDestroyed(account, made, downgrade, records) {
   await run("-Pym", "map");
   await downgrade();
   // That release did not label a machine with its own id.
-  for (const droplet of account.droplets.values()) droplet.tags = droplet.tags.filter((tag) => !tag.startsWith("saltern:id"));
+  for (const droplet of account.droplets) droplet.tags = droplet.tags.filter((tag) => !tag.startsWith("saltern:id"));
   expect(await run("-m", "map", "--detailed-exitcode")).toMatchObject({ code: 0 });
   expect(await run("verify", "a")).toMatchObject({ code: 0 });
   expect(await records()).toMatchObject([{ format: 2, project: made.dir, account: expect.any(String) }, { format: 1 }, { format: 1 }]);

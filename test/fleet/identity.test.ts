@@ -8,7 +8,7 @@ import { describeWith, runCli, startHost, tempDir, writeTree } from "../lab/inde
 import { keyPair } from "../lab/salt.js";
 import { acceptedKey, answers, bareProject, ec2Project, project, saltifyProject } from "./support.js";
 
-const ids = (account) => [...account.droplets.keys()].map(String);
+const ids = (account) => account.droplets.map(({ id }) => String(id));
 
 test("two projects on one state folder each have their own web1, and a moved checkout keeps its machines", async () => {
   const { account } = await startDigitalOcean();
@@ -47,7 +47,7 @@ test("another account's credentials are an error that names both accounts, and a
     const { code, stderr } = await run(...args, "web1");
     expect([code, stderr]).toEqual([1, expect.stringMatching(`account ${record.account}, but .* those of \\S+`)]);
   }
-  expect([records(), other.droplets.size]).toEqual([[record], 0]);
+  expect([records(), other.droplets.length]).toEqual([[record], 0]);
   write({ "cloud.providers": { ocean: account.rotateToken() } });
   const { json } = await run("-d", "web1", "--dry-run");
   expect(json.web1).toMatchObject({
@@ -193,7 +193,7 @@ describeWith("root", "moto")("on EC2", () => {
   });
 
   test("with no records, reap finds a region that only a map names", async () => {
-    const far = { ...ec2.profileIn("eu-west-1"), location: "eu-west-1", ttl: "0s" };
+    const far = { ...(await ec2.profileIn("eu-west-1")), location: "eu-west-1", ttl: "0s" };
     const { run, stateDir } = await ec2Project(ec2, { deploy: false }, { map: { web: [{ far }] } });
     const { id } = (await run("-ym", "map")).json.far;
     rmSync(stateDir, { recursive: true });

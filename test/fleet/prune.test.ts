@@ -76,7 +76,7 @@ test("a moved map, or an entry moved to another provider, strands no machine in 
     code: 0,
     stderr: expect.stringContaining("under ocean:digitalocean, which stays"),
   });
-  expect([(await run("-Hym", "moved")).code, names(), other.droplets.size]).toEqual([0, [], 1]);
+  expect([(await run("-Hym", "moved")).code, names(), other.droplets.length]).toEqual([0, [], 1]);
 });
 
 test.each([

@@ -96,7 +96,7 @@ export function bareProject(account, profile = {}, files = {}, sharedState = und
   );
   const setProfile = (settings) =>
     made.write({ "cloud.profiles": { web: { provider: "ocean", ...BARE, ...settings } } });
-  return { ...made, setProfile, names: () => [...account.droplets.values()].map(({ name }) => name).sort() };
+  return { ...made, setProfile, names: () => account.droplets.map(({ name }) => name).sort() };
 }
 
 export const acceptedKey = (master, id) => {

@@ -69,7 +69,7 @@ export function storeContract(fresh) {
     ["blank", " ", "record-damaged", "it is empty"],
     ["without its token", JSON.stringify({ ...web1, token: undefined }), "record-damaged", "token"],
     ["of another machine", JSON.stringify(aRecord("web9")), "record-damaged", '"web9"'],
-    ["of a newer format", JSON.stringify({ format: 2 }), "record-too-new", "upgrade"],
+    ["of a newer format", JSON.stringify({ format: 3 }), "record-too-new", "upgrade"],
   ])("a record %s is reported, hides no other, and is kept", async (_, text, code, words) => {
     const { store, read, write } = await setUp();
     await put(store, aRecord("web2"));

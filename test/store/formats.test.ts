@@ -6,6 +6,7 @@ import { FileJobs } from "../../src/store/file-jobs.js";
 import { startEtcd } from "../lab/etcd.js";
 import { tempDir, testWith } from "../lab/index.js";
 import sample from "./samples/format-1.json" with { type: "json" };
+import sample2 from "./samples/records-2.json" with { type: "json" };
 import saltReturn from "./samples/salt-3006-return.json" with { type: "json" };
 import { inFiles, jobsOf, lockOf, put, signal, storeOf } from "./support.js";
 
@@ -32,7 +33,15 @@ test("files of format 1 are read", async () => {
   expect(new FileJobs(folder).read(job.jid).unsent).toEqual(events);
 });
 
-test("files are still written in format 1", async () => {
+test("records of format 2 are read, and are written as they were", async () => {
+  const records = Object.values(sample2).map((text) => JSON.parse(text));
+  expect(await (await storeOf(inFiles(tempDir(sample2)))).list(signal)).toEqual({ records, damaged: [] });
+  const folder = tempDir();
+  for (const one of records) await put(await storeOf(inFiles(folder)), one);
+  for (const [path, text] of Object.entries(sample2)) expect(JSON.parse(readFileSync(join(folder, path), "utf8"))).toEqual(JSON.parse(text));
+});
+
+test("a record of format 1, and all else, is still written in format 1", async () => {
   const folder = tempDir();
   await writeSampleTo(inFiles(folder));
   await new FileJobs(folder).save(job, events);

@@ -24,14 +24,14 @@ async function destroyOne(run: MachineRun, everything: () => Promise<Survey>): P
   const { workspace, target, record, track, minionId, announce, signal } = run;
   const { name, cloud, machine } = target;
   const facts = { name, ...(!cloud.existingHosts && { instance_id: machine?.id ?? record.value.machineId }) };
-  const [, ...attached] = inCloud(record.value, cloud);
+  const [, ...attached] = inCloud(record.value);
   const thing = cloud.existingHosts
     ? `the minion on ${name}`
     : `machine ${facts.instance_id ?? name} under ${cloud.label}`;
   // A destroy that fails may have removed the machine all the same, and then these are all that is left of it.
   track.resources = () => [
     thing,
-    ...attached.filter((one) => inCloud(record.value, cloud).includes(one)),
+    ...attached.filter((one) => inCloud(record.value).includes(one)),
     ...onMasters(record.value),
   ];
   await record.confirm();

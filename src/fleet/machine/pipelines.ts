@@ -22,7 +22,7 @@ import { wake } from "./steps/wake.js";
 // The life of a machine. Each step runs only if it is needed: a minion that proves itself in place skips the install.
 
 const INSTALL = [preseed, upload, bootstrap];
-const UPDATE = [recover, reconfigure];
+const UPDATE = [relabel, recover, reconfigure];
 const DEPLOY = [inspect, ...UPDATE, verifyInPlace, restart, ...INSTALL, verify, followUps];
 
 /** A cloud machine that is to be made, or that an earlier run began. */
@@ -40,10 +40,10 @@ export const CLOUD: Step[] = [
 ];
 
 /** An existing host, whether or not it is a minion yet. */
-export const HOST: Step[] = [wake, claim, relabel, connect, ...DEPLOY, finish];
+export const HOST: Step[] = [wake, claim, connect, ...DEPLOY, finish];
 
 /** A cloud machine that exists. */
-export const EXISTING: Step[] = [claim, relabel, ...UPDATE, verifyAgain, followUps, retire, finish];
+export const EXISTING: Step[] = [claim, ...UPDATE, verifyAgain, followUps, retire, finish];
 
 /** A machine that the command leaves out, but that one of its machines requires. */
 export const REQUIRED: Step[] = [verifyAgain, followUps, finish];

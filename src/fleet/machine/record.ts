@@ -18,6 +18,7 @@ export type Origin = Pick<MachineRecord, "map" | "roster" | "fleet">;
 
 export function newRecord(target: Target, jid: string, origin: Origin = {}): MachineRecord {
   const { cloud, spec, mapMaster } = target;
+  const adoptedId = cloud.driver.adopts?.(spec);
   const record: MachineRecord = {
     format: RECORD_FORMAT,
     ...keyOf(target),
@@ -29,7 +30,7 @@ export function newRecord(target: Target, jid: string, origin: Origin = {}): Mac
     status: "unfinished",
     step: "create",
     location: locationIn(cloud, spec),
-    adopted: cloud.driver.adopts?.(spec) === undefined ? undefined : true,
+    ...(adoptedId !== undefined && { adopted: true, machineId: adoptedId }),
     resources: [],
     minionId: spec.settings.deploy ? minionIdOf(spec) : undefined,
     fingerprints: [],
@@ -37,6 +38,13 @@ export function newRecord(target: Target, jid: string, origin: Origin = {}): Mac
     followUps: [],
   };
   return { ...record, expires: expiryOf(spec.settings.ttl, createdAt(record)) };
+}
+
+/** For a machine that has no record. It lives in memory only. */
+export function recordFromLabels(target: Target, jid: string): MachineRecord {
+  const record = newRecord(target, jid);
+  const { token = record.token, minionId = record.minionId, adopted } = target.machine?.labels ?? {};
+  return { ...record, token, minionId, adopted };
 }
 
 /** What makes a record this project's. */

@@ -14,7 +14,7 @@ import { Track } from "../run/track.js";
 import type { Workspace } from "../workspace.js";
 import { Login } from "./login.js";
 import { mastersFor } from "./map-master.js";
-import { LockedRecord, newRecord, type Origin } from "./record.js";
+import { LockedRecord, type Origin, recordFromLabels } from "./record.js";
 import { announcer, holdingVolumeEvents } from "./salt-events.js";
 import { isOwnMaster, type Target } from "./target.js";
 
@@ -119,7 +119,7 @@ export async function withRun<T>(
   const sameKeys = (): Promise<KeyPair> => (keys ??= makeKeys());
   const run: MachineRun = {
     ...{ workspace, target, request, track, signal, login, level, spec, minionId, masters, ownMaster, servesItself },
-    record: new LockedRecord(stored ?? newRecord(target, track.jid), stored && lock, track.jid),
+    record: new LockedRecord(stored ?? recordFromLabels(target, track.jid), stored && lock, track.jid),
     undoSignal: lock?.lost ?? signal,
     host: (caller) => login.host(caller),
     report: workspace.report,

@@ -5,9 +5,11 @@ import { probe } from "../../deploy/probe.js";
 import type { MachineRecord } from "../../store/record.js";
 import type { MachineRun } from "../machine/run.js";
 import { isMinionOf } from "../machine/steps/inspect.js";
+import type { Found } from "../machine/target.js";
 import { digestOf, minionFileTexts, saltSettings, sealed } from "./changes.js";
 
-// A record of format 1 has no settings last applied. What the cloud and the host show stands in for them.
+// A record of format 1 has no settings last applied, and nor has a machine of ours that is known only by its labels.
+// What the cloud and the host show stands in for them.
 
 export type Baseline = Pick<MachineRecord, "applied" | "written" | "saltVersion">;
 
@@ -49,8 +51,9 @@ async function hostBaseline(run: MachineRun): Promise<Baseline> {
   return { applied: sealed(applied, token), written, saltVersion: state.saltVersion };
 }
 
-export function lacksBaseline(record: MachineRecord | undefined): boolean {
-  if (!record || record.adopted || record.status === "unfinished") return false;
+export function lacksBaseline({ record, machine }: Pick<Found, "record" | "machine">): boolean {
+  if (!record) return machine?.labels.token !== undefined && !machine.labels.adopted;
+  if (record.adopted || record.status === "unfinished") return false;
   return record.applied === undefined || (record.minionId !== undefined && !("salt_version" in record.applied));
 }
 

@@ -11,6 +11,7 @@ import type { Labels, SettingKinds } from "../../drivers/driver.js";
 import type { SettingChange } from "../api.js";
 import { createdAt, expiryOf } from "../machine/labels.js";
 import type { MachineRun } from "../machine/run.js";
+import type { Baseline } from "./baseline.js";
 import type { Target } from "../machine/target.js";
 
 // Compares a machine's settings with those last applied, which its record keeps.
@@ -164,9 +165,9 @@ function remedyFor(target: Target, setting: string): SettingChange["by"] {
 }
 
 /** How today's settings differ from those last applied. It asks nothing of a host or a cloud. */
-export function changesOf(target: Target): SettingChange[] {
-  const { spec, record } = target;
-  const { applied = {}, token = "", saltVersion } = record ?? {};
+export function changesOf(target: Target, baseline: Baseline = {}): SettingChange[] {
+  const { spec, record, machine } = target;
+  const { applied = {}, token = machine?.labels.token ?? "", saltVersion } = { ...record, ...baseline };
   const now = plain({ ...machineSettings(target, token), ...(spec.settings.deploy && saltSettings(spec)) }) as Mapping;
   // A release that is asked for by name, and is there, needs no upgrade.
   if (`${saltVersion}.`.startsWith(`${now.salt_version}.`)) delete now.salt_version;

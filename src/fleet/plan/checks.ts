@@ -142,7 +142,9 @@ export async function checkKeys(
   for (const master of masters) {
     const state = await master.key(id, signal);
     refuseRejected(master, id, state);
-    if (state.accepted === undefined || replaceKey || mayReplace(record, master, state.accepted)) continue;
+    const { accepted } = state;
+    if (accepted === undefined || replaceKey) continue;
+    if (mayReplace(record, master, accepted) || mayReplace(record?.predecessor, master, accepted)) continue;
     throw await keyTaken(master, id, signal);
   }
 }

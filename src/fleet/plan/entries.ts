@@ -9,7 +9,7 @@ import type { Decision } from "./decide.js";
 /** The edits that a machine which is kept has yet to follow. */
 export function changesFor(target: Target, { change, machine, record, baseline }: Decision): SettingChange[] {
   if (!machine || change !== "keep") return [];
-  return changesOf({ ...target, machine, record: record && { ...record, ...baseline } });
+  return changesOf({ ...target, machine, record }, baseline);
 }
 
 /** The follow-ups that will run on a machine which works already. */

@@ -64,7 +64,7 @@ export class Planner {
       }),
     );
     const unknown = chosen.filter(
-      (target) => this.decisionOf(target).change === "keep" && lacksBaseline(this.decisionOf(target).record),
+      (target) => this.decisionOf(target).change === "keep" && lacksBaseline(this.decisionOf(target)),
     );
     await this.#onHosts(unknown, (target, decision) => this.#withBaseline(target, decision));
   }
@@ -149,7 +149,7 @@ export class Planner {
       };
     } catch (error) {
       this.#workspace.signal.throwIfAborted();
-      const message = `Its record has no settings to compare with, and they could not be read from it. ${messageOf(error)}`;
+      const message = `Its settings were not compared, since none are recorded and they could not be read from it. ${messageOf(error)}`;
       this.#workspace.report({ type: "warning", machine: target.name, problem: { code: "no-baseline", message } });
       return decision;
     }

@@ -14,7 +14,7 @@ export const create: Step = {
   async run(run) {
     const { workspace, target, spec, record, output, announce, signal } = run;
     const { cloud, name } = target;
-    const { token, machineId, step } = record.value;
+    const { token, step } = record.value;
     prepareKeys(run);
     run.login.booting = true;
     announce("creating", "starting create", {
@@ -24,7 +24,7 @@ export const create: Step = {
       driver: cloud.provider.driver,
     });
     // A machine that an earlier run made keeps the settings that it was made with.
-    if (machineId === undefined) record.note({ applied: appliedToMachine(target, token) });
+    if (step === "create") record.note({ applied: appliedToMachine(target, token) });
     const loginKey = cloud.driver.wantsLoginKey?.(spec) ? await provideLoginKey(workspace, token) : undefined;
     const machine = await cloud.driver.create({
       ...{ spec, loginKey, announce, signal },
@@ -42,7 +42,7 @@ export const create: Step = {
     output.key_filename = loginKeyFile(workspace, token);
     run.report({ type: "notice", machine: name, message: `Its login key is ${loginKeyFile(workspace, token)}` });
   },
-  leaves: ({ record, target }) => inCloud(record.value, target.cloud),
+  leaves: ({ record }) => inCloud(record.value),
   async undo(run) {
     const { workspace, target, record, signal } = run;
     const { leftBehind } = await kindOf(run).release(run, "rollback");

@@ -6,6 +6,7 @@ import { acceptedKeys, isRecordedKey } from "../../../deploy/preseed.js";
 import type { HostState } from "../../../deploy/probe.js";
 import type { MachineRecord } from "../../../store/record.js";
 import { forgetAdvice } from "../../identity.js";
+import { changesOf } from "../../plan/changes.js";
 import { progressOf } from "../record.js";
 import type { MachineRun, Request } from "../run.js";
 import { deployArguments } from "../salt-events.js";
@@ -22,11 +23,16 @@ function followAddress(run: MachineRun, state: HostState | undefined): void {
   const { earlier, record, target, request } = run;
   if (!target.cloud.existingHosts || !earlier || earlier.token === record.value.token) return;
   if (state && isMinionOf(earlier, state)) {
-    const { login, project, format } = record.value;
-    record.value = { ...earlier, login, project, format };
-  } else if (!request.replaceKey && (state || hasWorkLeft(run.spec, progressOf(undefined)))) {
+    const { login, project, format, map, roster, fleet } = record.value;
+    record.value = { ...earlier, login, project, format, ...((map ?? roster) && { map, roster, fleet }) };
+    run.changes = changesOf(target);
+  } else if (state || hasWorkLeft(run.spec, progressOf(undefined))) {
     const { name } = target;
     const message = `${name} is recorded as the host ${earlier.login?.host}, and ${run.login.access().host} is not that minion.`;
+    if (request.replaceKey) {
+      const problem = { code: "old-host-stays", message, fix: "The first keeps its minion's files. Remove them there." };
+      return run.report({ type: "warning", machine: name, problem });
+    }
     const fix = `Choose another name, destroy the first with saltern -d ${name}, or pass --replace-key. ${forgetAdvice(name)}`;
     throw new SalternError("other-host", message, { fix });
   }

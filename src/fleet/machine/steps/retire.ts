@@ -59,8 +59,8 @@ export const retire: Step = {
     // Until now, the old minion may have answered the pings that were meant for the new one.
     run.proof = undefined;
   },
-  leaves: ({ record: { value }, target }) =>
-    value.predecessor ? inCloud(value.predecessor, target.cloud).map((thing) => `the old ${thing}`) : [],
+  leaves: ({ record: { value } }) =>
+    value.predecessor ? inCloud(value.predecessor).map((thing) => `the old ${thing}`) : [],
 };
 
 export function successorBlocked({ cloud, spec }: MachineRun["target"]): string | undefined {

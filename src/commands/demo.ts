@@ -3,7 +3,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { SalternError } from "../common/errors.js";
 import type { Outcome } from "../common/events.js";
-import type { Result, Saltern } from "../fleet/api.js";
+import type { PlanEntry, Result, Saltern } from "../fleet/api.js";
+import { statusText } from "../output/status.js";
+import { planText } from "../output/summary.js";
 import { type Command, type Context, refuseWords } from "./command.js";
 
 const FILES = {
@@ -13,6 +15,8 @@ const FILES = {
   "fleet.map": "web:\n  - db\n  - cache\n  - app:\n      requires: [db]\n",
   cloud: "deploy_scripts_search_path: [.]\n",
 };
+
+const EDITED_MAP = FILES["fleet.map"].replace("- db", "- db:\n      grains: {role: database}");
 
 /** These would point the demo at the user's own configuration or records. */
 const OUTSIDE_SETTINGS = /^(SALT_\w*CONFIG\w*|SALTERN_STATE_DIR)$/;
@@ -62,6 +66,22 @@ async function tour(saltern: Saltern, folder: string, { signal, narrate, summari
     saltern.create({ map: join(folder, "fleet.map"), signal }),
   );
   expectThat(map.ok && allEnded(map, "created", 3) && answeredPing(map), "the map's machines to answer their master");
+
+  await writeFile(join(folder, "fleet.map"), EDITED_MAP);
+  const confirm = async (plan: PlanEntry[]): Promise<boolean> => {
+    narrate(planText(plan));
+    return true;
+  };
+  const edit = await scene("4. Give db a grain in the map, and apply it again.", "-m fleet.map -Py", () =>
+    saltern.create({ map: join(folder, "fleet.map"), confirm, signal }),
+  );
+  const outcomes = edit.machines.map(({ outcome }) => outcome).join();
+  expectThat(edit.ok && outcomes === "updated,unchanged,unchanged", "only db to be updated");
+
+  narrate("\n5. See the fleet.\n$ saltern status");
+  const status = await saltern.status({ signal });
+  narrate(statusText(status));
+  expectThat(status.ok && status.machines.every(({ answers }) => answers === true), "every minion to answer");
 }
 
 /** Takes no signal: it is also what follows an interrupt. */
@@ -94,6 +114,8 @@ export const demo: Command = async (context) => {
     await rm(folder, { recursive: true, force: true });
   }
   context.narrate("");
-  await context.printText("The demo passed: 4 minions verified, 1 broken script caught, and nothing left behind.");
+  await context.printText(
+    "The demo passed: 4 minions verified, 1 broken script caught, 1 edit applied, and nothing left behind.",
+  );
   return undefined;
 };

@@ -64,7 +64,9 @@ function describedLocations({ config }: Workspace, { cloud, targets }: Inquiry):
 function isMachineOf(record: MachineRecord, { id, name, phase, labels }: Machine): boolean {
   if (record.machineId === undefined) return labels.token === record.token;
   if (id !== record.machineId) return false;
-  return labels.token ? labels.token === record.token : record.adopted === true || name === record.name || phase === "gone";
+  return labels.token
+    ? labels.token === record.token
+    : record.adopted === true || name === record.name || phase === "gone";
 }
 
 function recordFinder(records: readonly MachineRecord[]): (machine: Machine) => MachineRecord | undefined {

@@ -29,6 +29,7 @@ test("the demo verifies a minion, catches a broken script, runs a map in paralle
   expect(code, stderr).toBe(0);
   expect(stdout).toContain("The demo passed");
   expect(stderr).toMatch(/stand-in.*^web1 +created .*^web2 +rolled-back .*3 machines: 3 created/ms);
+  expect(stderr).toMatch(/grains.role: \(unset\) -> "database".*^db +updated .*^NAME +PROVIDER/ms);
   const at = (line) => stderr.indexOf(`\n${line}`);
   expect(at("cache: create ...")).toBeLessThan(at("db: created"));
   expect(at("db: created")).toBeLessThan(at("app: create ..."));

@@ -8,20 +8,31 @@ import { answers, bareProject, ec2Project, minionPid, SHORT_VERIFY, saltifyProje
 
 test("a new size is drift that is left alone, and a new tag is set", async () => {
   const { account } = await startDigitalOcean();
-  const { run, setProfile } = bareProject(account, { tags: ["old", "both"], userdata: "first-secret-data" }, { map: "web: [a]" });
+  const { run, setProfile } = bareProject(
+    account,
+    { tags: ["old", "both"], userdata: "first-secret-data" },
+    { map: "web: [a]" },
+  );
   await run("-ym", "map");
   const [droplet] = account.droplets;
   droplet.tags.push("by-hand");
   const edited = { size: "s-2vcpu-4gb", userdata: "second-secret-data", tags: ["both", "new"] };
   setProfile(edited);
   const plan = await run("-m", "map", "--detailed-exitcode");
-  expect([plan.code, plan.json.a.change, plan.stdout + plan.stderr]).toEqual([2, "update", expect.not.stringContaining("secret-data")]);
+  expect([plan.code, plan.json.a.change, plan.stdout + plan.stderr]).toEqual([
+    2,
+    "update",
+    expect.not.stringContaining("secret-data"),
+  ]);
   expect(plan.stderr).toContain('size: "s-1vcpu-1gb" -> "s-2vcpu-4gb" (needs replace)');
   expect(await run("-ym", "map")).toMatchObject({ code: 0, stderr: expect.stringContaining("a: updated") });
   expect(droplet.tags.filter((tag) => !tag.startsWith("saltern")).sort()).toEqual(["both", "by-hand", "new"]);
 
   // Drift alone changes nothing, so it needs no -y.
-  expect(await run("-m", "map")).toMatchObject({ code: 0, stderr: expect.stringMatching(/saltern replace a[\s\S]*a: drifted/) });
+  expect(await run("-m", "map")).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(/saltern replace a[\s\S]*a: drifted/),
+  });
   expect(await run("-m", "map", "--detailed-exitcode")).toMatchObject({ code: 2, json: { a: { change: "drift" } } });
   setProfile({ ...edited, ignore_changes: ["size", "userdata"] });
   expect(await run("-m", "map", "--detailed-exitcode")).toMatchObject({ code: 0 });
@@ -47,7 +58,8 @@ describeWith("root")("an edit of minion or grains", () => {
   async function deployed(name, first) {
     const host = await startHost();
     const made = await saltifyProject(host, first, { map: `host: [${name}]` });
-    const set = (settings) => made.write({ "cloud.profiles": { host: { provider: "hosts", ssh_host: host.address, ...settings } } });
+    const set = (settings) =>
+      made.write({ "cloud.profiles": { host: { provider: "hosts", ssh_host: host.address, ...settings } } });
     expect(await made.run("-ym", "map")).toMatchObject({ code: 0 });
     return { ...made, host, set };
   }
@@ -56,7 +68,11 @@ describeWith("root")("an edit of minion or grains", () => {
     const first = { grains: { role: "web", build: 1 }, minion: { "db.password": "first-password" } };
     const { run, set, host, master, recordFiles } = await deployed("edited", first);
     const pid = await minionPid(host);
-    const second = { grains: { role: "db", build: 2 }, minion: { "db.password": "second-password" }, ignore_changes: "grains.build" };
+    const second = {
+      grains: { role: "db", build: 2 },
+      minion: { "db.password": "second-password" },
+      ignore_changes: "grains.build",
+    };
     set(second);
     const plan = await run("-m", "map", "--detailed-exitcode");
     expect([plan.code, plan.json.edited.changes]).toEqual([
@@ -69,19 +85,30 @@ describeWith("root")("an edit of minion or grains", () => {
     const applied = await run("-ym", "map");
     expect(applied, applied.stderr).toMatchObject({ code: 0, stderr: expect.stringContaining("edited: updated") });
     expect((await master.run("salt", "--out=json", "edited", "grains.get", "role")).stdout).toContain('"db"');
-    expect([await host.read("/etc/salt/grains"), await host.must("ls -d /etc/salt*")]).toEqual(["build: 1\nrole: db\n", "/etc/salt\n"]);
+    expect([await host.read("/etc/salt/grains"), await host.must("ls -d /etc/salt*")]).toEqual([
+      "build: 1\nrole: db\n",
+      "/etc/salt\n",
+    ]);
     expect(await host.read("/etc/salt/minion")).toContain("second-password");
     expect(await minionPid(host)).not.toBe(pid);
-    expect(readFileSync(recordFiles()[0], "utf8") + plan.stderr + applied.stdout).not.toMatch(/(first|second)-password/);
+    expect(readFileSync(recordFiles()[0], "utf8") + plan.stderr + applied.stdout).not.toMatch(
+      /(first|second)-password/,
+    );
     expect(await run("-m", "map", "--detailed-exitcode")).toMatchObject({ code: 0 });
 
     await host.must("echo 'rack: 4' >>/etc/salt/grains");
     set({ ...second, grains: { role: "cache" } });
-    expect(await run("-ym", "map")).toMatchObject({ code: 1, json: { edited: { error_code: "file-edited", left_behind: [] } } });
+    expect(await run("-ym", "map")).toMatchObject({
+      code: 1,
+      json: { edited: { error_code: "file-edited", left_behind: [] } },
+    });
     expect(await host.read("/etc/salt/grains")).toContain("rack: 4");
     set({ ...second, grains: { role: "cache" }, force_minion_config: true });
     const { json } = await run("-ym", "map");
-    expect([await host.read("/etc/salt/grains"), await host.must(`cat ${json.edited.backup}/*grains*`)]).toEqual(["build: 1\nrole: cache\n", expect.stringContaining("rack: 4")]);
+    expect([await host.read("/etc/salt/grains"), await host.must(`cat ${json.edited.backup}/*grains*`)]).toEqual([
+      "build: 1\nrole: cache\n",
+      expect.stringContaining("rack: 4"),
+    ]);
   });
 
   test("that breaks the minion is taken back, also after a kill", async () => {
@@ -91,7 +118,13 @@ describeWith("root")("an edit of minion or grains", () => {
     set({ minion: { master_finger: "00:11" }, verify_timeout: SHORT_VERIFY * 3 });
     expect(await run("-ym", "map")).toMatchObject({
       code: 1,
-      json: { broken: { failed_step: "reconfigure", left_behind: [], Error: expect.stringContaining("old files were put back") } },
+      json: {
+        broken: {
+          failed_step: "reconfigure",
+          left_behind: [],
+          Error: expect.stringContaining("old files were put back"),
+        },
+      },
     });
     expect([await host.read("/etc/salt/minion"), await answers(master, "broken")]).toEqual([before, true]);
 

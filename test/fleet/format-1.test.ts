@@ -7,11 +7,17 @@ import { describeWith, startHost, testWith } from "../lab/index.js";
 import { answers, BARE, bareProject, minionPid, saltifyProject } from "./support.js";
 
 /** Every field that format 1 has. */
-const FIELDS = `format name provider driver profile map roster fleet token jid createdAt status step machineId location expires
-adopted resources login minionId fingerprints keyRequested masters replacedKeys master uploads previous verified followUps exports`.split(/\s/);
+const FIELDS =
+  `format name provider driver profile map roster fleet token jid createdAt status step machineId location expires
+adopted resources login minionId fingerprints keyRequested masters replacedKeys master uploads previous verified followUps exports`.split(
+    /\s/,
+  );
 
 const asFormat1 = (text) =>
-  JSON.stringify({ ...Object.fromEntries(Object.entries(JSON.parse(text)).filter(([key]) => FIELDS.includes(key))), format: 1 });
+  JSON.stringify({
+    ...Object.fromEntries(Object.entries(JSON.parse(text)).filter(([key]) => FIELDS.includes(key))),
+    format: 1,
+  });
 
 function downgradeFiles({ recordFiles }) {
   for (const file of recordFiles()) writeFileSync(file, asFormat1(readFileSync(file, "utf8")));
@@ -25,10 +31,17 @@ async function verifiedPrunedAndDestroyed(account, made, downgrade, records) {
   for (const droplet of account.droplets) droplet.tags = droplet.tags.filter((tag) => !tag.startsWith("saltern:id"));
   expect(await run("-m", "map", "--detailed-exitcode")).toMatchObject({ code: 0 });
   expect(await run("verify", "a")).toMatchObject({ code: 0 });
-  expect(await records()).toMatchObject([{ format: 2, project: made.dir, account: expect.any(String) }, { format: 1 }, { format: 1 }]);
+  expect(await records()).toMatchObject([
+    { format: 2, project: made.dir, account: expect.any(String) },
+    { format: 1 },
+    { format: 1 },
+  ]);
   setProfile({ size: "s-2vcpu-4gb" });
   write({ map: "web: [a, b]" });
-  expect(await run("-Hym", "map")).toMatchObject({ code: 0, json: { b: { changes: [{ setting: "size", old: BARE.size }] } } });
+  expect(await run("-Hym", "map")).toMatchObject({
+    code: 0,
+    json: { b: { changes: [{ setting: "size", old: BARE.size }] } },
+  });
   expect([names(), (await run("-dym", "map")).code, names(), await records()]).toEqual([["a", "b"], 0, [], []]);
 }
 
@@ -59,7 +72,10 @@ test("a machine that is not in the account is not taken for gone, and one in ano
   const before = prod.records();
   const otherAccount = bareProject(server.addAccount(), {}, {}, prod.stateDir);
   const otherLocation = bareProject(server.account, { location: "ams3" }, {}, prod.stateDir);
-  expect(await otherAccount.run("-dy", "a")).toMatchObject({ code: 1, stderr: expect.stringContaining("saltern forget a") });
+  expect(await otherAccount.run("-dy", "a")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("saltern forget a"),
+  });
   expect(await otherLocation.run("-dy", "a")).toMatchObject({ code: 1, stderr: expect.stringContaining("left alone") });
   expect([prod.records(), prod.names()]).toEqual([before, ["a"]]);
 });
@@ -69,17 +85,25 @@ describeWith("root")("a host", () => {
     const [host, next] = await Promise.all([startHost(), startHost()]);
     const made = await saltifyProject(host, { grains: { role: "web" } });
     const { run, write, master } = made;
-    const set = (at, role) => write({ "cloud.profiles": { host: { provider: "hosts", ssh_host: at.address, grains: { role } } } });
+    const set = (at, role) =>
+      write({ "cloud.profiles": { host: { provider: "hosts", ssh_host: at.address, grains: { role } } } });
     await run("-p", "host", "aged");
     downgradeFiles(made);
     expect(await run("-p", "host", "aged", "--detailed-exitcode")).toMatchObject({ code: 0 });
     set(host, "db");
-    expect(await run("-p", "host", "aged")).toMatchObject({ code: 0, json: { aged: { changes: [{ setting: "grains.role", old: "web", new: "db" }] } } });
+    expect(await run("-p", "host", "aged")).toMatchObject({
+      code: 0,
+      json: { aged: { changes: [{ setting: "grains.role", old: "web", new: "db" }] } },
+    });
     expect(await host.read("/etc/salt/grains")).toBe("role: db\n");
 
     set(next, "db");
     await run("-p", "host", "young");
     downgradeFiles(made);
-    expect([(await run("-dy", "aged")).code, await minionPid(host), await answers(master, "young")]).toEqual([0, "", true]);
+    expect([(await run("-dy", "aged")).code, await minionPid(host), await answers(master, "young")]).toEqual([
+      0,
+      "",
+      true,
+    ]);
   });
 });

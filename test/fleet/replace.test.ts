@@ -17,7 +17,10 @@ describeWith("root", "moto")("replace", () => {
     const old = (await run("-p", "web", "renewed")).json.renewed.id;
     const [key, [record]] = [acceptedKey(master, "renewed"), records()];
     const volume = record.resources.find(({ kind }) => kind === "volume").id;
-    write({ "cloud.profiles": { web: { provider: "aws", ...ec2.profile, ...profile, size: "t3.large" } }, "cloud.deploy.d/deploy.sh": "exit 1" });
+    write({
+      "cloud.profiles": { web: { provider: "aws", ...ec2.profile, ...profile, size: "t3.large" } },
+      "cloud.deploy.d/deploy.sh": "exit 1",
+    });
     expect((await run("replace", "renewed", "--dry-run")).json.renewed).toMatchObject({
       id: old,
       reason: expect.stringContaining("once the new one is verified"),
@@ -29,7 +32,10 @@ describeWith("root", "moto")("replace", () => {
 
     write({ "cloud.deploy.d/deploy.sh": deployScript() });
     const { code, json, stderr } = await run("replace", "-y", "renewed");
-    expect([code, json.renewed], stderr).toMatchObject([0, { verified: "ping", replaced: old, kept: [expect.stringContaining(volume)] }]);
+    expect([code, json.renewed], stderr).toMatchObject([
+      0,
+      { verified: "ping", replaced: old, kept: [expect.stringContaining(volume)] },
+    ]);
     expect([await idsOf("renewed"), records().length]).toEqual([[json.renewed.id], 1]);
     expect(acceptedKey(master, "renewed")).not.toBe(key);
     expect(JSON.stringify(await ec2.inventory())).toContain(volume);
@@ -51,13 +57,21 @@ describeWith("root", "moto")("replace", () => {
     const again = await run(...args, name);
     expect(again, again.stderr).toMatchObject({ code: 0 });
     const left = await idsOf(name);
-    expect([left.length, left.includes(old), records().length, Boolean(acceptedKey(master, name))]).toEqual([count, false, count, count === 1]);
+    expect([left.length, left.includes(old), records().length, Boolean(acceptedKey(master, name))]).toEqual([
+      count,
+      false,
+      count,
+      count === 1,
+    ]);
     expect(ec2.sent("RunInstances").filter(({ params }) => Object.values(params).includes(name))).toHaveLength(2);
   });
 
   test("is refused for an existing host", async () => {
     const { run } = await saltifyProject(await startHost());
     await run("-p", "host", "metal");
-    expect(await run("replace", "-y", "metal")).toMatchObject({ code: 1, stderr: expect.stringContaining("is an existing host") });
+    expect(await run("replace", "-y", "metal")).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("is an existing host"),
+    });
   });
 });

@@ -38,7 +38,8 @@ test("records of format 2 are read, and are written as they were", async () => {
   expect(await (await storeOf(inFiles(tempDir(sample2)))).list(signal)).toEqual({ records, damaged: [] });
   const folder = tempDir();
   for (const one of records) await put(await storeOf(inFiles(folder)), one);
-  for (const [path, text] of Object.entries(sample2)) expect(JSON.parse(readFileSync(join(folder, path), "utf8"))).toEqual(JSON.parse(text));
+  for (const [path, text] of Object.entries(sample2))
+    expect(JSON.parse(readFileSync(join(folder, path), "utf8"))).toEqual(JSON.parse(text));
 });
 
 test("a record of format 1, and all else, is still written in format 1", async () => {

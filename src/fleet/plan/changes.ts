@@ -11,8 +11,8 @@ import type { Labels, SettingKinds } from "../../drivers/driver.js";
 import type { SettingChange } from "../api.js";
 import { createdAt, expiryOf } from "../machine/labels.js";
 import type { MachineRun } from "../machine/run.js";
-import type { Baseline } from "./baseline.js";
 import type { Target } from "../machine/target.js";
+import type { Baseline } from "./baseline.js";
 
 // Compares a machine's settings with those last applied, which its record keeps.
 

@@ -30,8 +30,13 @@ function followAddress(run: MachineRun, state: HostState | undefined): void {
     const { name } = target;
     const message = `${name} is recorded as the host ${earlier.login?.host}, and ${run.login.access().host} is not that minion.`;
     if (request.replaceKey) {
-      const problem = { code: "old-host-stays", message, fix: "The first keeps its minion's files. Remove them there." };
-      return run.report({ type: "warning", machine: name, problem });
+      const problem = {
+        code: "old-host-stays",
+        message,
+        fix: "The first keeps its minion's files. Remove them there.",
+      };
+      run.report({ type: "warning", machine: name, problem });
+      return;
     }
     const fix = `Choose another name, destroy the first with saltern -d ${name}, or pass --replace-key. ${forgetAdvice(name)}`;
     throw new SalternError("other-host", message, { fix });

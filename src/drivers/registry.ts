@@ -7,6 +7,8 @@ const DRIVERS: Record<string, () => Promise<{ default: unknown }>> = {
   digitalocean: () => import("./digitalocean/index.js"),
   hetzner: () => import("./hetzner/index.js"),
   libvirt: () => import("./libvirt/index.js"),
+  proxmox: () => import("./proxmox/index.js"),
+  vmware: () => import("./vmware/index.js"),
   saltify: () => import("./saltify/index.js"),
   sandbox: () => import("./sandbox/index.js"),
 };

@@ -1,5 +1,5 @@
 import { describe, test } from "vitest";
-import { works } from "./servers.mjs";
+import { LARGE, works } from "./servers.mjs";
 
 /** `root` is the lab's namespace with its throw-away hosts; `salt` is real Salt on PATH. */
 export type Need =
@@ -18,6 +18,7 @@ export type Need =
   | "actionlint"
   | "python"
   | "script"
+  | "vcsim"
   | "salt";
 
 const known = new Map<Need, boolean>();
@@ -25,6 +26,7 @@ const known = new Map<Need, boolean>();
 export function has(need: Need): boolean {
   if (need === "root") return Boolean(process.env.SALTERN_LAB) && has("sshd");
   if (need === "salt" && process.env.SALTERN_LAB_SALT) return true;
+  if (LARGE.includes(need)) return works(need);
   if (!known.has(need)) known.set(need, process.env.SALTERN_LAB_HAS?.split(",").includes(need) ?? works(need));
   return known.get(need) === true;
 }

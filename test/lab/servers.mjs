@@ -42,8 +42,16 @@ const SERVERS = {
   python: { probe: "python3 -c 'import runpy'", debian: ["python3"] },
   actionlint: { probe: "actionlint --version", conda: ["actionlint"] },
   script: { probe: "script --version", debian: ["bsdutils"] },
+  vcsim: {
+    probe: "go version && test -d /usr/share/gocode/src/github.com/vmware/govmomi/simulator",
+    debian: ["golang-go", "golang-github-vmware-govmomi-dev"],
+    large: true,
+  },
   salt: { probe: "command -v salt-master && command -v salt-minion" },
 };
+
+/** Those that only `npm run test:real` installs. */
+export const LARGE = Object.keys(SERVERS).filter((name) => SERVERS[name].large);
 
 export const isRoot = process.getuid?.() === 0;
 
@@ -95,7 +103,7 @@ function fromDebian(names) {
 }
 
 /** Installs what it can of `names`, and gives those that then work. */
-export function provide(names = Object.keys(SERVERS)) {
+export function provide(names = Object.keys(SERVERS).filter((name) => !LARGE.includes(name))) {
   const absent = names.filter((name) => !works(name));
   if (succeeds("micromamba", ["--version"])) absent.filter((name) => SERVERS[name].conda).forEach(fromCondaForge);
   for (const name of absent.filter((each) => SERVERS[each].condaOnly)) {

@@ -5,7 +5,7 @@ import { delimiter, join, relative } from "node:path";
 import { parseArgs } from "node:util";
 import pLimit from "p-limit";
 import { inLab } from "../lab/lab.mjs";
-import { CHECKOUT, canMakeNamespaces, labPath } from "../lab/servers.mjs";
+import { CHECKOUT, canMakeNamespaces, LARGE, labPath, provide } from "../lab/servers.mjs";
 import { build, VITEST } from "../lab/vitest.mjs";
 import { realParts } from "./environment.mjs";
 import { filesTable, pairsTable, stagesTable } from "./tables.mjs";
@@ -117,6 +117,7 @@ try {
   process.exit(64);
 }
 build();
+provide(LARGE.filter((name) => planned.runs.some(({ files }) => files.some(({ path }) => path.includes(name)))));
 const { jobs, name } = planned.values;
 const done = await pLimit(Number(jobs)).map(planned.runs, (run) => runVitest(run, name));
 console.log(`\n${summary(done, planned).filter(Boolean).join("\n\n")}`);

@@ -18,7 +18,7 @@ import {
 import { serverActions } from "./actions.js";
 import { type Named, Project, type Server, type ServerAction } from "./api.js";
 import { decodeLabels, encodeLabels, OWN_PREFIX, withoutOwn } from "./labels.js";
-import { check, checkLabels, imageNames, namesOf, serverRequest, wantsLoginKey } from "./request.js";
+import { check, checkLabels, checkOffline, imageNames, namesOf, serverRequest, wantsLoginKey } from "./request.js";
 import { type HetznerSettings, locationOf, type ServerSpec } from "./settings.js";
 
 const PHASES: Record<string, Machine["phase"]> = { running: "running", off: "stopped", stopping: "stopped" };
@@ -98,6 +98,7 @@ export function hetznerDriver(
     read,
     loginKeys: loginKeys(project),
     settingsFor: async ({ settings: { user_data } }) => (user_data === undefined ? {} : { userdata: user_data }),
+    checkOffline,
     check: (spec, signal) => check(project, spec, signal),
     list: (_locations, signal) => project.list("/servers", signal),
     get: (id, _location, signal) => project.server(id, signal),

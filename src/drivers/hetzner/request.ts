@@ -116,9 +116,8 @@ async function checkLogin(spec: ServerSpec, found: Findings, isOwnImage: boolean
   found.add(setting, "missing-setting", `Nothing would let ${setting} in to the server.`, fix);
 }
 
-export async function check(project: Project, spec: ServerSpec, signal: AbortSignal): Promise<Problem[]> {
+export async function checkOffline(spec: ServerSpec): Promise<Problem[]> {
   const found = new Findings(spec);
-  const { image } = await serverRequest(project, spec, found, signal);
   if (!HOST_NAME.test(spec.name)) {
     found.add("name", "bad-name", `Hetzner refuses the name "${spec.name}".`, "Use letters, digits, dots and dashes.");
   }
@@ -128,7 +127,13 @@ export async function check(project: Project, spec: ServerSpec, signal: AbortSig
     const message = `The user data has ${bytes} bytes, and Hetzner takes ${LARGEST_USERDATA}.`;
     found.add(setting, "userdata-too-large", message, "Shorten it.");
   }
+  return [...found.problems, ...otherAccount(spec, ["key", "api_root"])];
+}
+
+export async function check(project: Project, spec: ServerSpec, signal: AbortSignal): Promise<Problem[]> {
+  const found = new Findings(spec);
+  const { image } = await serverRequest(project, spec, found, signal);
   const type = (await project.all("images", signal)).find(({ id }) => `${id}` === image)?.type;
   await checkLogin(spec, found, type === "snapshot" || type === "backup");
-  return [...found.problems, ...otherAccount(spec, ["key", "api_root"])];
+  return [...(await checkOffline(spec)), ...found.problems];
 }

@@ -48,6 +48,9 @@ export function sealed(settings: Mapping, token: string): Mapping {
   return seal(plain(settings), "") as Mapping;
 }
 
+/** A driver's `net[n]` stands for `net0`, `net1` and so on. */
+const patternOf = (name: string): string => name.replace(/\d+$/, "[n]");
+
 function kindsOf({ cloud }: Target): SettingKinds {
   return cloud.existingHosts ? { fixed: [], tags: [] } : (cloud.driver.settingKinds ?? USUAL_KINDS);
 }
@@ -77,7 +80,10 @@ function userdataSource({ settings: { userdata, userdata_file } }: MachineSpec):
 /** The settings that a cloud was given. */
 export function machineSettings(target: Target, token: string): Mapping {
   const { fixed, tags } = kindsOf(target);
-  const own = Object.fromEntries([...fixed, ...tags].map((name) => [name, target.spec.settings[name] ?? null]));
+  const indexed = Object.keys(target.spec.settings).filter((name) => fixed.includes(patternOf(name)));
+  const own = Object.fromEntries(
+    [...fixed, ...tags, ...indexed].map((name) => [name, target.spec.settings[name] ?? null]),
+  );
   if (target.cloud.existingHosts) return own;
   const userdata = userdataSource(target.spec);
   return { ...own, userdata: userdata === undefined ? null : digestOf(userdata, token) };
@@ -171,9 +177,9 @@ export function changesOf(target: Target, baseline: Baseline = {}): SettingChang
   const now = plain({ ...machineSettings(target, token), ...(spec.settings.deploy && saltSettings(spec)) }) as Mapping;
   // A release that is asked for by name, and is there, needs no upgrade.
   if (`${saltVersion}.`.startsWith(`${now.salt_version}.`)) delete now.salt_version;
-  const edits = Object.keys(applied)
-    .filter((name) => Object.hasOwn(now, name))
-    .flatMap((name) => differences(applied[name], now[name], [name], token))
+  const edits = Object.keys({ ...applied, ...now })
+    .filter((name) => [applied, now].every((all) => Object.hasOwn(all, name) || Object.hasOwn(all, patternOf(name))))
+    .flatMap((name) => differences(applied[name] ?? null, now[name] ?? null, [name], token))
     .map((edit) => ({ ...edit, by: remedyFor(target, edit.setting) }));
   // The files of a minion that is to be another cannot be written in part.
   const isAnother = edits.some(({ setting, by }) => by === "replace" && IDENTITY.includes(setting));

@@ -16,7 +16,7 @@ function strict(_key, schema) {
   return { anyOf: [rest, { type: "null" }] };
 }
 
-test.skipIf(!file)("every request and reply fits the description [needs SALTERN_HETZNER_API]", () => {
+test.skipIf(!file)(`every request and reply fits the description${file ? "" : " [needs SALTERN_HETZNER_API]"}`, () => {
   const { paths, components } = JSON.parse(readFileSync(file, "utf8"), strict);
   const ajv = new Ajv({ strict: false, validateFormats: false }).addSchema({ components }, "api");
   const faults = new Set();

@@ -34,7 +34,7 @@ test("networks, volumes, firewalls, keys and a placement group attach, and a des
   });
   expect(fake.insides.get(server.id)).toMatchObject({ userData: "#cloud-config", publicKeys: [key.public_key] });
   expect(machine.summary).toMatchObject({
-    public_ips: [server.public_net.ipv4.ip, `2001:db8:${server.id}::1`],
+    public_ips: [server.public_net.ipv4.ip, `2001:db8:${server.id % 1000}::1`],
     private_ips: [server.private_net[0].ip],
   });
   expect(bench.driver.access(machine, await bench.spec("web1", settings)).host).toBe(server.private_net[0].ip);
@@ -42,7 +42,7 @@ test("networks, volumes, firewalls, keys and a placement group attach, and a des
   expect([fake.servers, fake.volumes, fake.ssh_keys]).toEqual([[], [volume], [key]]);
 });
 
-test("the check names each slip, with the nearest name, and asks each question once", async () => {
+test("the check names each mistake, with the nearest name, and asks each question once", async () => {
   const { fake, faults } = await open({ pageSize: 3 });
   fake.addNetwork("inner");
   fake.addNetwork("american", "us-east");
@@ -164,7 +164,7 @@ testWith("root")(
     const saltern = example("hetzner", { ...fake.provider, ...salt }, [fake.token]);
     const { result } = await saltern("-p private web1");
     expect(result.web1).toMatchObject({ deployed: true, verified: "ping", public_ips: [] });
-    expect(master.acceptedKeys()).toEqual(["web1"]);
+    expect([fake.ssh_keys, master.acceptedKeys()]).toEqual([[], ["web1"]]);
     await saltern("-d -y web1");
     expect([fake.servers, fake.ssh_keys, master.acceptedKeys()]).toEqual([[], [], []]);
   },

@@ -1,5 +1,5 @@
 // A stateful fake of one project of the Hetzner Cloud API. See ../README.md.
-import { createHash, randomBytes } from "node:crypto";
+import { createHash, randomBytes, randomInt } from "node:crypto";
 import { Refusal, routeIn, startFakeApi } from "../fake-api.mjs";
 import { CREATED, IMAGES, LOCATIONS, SERVER_TYPES } from "./catalog.mjs";
 
@@ -20,12 +20,17 @@ function checkedLabels(labels = {}) {
 
 export async function startHetzner({ hosts, tls, ...given } = {}) {
   const options = { actionMs: 5, pageSize: 50, failActions: [], ...given };
-  const token = randomBytes(32).toString("hex");
+  const tokens = [];
+  const addToken = () => tokens[tokens.push(randomBytes(32).toString("hex")) - 1];
+  const token = addToken();
+  /** Things that exist, and that listings leave out. */
+  const unlisted = new Set();
   const project = { servers: [], ssh_keys: [], volumes: [], networks: [], firewalls: [], placement_groups: [] };
   const actions = [];
   /** By server id: what the API does not show, as `{userData, publicKeys, host}`. */
   const insides = new Map();
-  let lastId = 1000;
+  // Hetzner's ids are unique over all projects.
+  let lastId = 1000 * randomInt(1, 1e6);
 
   function add(kind, name, fields) {
     if (project[kind].some((other) => other.name === name)) {
@@ -95,7 +100,7 @@ export async function startHetzner({ hosts, tls, ...given } = {}) {
       const ip = inside.host.address;
       Object.assign(server.public_net, {
         ipv4: enable_ipv4 ? { ip, blocked: false, dns_ptr: "" } : null,
-        ipv6: enable_ipv6 ? { ip: `2001:db8:${server.id}::/64`, blocked: false, dns_ptr: [] } : null,
+        ipv6: enable_ipv6 ? { ip: `2001:db8:${server.id % 1000}::/64`, blocked: false, dns_ptr: [] } : null,
         firewalls: firewalls.map(({ id }) => ({ id, status: "applied" })),
       });
       server.private_net = networks.map(({ id }, at) => ({
@@ -123,6 +128,7 @@ export async function startHetzner({ hosts, tls, ...given } = {}) {
   function page(kind, things, { query }) {
     const [key, value] = query.label_selector?.split(/==?/) ?? [];
     const all = things
+      .filter((thing) => !unlisted.has(thing))
       .filter(({ name }) => query.name === undefined || name === query.name)
       .filter(({ labels }) => !key || (value === undefined ? key in labels : labels[key] === value));
     const [page, per_page] = [Number(query.page ?? 1), Math.min(query.per_page ?? 25, options.pageSize)];
@@ -176,7 +182,7 @@ export async function startHetzner({ hosts, tls, ...given } = {}) {
         operation,
         body: text ? JSON.parse(text) : undefined,
         async run(request) {
-          if (request.headers.authorization !== `Bearer ${token}`) {
+          if (!tokens.some((one) => request.headers.authorization === `Bearer ${one}`)) {
             throw new Refusal(401, "unauthorized", "unable to authenticate");
           }
           const body = await run(request);
@@ -194,7 +200,7 @@ export async function startHetzner({ hosts, tls, ...given } = {}) {
 
   const protection = { delete: false };
   return Object.assign(fake, project, {
-    ...{ options, token, insides, addServer, addKey },
+    ...{ options, token, addToken, unlisted, insides, addServer, addKey },
     provider: { driver: "hetzner", key: token, api_root: `${fake.origin}/v1` },
     profile: { image: "debian-12", size: "cx22", location: "fsn1" },
     addVolume: (name, location = "fsn1") =>

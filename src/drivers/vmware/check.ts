@@ -1,0 +1,136 @@
+import { Findings, needsLogin, otherAccount, type Problem } from "../kit/index.js";
+import { DeviceChanges } from "./devices.js";
+import { checkGuest, customizationFor, isWindows } from "./guest.js";
+import { placementFor } from "./placement.js";
+import { usesCloudInit, type VmSpec } from "./settings.js";
+import { type Ref, typed } from "./soap.js";
+import type { VCenter } from "./vcenter.js";
+import { type Device, devicesOf } from "./vms.js";
+
+/** An instant clone shares its source's memory and starts as it is made. */
+const NOT_WHEN_INSTANT = [
+  ...([
+    "num_cpus",
+    "cores_per_socket",
+    "memory",
+    "hardware_version",
+    "devices",
+    "snapshot",
+    "customization_spec",
+  ] as const),
+  ...([
+    "cpu_hot_add",
+    "cpu_hot_remove",
+    "mem_hot_add",
+    "nested_hv",
+    "vpmc",
+    "template",
+    "cloud_init",
+    "userdata",
+    "userdata_file",
+  ] as const),
+];
+
+/** What vSphere gives every new VM. */
+const BUILT_IN_DEVICES = [0, 1].map(
+  (busNumber) =>
+    typed("VirtualIDEController", {
+      key: `${200 + busNumber}`,
+      deviceInfo: { label: `IDE ${busNumber}` },
+      busNumber,
+    }) as Device,
+);
+
+export function wantsLoginKey(spec: VmSpec): boolean {
+  const { private_key, key_filename, password, ssh_agent, extra_config } = spec.settings;
+  const hasLogin = private_key || key_filename || password || ssh_agent || "guestinfo.metadata" in extra_config;
+  return needsLogin(spec) && usesCloudInit(spec) && !hasLogin;
+}
+
+export const fixedAddresses = ({ settings }: VmSpec): string[] =>
+  Object.values(settings.devices?.network ?? {}).flatMap(({ ip }) => ip ?? []);
+
+export async function checkOffline(spec: VmSpec): Promise<Problem[]> {
+  const { name, settings } = spec;
+  const found = new Findings(spec);
+  checkGuest(spec, found);
+  found.addresses("ignore_cidr", settings.ignore_cidr);
+  if (!/^[^/\\%]{1,80}$/.test(name)) {
+    found.add(
+      "name",
+      "bad-name",
+      `vCenter would change the name "${name}".`,
+      "Use up to 80 characters, and none of / \\ %.",
+    );
+  }
+  for (const setting of NOT_WHEN_INSTANT.filter((key) => settings.instant_clone && settings[key])) {
+    found.add(
+      setting,
+      "unsupported-setting",
+      `An instant clone cannot be given ${setting}.`,
+      "Remove it, or instant_clone.",
+    );
+  }
+  if (settings.instant_clone && !(settings.clonefrom && settings.power_on)) {
+    found.add(
+      "instant_clone",
+      "bad-setting",
+      "An instant clone needs clonefrom, and always runs.",
+      "Correct the profile.",
+    );
+  }
+  if (settings.cloud_init === false && (settings.userdata || settings.userdata_file)) {
+    found.add("cloud_init", "bad-setting", "User data reaches a VM only through cloud-init.", "Remove one of the two.");
+  }
+  return [...found.problems, ...otherAccount(spec, ["url", "port", "protocol", "user"])];
+}
+
+/** `claims` holds the fixed addresses of the machines that this run has checked. */
+export async function check(
+  vcenter: VCenter,
+  claims: Map<string, string>,
+  spec: VmSpec,
+  signal: AbortSignal,
+): Promise<Problem[]> {
+  const { name, settings } = spec;
+  const found = new Findings(spec);
+  const { finder, source } = await placementFor(vcenter, spec, found, signal);
+  if (source || !settings.clonefrom) {
+    const { adapters } = await DeviceChanges.for(
+      finder,
+      source ? devicesOf(source) : BUILT_IN_DEVICES,
+      settings.devices,
+    );
+    await customizationFor(vcenter, spec, source, adapters, found, signal);
+  }
+  for (const address of fixedAddresses(spec)) {
+    const holder = claims.get(address) ?? name;
+    claims.set(address, holder);
+    if (holder !== name)
+      found.add("devices", "already-taken", `The address ${address} is taken by ${holder}.`, `Give ${name} its own.`);
+  }
+  if (
+    source &&
+    settings.snapshot?.disk_move_type === "createNewChildDiskBacking" &&
+    !(await currentSnapshot(vcenter, source.ref, signal))
+  ) {
+    found.add(
+      "snapshot",
+      "unavailable",
+      `${settings.clonefrom} has no snapshot to link to.`,
+      "Make one, or remove snapshot.",
+    );
+  }
+  if (needsLogin(spec)) {
+    await found.readableKey("private_key", settings.private_key);
+    if (isWindows(source))
+      found.add("clonefrom", "unsupported-setting", "saltern does not deploy to Windows.", "Set deploy: false.");
+  }
+  return [...(await checkOffline(spec)), ...found.problems];
+}
+
+export async function currentSnapshot(vcenter: VCenter, vm: Ref, signal: AbortSignal): Promise<Ref | undefined> {
+  return (await vcenter.read<{ "snapshot.currentSnapshot": Ref }>(vm, ["snapshot.currentSnapshot"], signal))?.[
+    "snapshot.currentSnapshot"
+  ];
+}

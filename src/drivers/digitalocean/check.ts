@@ -127,16 +127,23 @@ async function checkNetwork(
   }
 }
 
+function complainTo(problems: Problem[], spec: DropletSpec): Complain {
+  return (setting, code, message, fix) => problems.push({ code, at: spec.positionOf(setting), message, fix });
+}
+
+export async function checkOffline(spec: DropletSpec): Promise<Problem[]> {
+  const problems = otherAccount(spec, ["personal_access_token", "api_root"]);
+  checkNames(spec, complainTo(problems, spec));
+  await checkUserdata(spec, complainTo(problems, spec));
+  return problems;
+}
+
 export async function check(account: Account, spec: DropletSpec, signal: AbortSignal): Promise<Problem[]> {
   const resolved = await resolve(account, spec, signal);
-  const { problems } = resolved;
-  const complain: Complain = (setting, code, message, fix) =>
-    problems.push({ code, at: spec.positionOf(setting), message, fix });
-  checkNames(spec, complain);
-  problems.push(...otherAccount(spec, ["personal_access_token", "api_root"]));
+  const problems = [...resolved.problems, ...(await checkOffline(spec))];
+  const complain = complainTo(problems, spec);
   checkFit(resolved, complain);
   checkCustomImage(spec, resolved, complain);
-  await checkUserdata(spec, complain);
   await checkLogin(spec, resolved, complain);
   await checkNetwork(account, spec, resolved, complain, signal);
   return problems;

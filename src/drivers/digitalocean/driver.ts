@@ -3,7 +3,7 @@ import { cloudDriver, type Driver, type DriverContext, registerSecret } from "..
 import { Account } from "./account.js";
 import { dropletActions } from "./actions.js";
 import { catalog } from "./catalog.js";
-import { check, checkProvider } from "./check.js";
+import { check, checkOffline, checkProvider } from "./check.js";
 import { cleanUp, remove } from "./destroy.js";
 import { createRecords } from "./dns.js";
 import { observe, retag, SETTING_KINDS } from "./edits.js";
@@ -12,7 +12,7 @@ import { launch } from "./launch.js";
 import { loginKeys, wantsLoginKey } from "./login.js";
 import { regionSlug, toMachine } from "./machine.js";
 import type { DigitalOceanProvider, DigitalOceanSettings } from "./settings.js";
-import { setLabels } from "./tags.js";
+import { idTagger, setLabels } from "./tags.js";
 
 const PLAIN_HTTP_ELSEWHERE = /^http:\/\/(?!(localhost|127(\.\d+){3}|\[::1\])([:/]|$))/;
 
@@ -31,11 +31,13 @@ export function digitalOceanDriver(
     });
   }
   const account = new Account(provider.settings, context.report);
+  const tagWithId = idTagger(account);
   return cloudDriver<DigitalOceanSettings, Droplet>(provider, {
     title: "DigitalOcean",
     noun: "droplet",
     account: (signal) => account.team(signal),
     locationOf: ({ location }) => regionSlug(location),
+    checkOffline,
     check: (spec, signal) => check(account, spec, signal),
 
     list: (_locations, signal) => account.droplets(signal),
@@ -48,6 +50,9 @@ export function digitalOceanDriver(
     wantsLoginKey,
     loginKeys: loginKeys(account),
     launch: (request) => launch(account, request),
+    async setUp(id, { resumed, signal }) {
+      if (!resumed) await tagWithId(id, signal);
+    },
     setLabels: (droplet, labels, signal) => setLabels(account, droplet, labels, signal),
     async finish(droplet, request) {
       await createRecords(account, droplet, request);

@@ -1,5 +1,5 @@
 import type { Droplet, Network } from "digitalocean-js";
-import { isMapping, type Machine, type Mapping, type ShownMachine } from "../kit/index.js";
+import { isMapping, type Machine, type Mapping, type ShownMachine, type StoredLabels } from "../kit/index.js";
 import { labelsOf } from "./tags.js";
 
 const PHASES: Record<string, Machine["phase"]> = { active: "running", off: "stopped", archive: "gone" };
@@ -40,6 +40,13 @@ export function regionSlug(location = ""): string | undefined {
   return CITIES.has(city) ? `${CITIES.get(city)}${number}` : undefined;
 }
 
+/** The label `id` may be a range of ids, shared by droplets that were launched together. */
+function storedLabels({ id, tags }: Droplet): StoredLabels {
+  const labels = labelsOf(tags);
+  const [, first, last] = /^(\d+)-(\d+)$/.exec(labels.id ?? "") ?? [];
+  return id >= Number(first) && id <= Number(last) ? { ...labels, id: `${id}` } : labels;
+}
+
 export function toMachine(droplet: Droplet): ShownMachine {
   const { id, name, status } = droplet;
   const [publicIps, privateIps] = [addressesOf(droplet, "public"), addressesOf(droplet, "private")];
@@ -50,7 +57,7 @@ export function toMachine(droplet: Droplet): ShownMachine {
     location: droplet.region?.slug,
     publicIps,
     privateIps,
-    labels: labelsOf(droplet.tags),
+    labels: storedLabels(droplet),
     summary: {
       id,
       image: droplet.image?.name ?? "",

@@ -1,19 +1,25 @@
 import type { Droplet } from "digitalocean-js";
 import {
+  type CloudError,
   decodeLabel,
   encodeLabel,
   LABEL_KEYS,
   labelPairs,
   labelsFrom,
+  type Mapping,
   orAbsent,
+  SharedPoll,
   type StoredLabels,
 } from "../kit/index.js";
 import type { Account } from "./account.js";
+import { isBusy } from "./api.js";
 import { segment } from "./services.js";
 
 export const OWN_PREFIX = "saltern:";
 /** Leaves room for the key within a tag's 255 characters. */
 const PART = /.{1,220}/g;
+/** After this many droplets, fewer requests matter more than a wait while they boot. */
+const NEAR_RATE_LIMIT = 200;
 
 const prefixOf = (key: string, part: number): string => `${OWN_PREFIX}${key}${part > 0 ? `-${part + 1}` : ""}:`;
 
@@ -45,6 +51,17 @@ export function labelsOf(tags: string[] | null | undefined): StoredLabels {
 export const hasTag = ({ tags }: { tags?: string[] | null }, tag: string): boolean =>
   (tags ?? []).some((other) => other.toLowerCase() === tag.toLowerCase());
 
+function resourcesOf(ids: number[]): Mapping {
+  return { resources: ids.map((id) => ({ resource_id: `${id}`, resource_type: "droplet" })) };
+}
+
+async function addTag(account: Account, name: string, ids: number[], signal: AbortSignal): Promise<void> {
+  const [path, body] = [`/tags/${segment(name)}/resources`, resourcesOf(ids)];
+  const patience = (error: CloudError) => (error.notFound || isBusy(error) ? account.consistencyMs : undefined);
+  await account.call({ signal, repeatable: true }, ({ other }) => other("POST", "/tags", undefined, { name }));
+  await account.call({ signal, patience, repeatable: true }, ({ other }) => other("POST", path, undefined, body));
+}
+
 /** Gives it the `wanted` tags, and takes away those of `old` that are not among them. */
 export async function changeTags(
   account: Account,
@@ -53,18 +70,31 @@ export async function changeTags(
   wanted: string[],
   signal: AbortSignal,
 ): Promise<void> {
-  const body = { resources: [{ resource_id: `${droplet.id}`, resource_type: "droplet" }] };
+  const body = resourcesOf([droplet.id]);
   for (const tag of old.filter((tag) => hasTag(droplet, tag) && !hasTag({ tags: wanted }, tag))) {
     const path = `/tags/${segment(tag)}/resources`;
     await account.call({ signal }, ({ other }) => other("DELETE", path, undefined, body)).catch(orAbsent);
   }
-  for (const name of wanted.filter((tag) => !hasTag(droplet, tag))) {
-    const path = `/tags/${segment(name)}/resources`;
-    await account.call({ signal, repeatable: true }, ({ other }) => other("POST", "/tags", undefined, { name }));
-    await account.call({ ...account.lagging(signal), repeatable: true }, ({ other }) =>
-      other("POST", path, undefined, body),
-    );
+  for (const tag of wanted.filter((tag) => !hasTag(droplet, tag))) await addTag(account, tag, [droplet.id], signal);
+}
+
+/**
+ * Marks new droplets as the ones that their labels belong to. A tag for each would treble the cost of a create under
+ * the rate limit, so those launched together share one with the range of their ids. A later copy's id lies above it.
+ */
+export function idTagger(account: Account): (id: string, signal: AbortSignal) => Promise<unknown> {
+  const intervalMs = account.settings.wait_for_ip_interval * 1000;
+  let tagged = 0;
+  async function tagTogether(keys: string[], signal: AbortSignal): Promise<Map<string, unknown>> {
+    const ids = keys.map(Number).sort((a, b) => a - b);
+    tagged += ids.length;
+    const range = [...new Set([ids[0], ids.at(-1)])].join("-");
+    // If one of them is gone already, the kit gives each of the others a tag of its own.
+    await addTag(account, prefixOf("id", 0) + range, ids, signal).catch(orAbsent);
+    return new Map();
   }
+  const rounds = new SharedPoll(tagTogether, intervalMs / 100, () => (tagged < NEAR_RATE_LIMIT ? 0 : intervalMs));
+  return (id, signal) => rounds.once(id, signal);
 }
 
 export function setLabels(

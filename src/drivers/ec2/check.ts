@@ -145,7 +145,7 @@ export async function check(region: Region, spec: Ec2Spec, signal: AbortSignal):
     await (instance_id ? checkAdoption(inquiry, instance_id) : checkLaunch(inquiry));
   } catch (error) {
     // Faults that are certain come first. Once they are fixed, the next run meets this failure again.
-    if (problems.length === 0 || signal.aborted) throw error;
+    if (problems.every(({ code }) => code === "ignored-key") || signal.aborted) throw error;
   }
   return [...problems, ...inquiry.problems];
 }

@@ -21,6 +21,7 @@ import { isGone, type Seen, toMachine } from "./machine.js";
 import { argumentsFor } from "./operation.js";
 import { Region } from "./region.js";
 import { DEFAULT_OWNERS } from "./resolve.js";
+import { offlineProblems } from "./rules.js";
 import type { Ec2Provider, Ec2Settings } from "./settings.js";
 import { setLabels } from "./tagging.js";
 
@@ -63,6 +64,7 @@ export function ec2Driver(provider: Ec2Provider, { report }: DriverContext): Dri
     account: (signal) => regionAt().accountId(signal),
     locationOf: ({ location }) => location.toLowerCase(),
     locations: async (signal) => Object.keys(await locations(regionAt(), signal)),
+    checkOffline: offlineProblems,
     check: (spec, signal) => check(regionAt(spec.settings.location), spec, signal),
 
     async list(others, signal) {

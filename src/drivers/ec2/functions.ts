@@ -15,10 +15,11 @@ import {
   required,
   trueOrFalse,
   waitFor,
+  yamlArgument,
 } from "../kit/index.js";
 import { NOT_FOUND } from "./failure.js";
 import { isGone, toMachine } from "./machine.js";
-import { notSupported, type Operation, yamlArgument } from "./operation.js";
+import { notSupported, type Operation } from "./operation.js";
 import { blockDevice } from "./request.js";
 import { blockDeviceSettings } from "./settings.js";
 import { deleteTags, getTags, setTags } from "./tagging.js";

@@ -1,5 +1,4 @@
-import type * as z from "zod";
-import { type Arguments, badArgument, ConfigError, messageOf, refuseOthers, required } from "../kit/index.js";
+import { type Arguments, ConfigError, refuseOthers } from "../kit/index.js";
 import type { Region } from "./region.js";
 
 /** What an action or a function has to work with. */
@@ -39,21 +38,4 @@ export function notSupported(what: string): () => Promise<never> {
     Promise.reject(
       new ConfigError({ code: "not-supported", message: `${what} not supported.`, fix: "Use the AWS CLI." }),
     );
-}
-
-/** An argument whose value is YAML, such as `volumes='[{device: /dev/sdf, size: 10}]'`. */
-export async function yamlArgument<T>(args: Arguments, key: string, schema: z.ZodType<T>): Promise<T> {
-  const text = required(args, key)[key] ?? "";
-  const { parseSaltYaml } = await import("../../config/salt-yaml.js");
-  let data: unknown;
-  try {
-    data = parseSaltYaml(text, key);
-  } catch (error) {
-    throw badArgument(`${key} is not valid YAML: ${messageOf(error)}`);
-  }
-  const parsed = schema.safeParse(data);
-  if (parsed.success) return parsed.data;
-  throw badArgument(
-    parsed.error.issues.map(({ path, message }) => `${[key, ...path].join(".")}: ${message}.`).join(" "),
-  );
 }

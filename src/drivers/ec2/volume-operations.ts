@@ -9,9 +9,10 @@ import {
   required,
   trueOrFalse,
   wholeNumber,
+  yamlArgument,
 } from "../kit/index.js";
 import type { Seen } from "./machine.js";
-import { type Operation, yamlArgument } from "./operation.js";
+import type { Operation } from "./operation.js";
 import { CHANGE_TIMEOUT_MS } from "./region.js";
 import { volumeFaults } from "./rules.js";
 import { type VolumeSettings, volume as volumeSchema } from "./settings.js";

@@ -1,4 +1,5 @@
 import { readFile } from "node:fs/promises";
+import type * as z from "zod";
 import { ConfigError, messageOf } from "../../common/errors.js";
 import { expandHome } from "../../common/files.js";
 import { nearest } from "../../common/nearest.js";
@@ -59,4 +60,21 @@ export async function publicKeyFile(path: string): Promise<string> {
   });
   if (key.includes("PRIVATE KEY")) throw badArgument(`${path} is a private key.`, "Give its public half (.pub).");
   return key.trim();
+}
+
+/** An argument whose value is YAML, such as `volumes='[{device: /dev/sdf, size: 10}]'`. */
+export async function yamlArgument<T>(args: Arguments, key: string, schema: z.ZodType<T>): Promise<T> {
+  const text = required(args, key)[key] ?? "";
+  const { parseSaltYaml } = await import("../../config/salt-yaml.js");
+  let data: unknown;
+  try {
+    data = parseSaltYaml(text, key);
+  } catch (error) {
+    throw badArgument(`${key} is not valid YAML: ${messageOf(error)}`);
+  }
+  const parsed = schema.safeParse(data);
+  if (parsed.success) return parsed.data;
+  throw badArgument(
+    parsed.error.issues.map(({ path, message }) => `${[key, ...path].join(".")}: ${message}.`).join(" "),
+  );
 }

@@ -136,7 +136,8 @@ export class Machines<Own, Raw> {
   async relabel(machine: Machine, changes: Labels, signal: AbortSignal): Promise<void> {
     const raw = await this.present(machine, signal);
     // A copy starts from no labels, or writing its own id would make the original's labels its own.
-    const labels = { ...(await this.#identify(raw, signal)).labels, ...changes, id: machine.id };
+    const merged = { ...(await this.#identify(raw, signal)).labels, ...changes, id: machine.id };
+    const labels = Object.fromEntries(Object.entries(merged).filter(([, value]) => value !== undefined));
     await this.cloud.setLabels?.(raw, labels, signal);
     const shown = (now: Raw): boolean => sameLabels(this.cloud.read(now).labels, labels);
     await this.until(machine, "show its labels", shown, this.waiting(signal));

@@ -55,6 +55,12 @@ test("100 machines share each question and each poll", async () => {
   const machines = await Promise.all(requests.map((request) => bench.create(request)));
   const asked = ["GET /images/*", "GET /sizes", "GET /regions", "GET /account/keys", "POST /droplets"];
   expect(asked.map(fake.count)).toEqual([1, 1, 1, 1, 100]);
+  expect(fake.count("POST /tags")).toBeLessThan(30);
+  const copies = machines.map(({ id }) => account.copyDroplet(id));
+  for (const { id } of machines) account.hideFromListings(id);
+  expect((await bench.live()).map(({ labels }) => labels)).toEqual(copies.map(() => ({})));
+  account.unlisted.clear();
+  for (const copy of copies) await account.removeDroplet(copy);
   await Promise.all(machines.map((machine) => bench.driver.actions.stop(machine, {}, bench.signal)));
   await Promise.all(requests.map((request) => bench.undo(request)));
   const polls = ["GET /droplets", "GET /droplets/*", "GET /actions", "GET /actions/*"].map(fake.count);

@@ -66,8 +66,9 @@ export async function removeDomain(hypervisor: Hypervisor, domain: Domain, remov
   for (const path of writableDisks(domain.xml).map(sourceOf)) {
     if (!own.some((volume) => volume.path === path)) removal.keep(`volume ${path}`, "saltern did not make it");
   }
-  // salt-cloud's copies share their base's NVRAM file.
-  const nvram = first(domain.xml, "os/nvram") ? [domain.build ? "--nvram" : "--keep-nvram"] : [];
+  // Firmware that libvirt chooses has an NVRAM file that the definition does not show. salt-cloud's copies share theirs.
+  const hasNvram = first(domain.xml, "os/nvram") || textAt(domain.xml, "os@firmware") === "efi";
+  const nvram = hasNvram ? [domain.build ? "--nvram" : "--keep-nvram"] : [];
   await domains.change(domain.id, signal, () => ["undefine", "--managed-save", "--snapshots-metadata", ...nvram]);
 }
 

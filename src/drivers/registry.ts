@@ -9,6 +9,7 @@ const DRIVERS: Record<string, () => Promise<{ default: unknown }>> = {
   libvirt: () => import("./libvirt/index.js"),
   proxmox: () => import("./proxmox/index.js"),
   vmware: () => import("./vmware/index.js"),
+  openstack: () => import("./openstack/index.js"),
   saltify: () => import("./saltify/index.js"),
   sandbox: () => import("./sandbox/index.js"),
 };

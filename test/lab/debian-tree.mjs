@@ -6,20 +6,20 @@ import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs"
 import { join } from "node:path";
 import { succeed } from "./capture.mjs";
 import { labFolder } from "./network.mjs";
-import { CHECKOUT } from "./servers.mjs";
+import { CHECKOUT, provide } from "./servers.mjs";
 
 const ENV = { PATH: "/usr/sbin:/usr/bin:/sbin:/bin", HOME: "/root", LANG: "C.UTF-8" };
 
 /**
  * A Debian 12 system with `packages`, in which the shell text `customize` has been run.
- * `install()` needs root, mmdebstrap and the network, so it comes before the lab's namespace is entered.
+ * `install()` needs root and the network, so it comes before the lab's namespace is entered.
  */
 export function debianTree(name, { packages, customize = "true" }) {
   const digest = createHash("sha256").update(`${packages}${customize}`).digest("hex").slice(0, 8);
   const root = join(CHECKOUT, ".tools", `${name}-${digest}`);
-  const installed = () => existsSync(root);
   function install() {
-    if (installed()) return;
+    if (existsSync(root)) return;
+    provide(["mmdebstrap"]);
     const partial = `${root}.partial`;
     rmSync(partial, { recursive: true, force: true });
     mkdirSync(partial, { recursive: true });
@@ -32,7 +32,7 @@ export function debianTree(name, { packages, customize = "true" }) {
     });
     renameSync(partial, root);
   }
-  return { root, installed, install };
+  return { root, install };
 }
 
 const INIT = `mount -t tmpfs tmpfs "$2"
@@ -41,8 +41,13 @@ mkdir upper work root
 mount -t overlay overlay -o "lowerdir=$1,upperdir=upper,workdir=work" root
 mount -t proc proc root/proc
 mount --rbind /sys root/sys
-mount --rbind /dev root/dev
-mount -t tmpfs tmpfs root/dev/shm
+mount -t tmpfs -o mode=755 tmpfs root/dev
+mkdir -m 1777 root/dev/shm root/dev/pts root/dev/net
+cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty root/dev/
+mknod -m 666 root/dev/net/tun c 10 200
+mount -t devpts -o newinstance,ptmxmode=666,gid=5 devpts root/dev/pts
+ln -s pts/ptmx /proc/self/fd root/dev/
+ln -s fd/0 root/dev/stdin
 cd root
 pivot_root . mnt
 umount -l /mnt
@@ -51,6 +56,7 @@ cat >/dev/null`;
 
 /** Runs a tree on the lab's own network, with processes of its own. What is written to it is lost at `stop()`. */
 export async function startTree({ root }) {
+  if (!existsSync(root)) throw new Error(`${root} is not installed. npm run test:real does that first.`);
   const scratch = mkdtempSync(join(labFolder(), "tree-"));
   const init = spawn(
     "unshare",

@@ -36,6 +36,7 @@ const SERVERS = {
     conda: ["etcd", "etcdctl"],
   },
   libvirt: { probe: "libvirtd --version && virsh --version", debian: ["libvirt-daemon", "libvirt-clients"] },
+  mmdebstrap: { probe: "mmdebstrap --version", debian: ["mmdebstrap"], large: true },
   moto: { probe: "moto_server --help", conda: ["moto_server"] },
   ruff: { probe: "ruff --version", conda: ["ruff"] },
   mypy: { probe: "mypy --version", conda: ["mypy"] },

@@ -5,6 +5,8 @@ import { delimiter, join, relative } from "node:path";
 import { parseArgs } from "node:util";
 import pLimit from "p-limit";
 import { inLab } from "../lab/lab.mjs";
+import { guestTree, hypervisorTree } from "../lab/libvirt/trees.mjs";
+import { openstackTree } from "../lab/openstack/tree.mjs";
 import { CHECKOUT, canMakeNamespaces, LARGE, labPath, provide } from "../lab/servers.mjs";
 import { build, VITEST } from "../lab/vitest.mjs";
 import { realParts } from "./environment.mjs";
@@ -117,7 +119,10 @@ try {
   process.exit(64);
 }
 build();
-provide(LARGE.filter((name) => planned.runs.some(({ files }) => files.some(({ path }) => path.includes(name)))));
+const isChosen = (name) => planned.runs.some(({ files }) => files.some(({ path }) => path.includes(name)));
+provide(LARGE.filter(isChosen));
+if (isChosen("libvirt/guest.real")) for (const tree of [hypervisorTree, guestTree]) tree.install();
+if (isChosen("openstack/services.real")) openstackTree.install();
 const { jobs, name } = planned.values;
 const done = await pLimit(Number(jobs)).map(planned.runs, (run) => runVitest(run, name));
 console.log(`\n${summary(done, planned).filter(Boolean).join("\n\n")}`);

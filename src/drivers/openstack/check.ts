@@ -1,0 +1,102 @@
+import { statSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
+import { ConfigError, expandHome, inRanges, type Mapping, type Problem, userdataSize } from "../kit/index.js";
+import type { Api } from "./api.js";
+import type { Catalog } from "./catalog.js";
+import { resolveFields } from "./request.js";
+import { getServer, PREFIX } from "./servers.js";
+import { CONNECTION_KEYS, type OpenStackSettings, openstackSettings, SERVER_KEYS, type ServerSpec } from "./settings.js";
+
+/** Nova takes 65535 bytes of base64. */
+const USERDATA_BYTES = 49_149;
+/** With these, one request would not make one server that can be found again. */
+const NOT_IN_EXTRA = ["name", "min_count", "max_count", "return_reservation_id", "metadata"];
+
+/** salt-cloud's other ways to say a thing: settings under `extra`, a path in `userdata`, and `timeout`. */
+export function otherSpellings(spec: ServerSpec): Mapping {
+  const { extra, userdata, userdata_file, timeout } = spec.settings;
+  const settings: Mapping = {};
+  for (const [written, value] of Object.entries(extra)) {
+    const key = written === "key_name" ? "ssh_key_name" : written;
+    if (!SERVER_KEYS.includes(key)) continue;
+    const { data, error } = openstackSettings.shape[key as keyof OpenStackSettings].safeParse(value);
+    if (error) {
+      const [at, message] = [spec.positionOf("extra", written), `extra.${written} is not a valid ${key}.`];
+      throw new ConfigError({ code: "bad-setting", at, message, fix: "Move it out of extra." });
+    }
+    settings[key] = data;
+  }
+  const path = userdata && !userdata_file && /^[^\n\0]{1,255}$/.test(userdata) ? expandHome(userdata) : undefined;
+  // A path that leads nowhere must be an error, and not become the user data itself.
+  if (path && (path.startsWith("/") || statSync(path, { throwIfNoEntry: false })?.isFile()))
+    settings.userdata_file = path;
+  if (timeout && timeout > spec.settings.wait_for_ip_timeout) settings.wait_for_ip_timeout = timeout;
+  return settings;
+}
+
+function isRange(range: string): boolean {
+  try {
+    inRanges("::", [range]);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export async function checkOffline(spec: ServerSpec): Promise<Problem[]> {
+  const { settings, provider } = spec;
+  const problems: Problem[] = [];
+  const add = (setting: string, message: string, fix: string, code = "bad-setting") =>
+    problems.push({ code, at: spec.positionOf(setting), message, fix });
+  for (const key of CONNECTION_KEYS) {
+    if (key === "profile" || isDeepStrictEqual(settings[key], provider.settings[key])) continue;
+    const message = `${key} differs from the provider's, which is the one that would be used.`;
+    add(key, message, "Give each project and region a provider of its own.", "ignored-key");
+  }
+  if (settings.network && settings.nics) add("nics", "network and nics are both set.", "Keep one.");
+  for (const range of settings.ignore_cidr.filter((one) => !isRange(one))) {
+    add("ignore_cidr", `"${range}" is no range of addresses.`, "Write it as 10.0.0.0/8.");
+  }
+  for (const key of NOT_IN_EXTRA.filter((one) => one in settings.extra && settings.extra[one] !== 1)) {
+    add("extra", `extra cannot set ${key}.`, key === "metadata" ? "Use meta." : "Remove it.");
+  }
+  for (const [key, value] of Object.entries(settings.meta)) {
+    if (key.startsWith(PREFIX)) add("meta", `Keys that start with ${PREFIX} are saltern's own.`, `Rename ${key}.`);
+    if (!/^[\w:. -]{1,255}$/.test(key) || value.length > 255) {
+      add(
+        "meta",
+        `Nova would refuse the metadata "${key}".`,
+        "Keys take letters, digits and - _ : . and values 255 characters.",
+      );
+    }
+  }
+  for (const tag of settings.tags.filter((one) => !/^[^,/]{1,60}$/.test(one) || one.startsWith(PREFIX))) {
+    add(
+      "tags",
+      `"${tag}" cannot be a tag.`,
+      `A tag has up to 60 characters, no comma or slash, and no ${PREFIX} in front.`,
+    );
+  }
+  const { setting, bytes } = await userdataSize(spec);
+  if (bytes > USERDATA_BYTES) add(setting, `The user data has ${bytes} bytes.`, `Nova takes ${USERDATA_BYTES}.`);
+  return problems;
+}
+
+export async function check(api: Api, catalog: Catalog, spec: ServerSpec, signal: AbortSignal): Promise<Problem[]> {
+  const { instance_id } = spec.settings;
+  const problems = await checkOffline(spec);
+  if (instance_id) {
+    const missing = {
+      code: "unknown-server",
+      at: spec.positionOf("instance_id"),
+      message: `The project has no server ${instance_id}.`,
+      fix: "Give an id that -Q shows.",
+    };
+    return (await getServer(api, instance_id, signal)) ? problems : [...problems, missing];
+  }
+  await resolveFields(api, catalog, spec, signal).catch((error) => {
+    if (!(error instanceof ConfigError)) throw error;
+    problems.push(...error.problems);
+  });
+  return problems;
+}

@@ -5,7 +5,13 @@ import type { Api } from "./api.js";
 import type { Catalog } from "./catalog.js";
 import { resolveFields } from "./request.js";
 import { getServer, PREFIX } from "./servers.js";
-import { CONNECTION_KEYS, type OpenStackSettings, openstackSettings, SERVER_KEYS, type ServerSpec } from "./settings.js";
+import {
+  CONNECTION_KEYS,
+  type OpenStackSettings,
+  openstackSettings,
+  SERVER_KEYS,
+  type ServerSpec,
+} from "./settings.js";
 
 /** Nova takes 65535 bytes of base64. */
 const USERDATA_BYTES = 49_149;

@@ -78,7 +78,10 @@ function serveClient(client: Connection, dir: string): void {
       channel.exit(code);
       channel.end();
     };
-    acceptSession()
+    const session = acceptSession();
+    // ssh2 knows a session that ran nothing by its class's name, which the build shortens, and would crash at its end.
+    Object.defineProperty(session.constructor, "name", { value: "Session" });
+    session
       .on("exec", (accept, _reject, { command }) => serve(accept(), command))
       .on("shell", (accept) => serve(accept(), "exec /bin/sh -i"));
   });

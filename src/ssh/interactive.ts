@@ -33,7 +33,8 @@ export async function attach(connection: Connection, attachment: Attachment, sig
   const terminal = "lacksTerminal" in channel ? undefined : attachment.terminal;
   const detach = terminal?.attach((columns, rows) => channel.setWindow(rows, columns, 0, 0));
   // A reader that has gone, as `head` does, ends the session as it would end a local command.
-  const onReaderGone = (): void => connection.close(new Error("nothing reads its output any more"));
+  const readerGone = new AbortController();
+  const onReaderGone = (): void => readerGone.abort();
   const drained = new Promise((resolve) => channel.stderr.once("end", resolve));
   const exited = new Promise<number | undefined>((resolve) => {
     channel.once("close", (code?: number | null, name?: NodeJS.Signals) =>
@@ -49,10 +50,13 @@ export async function attach(connection: Connection, attachment: Attachment, sig
       drained.then(() => exited),
       connection.ended,
     ).catch(() => undefined);
-    const code = await abortable(ended, signal);
+    const code = await abortable(ended, AbortSignal.any([signal, readerGone.signal]));
     if (code === undefined) throw connectionLost(connection, "the session");
     await new Promise((resolve) => stdout.write("", resolve));
     return code;
+  } catch (error) {
+    if (readerGone.signal.aborted) return 128 + constants.signals.SIGPIPE;
+    throw error;
   } finally {
     stdin.unpipe(channel);
     stdout.off("error", onReaderGone);

@@ -8,8 +8,6 @@ import { mendOurPackages, runPreflight, runScript } from "./run-script.js";
 import { removeUploads } from "./upload.js";
 import { assertInstalled } from "./versions.js";
 
-export { restartMinion } from "./restart.js";
-
 /** Ending a script in the middle of a package install can leave the host worse off, so it gets some time. */
 const EARLIER_SCRIPT_S = 300;
 
@@ -53,6 +51,7 @@ async function install(deployment: Deployment, staged: Staged): Promise<string |
   if (after.has.has("salt-call") || unverified) assertInstalled(spec, after.saltVersion, staged.version);
   const actions = afterScript(spec, staged, before, after);
   if (actions.length > 0) await platform.service("starting Salt's services", actions);
+  else deployment.afterScript = after;
   return after.saltVersion;
 }
 

@@ -19,7 +19,7 @@ export interface HostContext {
   ownMaster?: Master;
   /** Set by `bootstrap`. Without it, no script is to blame for what the host lacks. */
   scriptRan?: boolean;
-  /** Set by `bootstrap`: the Salt that the host has now. */
+  /** Set by `bootstrap` and `verifyHost`: the Salt that the host has now. */
   saltVersion?: string;
   /** Logs in when first called. */
   host(signal: AbortSignal): Promise<Host>;
@@ -73,6 +73,8 @@ export interface Deployment extends Recorded {
   staged?: Staged;
   /** Set by `bootstrap`. */
   watches?: MinionWatch[];
+  /** Set by `bootstrap`: the host as the script left it, unless anything was done to it since. */
+  afterScript?: HostState;
 }
 
 export interface Step<Context> {

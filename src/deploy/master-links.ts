@@ -115,7 +115,7 @@ export async function whyNotSignedIn(
     const message = `The minion runs, but cannot reach its master ${host} on port ${port}. The host says: ${why}.`;
     return fault(state, "master-not-reached", message, "Check minion.master, and the firewalls between the two.");
   }
-  const version = state.saltVersion ?? context.saltVersion;
+  const version = context.saltVersion;
   for (const master of version ? await masterVersions(context) : []) {
     const why = version && whyIncompatible(version, master);
     if (why) return fault(state, "salt-version-incompatible", why, `Give the minion Salt ${master.version}.`);

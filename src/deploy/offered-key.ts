@@ -2,9 +2,9 @@ import { SalternError } from "../common/errors.js";
 import { fingerprint, sameKey } from "../common/salt-keys.js";
 import { seconds, sleep, waitFor } from "../common/wait.js";
 import type { Master } from "../master/master.js";
-import { restartMinion } from "./bootstrap.js";
 import type { Recorded } from "./context.js";
 import { keyTaken, mayReplace, refuseRejected } from "./preseed.js";
+import { restartMinion } from "./restart.js";
 import { verifyHost } from "./verify.js";
 
 /** Salt's default `acceptance_wait_time`: how long a minion whose key is pending sleeps before it asks again. */

@@ -2,9 +2,9 @@ import { posix } from "node:path";
 import { SalternError } from "../common/errors.js";
 import { outwaitEarlierRun } from "./bootstrap.js";
 import type { Deployment, Recorded } from "./context.js";
-import { settledState } from "./first-look.js";
+import { settledState } from "./first-boot.js";
 import { enabling, planInstall, RESTART, scriptCall, takesBootstrapFlags } from "./install-plan.js";
-import { isSyndic } from "./intent.js";
+import { isSyndic, usesDefaultScript } from "./intent.js";
 import { layoutOf, newUploadDir } from "./layout.js";
 import { platformOf } from "./platform/index.js";
 import type { ServiceAction } from "./platform/platform.js";
@@ -29,8 +29,9 @@ function restarts({ spec }: Upgrading): ServiceAction[] {
 }
 
 /**
- * Brings an installed Salt to `version`, which is `latest`, a line or a release, and restarts it. The script is handed
- * the host's own configuration and key, so that it puts back what is there. Give `started` to `verifyHost`. After a
+ * Brings an installed Salt to `version`, which is `latest`, a line or a release, and restarts it. A script of the user's own
+ * is handed the host's configuration and key, so that it puts back what is there.
+ * Give `started` to `verifyHost`. After a
  * failure, `removeUploads` clears up.
  */
 export async function upgradeSalt(
@@ -40,6 +41,13 @@ export async function upgradeSalt(
   const { spec, record, script } = context;
   const platform = platformOf(context);
   const { configDir, pkiDir } = layoutOf(spec);
+  const args = readScriptArgs(spec.settings.script_args);
+  if (usesDefaultScript(spec) && args.namesInstallType && args.version !== version) {
+    const message = `Salt is to be brought to ${version}, but script_args has the script install another.`;
+    throw new SalternError("two-salt-versions", message, {
+      fix: "Leave only flags in script_args, and set salt_version.",
+    });
+  }
   await outwaitEarlierRun(context);
   const before = await settledState(context);
   if (!before.saltVersion && !before.brokenPackages) {
@@ -50,13 +58,18 @@ export async function upgradeSalt(
   const content = await renderedScript(context, await pinnedConfig(context), { salt_version: version });
   // With -F, salt-bootstrap sets up a yum repository anew, which is where the version is.
   const call = scriptCall(spec, before, planInstall(spec, before, version), { dir, content, force: true });
-  const named = takesBootstrapFlags(content) && !readScriptArgs(spec.settings.script_args).namesInstallType;
+  const named = takesBootstrapFlags(content) && !args.namesInstallType;
+  const ownFiles = [
+    posix.join(configDir, "minion"),
+    posix.join(pkiDir, "minion.pem"),
+    posix.join(pkiDir, "minion.pub"),
+  ];
   await record.save({ uploads: dir });
   const command = await platform.stage({
     dir,
     script: { ...call, installType: named ? ["stable", version] : [], unpin: scriptChoosesVersion(spec) },
     files: {},
-    copies: [posix.join(configDir, "minion"), posix.join(pkiDir, "minion.pem"), posix.join(pkiDir, "minion.pub")],
+    copies: usesDefaultScript(spec) ? [] : ownFiles,
   });
   await record.confirm();
   await runScript(context, before, { path: script.path, dir, command });

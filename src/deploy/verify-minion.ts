@@ -16,7 +16,7 @@ const START_MS = 30_000;
 const START_EVENT_MS = 2000;
 const FIRST_PING_MS = 5000;
 /** Each probe slows a minion that is slow to start, and its start event ends the pause anyway. */
-const LONGEST_PAUSE_MS = { listening: 5000, deaf: 2000 };
+const PAUSE_MS = { listening: { first: 300, longest: 5000 }, deaf: { first: 100, longest: 2000 } };
 const MOST_RESTARTS = 3;
 
 /** Of a minion that was started just now. */
@@ -29,6 +29,8 @@ export interface Started {
 export interface Trial extends Expected {
   timeoutMs: number;
   started?: Started;
+  /** What the host showed a moment ago, which saves the first probe. */
+  probed?: HostState;
 }
 
 function processOf({ pids, servicePid }: HostState): MinionProcess {
@@ -75,7 +77,8 @@ class Verification {
   }
 
   async run(): Promise<void> {
-    for (let pause = 100; ; pause = Math.min(pause * 1.5, LONGEST_PAUSE_MS[this.#startEvent ? "listening" : "deaf"])) {
+    const pauses = () => PAUSE_MS[this.#startEvent ? "listening" : "deaf"];
+    for (let pause = pauses().first; ; pause = Math.min(pause * 1.5, pauses().longest)) {
       const lack = await this.#attempt().catch((error) => {
         if (codeOf(error) === "ssh-connection-lost") return error;
         throw error;
@@ -115,7 +118,9 @@ class Verification {
   /** The host's state if its minion runs and is connected, and otherwise what it lacks. Throws what is final. */
   async #probe(): Promise<HostState | Error> {
     const [trial, seen] = [this.#trial, this.#seen];
-    const state = await platformOf(this.#context).probe({ logFrom: trial.started?.logFrom ?? 0 });
+    const fresh = !seen && trial.probed?.pids.minion ? trial.probed : undefined;
+    const state = fresh ?? (await platformOf(this.#context).probe({ logFrom: trial.started?.logFrom ?? 0 }));
+    this.#context.saltVersion = state.saltVersion ?? this.#context.saltVersion;
     const wrong = fileFault(state, trial);
     if (wrong) throw wrong;
     if (state.pids.minion === undefined) {

@@ -16,7 +16,7 @@ const LOCAL_CALL_S = 120;
 /** What was proved: a level, or `master` for a machine that has no minion. */
 export type Proof = VerifyLevel | "master";
 
-export type Demand = Pick<Trial, "publicKey" | "started"> & { level: VerifyLevel; timeoutMs?: number };
+export type Demand = Pick<Trial, "publicKey" | "started" | "probed"> & { level: VerifyLevel; timeoutMs?: number };
 
 /** Whether the master could not be asked, which says nothing about the minion. */
 export function isNoVerdict(error: unknown): boolean {
@@ -43,6 +43,7 @@ async function verifyLocal(context: HostContext): Promise<void> {
       )
     );
   }
+  context.saltVersion = state.saltVersion ?? context.saltVersion;
   if (state.journal === undefined || state.pids.minion || state.disabled.includes("minion")) return;
   const fix = "Mend what its journal says, or disable the service: a masterless minion works without it.";
   throw fault(state, "minion-died", "salt-call works, but the salt-minion service has failed.", fix);

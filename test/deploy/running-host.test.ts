@@ -1,6 +1,6 @@
 // What the commands for day two do to a host, below the command line.
 import { expect, onTestFinished, test } from "vitest";
-import { settledState } from "../../src/deploy/first-look.js";
+import { settledState } from "../../src/deploy/first-boot.js";
 import { dropBackup, replaceMinionFiles, restoreMinionFiles } from "../../src/deploy/minion-files.js";
 import { probe } from "../../src/deploy/probe.js";
 import { removeMinion } from "../../src/deploy/remove.js";

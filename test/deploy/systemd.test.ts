@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 import { acceptedKey } from "../fleet/support.js";
 import { describeWith } from "../lab/index.js";
-import { eventually } from "../lab/salt.js";
+import { eventually, keyPair } from "../lab/salt.js";
 import { PACKAGED, repository, startSystemdHost, systemdProject } from "../lab/systemd.js";
 
 const LONG = 600_000;
@@ -58,12 +58,14 @@ describeWith("root", "systemd")("a host with systemd", () => {
     "that has the wanted Salt is only configured and started, as the minion's user",
     async () => {
       const host = await startSystemdHost({ salt: PACKAGED.version });
-      await eventually(() => host.exists("/etc/salt/pki/minion/minion.pub")).toBe(true);
-      const baked = await host.read("/etc/salt/pki/minion/minion.pub");
+      const { privateKey, publicKey: baked } = await keyPair();
+      await host.write("/etc/salt/pki/minion/minion.pem", privateKey, 0o400);
+      await host.write("/etc/salt/pki/minion/minion.pub", baked);
       const { must, master } = await systemdProject(host, { minion: { user: "salt" }, grains: { role: "web" } });
       const { requests } = await repository();
       const asked = requests.length;
-      const { json } = await must("-p", "host", "image", "--replace-key");
+      const { json, stderr } = await must("-p", "host", "image", "--replace-key");
+console.log(stderr, await host.must("journalctl -q -o short-precise -u salt-minion | cut -c1-170"));
       expect(json.image).toMatchObject({ verified: "ping", salt_version: PACKAGED.version, salt_preinstalled: true });
       expect(requests.slice(asked)).toEqual([]);
       expect(acceptedKey(master, "image")).not.toBe(baked);

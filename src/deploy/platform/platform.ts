@@ -130,6 +130,7 @@ export interface MinionCommands {
   removeMinion(removal: MinionRemoval & { shutdown: boolean }): string;
 }
 
+/** A command of the user's that is interrupted, or runs out of time, ends once its package manager has finished. */
 export interface Platform {
   /** One round trip. Changes nothing, and no private key leaves the host. */
   probe(options?: ProbeOptions): Promise<HostState>;
@@ -145,7 +146,7 @@ export interface Platform {
 
   /** Gives the command for `install`. */
   stage(staging: Staging): Promise<string>;
-  /** Runs the staged script, and removes the uploads. If it is cut short, the package manager may finish first. */
+  /** Runs the staged script, and removes the uploads. */
   install(dir: string, command: string, options: CommandOptions): Promise<CommandResult>;
   /** In place of `install`, where Salt is installed: moves the staged files into place, between these actions. */
   configure(dir: string, before: ServiceAction[], after: ServiceAction[]): Promise<void>;

@@ -1,16 +1,15 @@
-// Running the deploy script, and ending it without breaking the host's packages.
+// Running the deploy script or doing without it, and clearing up after it.
 import { posix } from "node:path";
-import { messageOf } from "../../../common/errors.js";
-import { withDeadline } from "../../../common/wait.js";
 import { sh } from "../../../ssh/quote.js";
 import { layoutOf } from "../../layout.js";
 import type { CommandOptions, CommandResult, HostAccess, ServiceAction } from "../platform.js";
-import { BEGIN_INSTALL, BROKEN_PACKAGES, END_INSTALL, PACKAGE_MANAGERS } from "./packages.js";
+import { runShown } from "./commands.js";
+import { letPackageManagerFinish } from "./interruptible.js";
+import { BEGIN_INSTALL, BROKEN_PACKAGES, END_INSTALL } from "./packages.js";
 import { controlScript } from "./services.js";
-import { mustRun, run, runShown } from "./shell.js";
+import { mustRun, run } from "./shell.js";
 
-/** How long a package manager may take to finish, once its script is to end. */
-const FINISH_S = 120;
+const STILL_RUNS = "still runs";
 
 // A script can outlive the run that started it. Its shell leaves a note among the uploads, by which a later command
 // finds it again. The note has the start time as well as the pid, which a new process may have by then. Both come
@@ -43,40 +42,12 @@ export async function isInstalling(access: HostAccess, dir: string): Promise<boo
   return (await run(access, "looking for an earlier script", `${scriptRuns(dir)}\nscript_runs`)).code === 0;
 }
 
-// Stopping the parent keeps the script from going on to its next command. To fetch lists of packages changes nothing.
-const HOLD_SCRIPT = `${PACKAGE_MANAGERS} | while read -r pid parent; do
-  tr '\\0' '\\n' <"/proc/$pid/cmdline" | grep -Eqx 'makecache|refresh|check-update' && continue
-  tr '\\0' ' ' <"/proc/$pid/cmdline" | grep -Eq '^[^ ]*(apt|apt-get|apk) (.* )?update ' && continue
-  kill -s STOP "$parent" && echo "$pid"
-done`;
-
-/** Holds the script where it is, and waits until the package manager that it runs, if any, has finished. */
-async function letPackageManagerFinish(access: HostAccess, dir: string): Promise<void> {
-  const hold = `${scriptRuns(dir)}\nscript_runs || exit 0\n${HOLD_SCRIPT}`;
-  const pids = (await run(access, "looking for the package manager", hold, 10)).stdout.match(/\d+/g);
-  if (!pids) return;
-  const message = `Letting the package manager finish, for up to ${FINISH_S} s, so that it leaves no package broken.`;
-  access.report({ type: "notice", machine: access.spec.name, message });
-  const wait = sh`for pid in ${pids}; do while grep -qs '^State:[^Z]*$' /proc/$pid/status; do sleep 0.2; done; done`;
-  await run(access, "the package manager to finish", wait, FINISH_S);
-}
-
-/** A failure here must not keep the script from being ended. What that breaks is found by `unstage`. */
-async function prepareToEnd(access: HostAccess, dir: string): Promise<void> {
-  if (!layoutOf(access.spec).systemWide) return;
-  await letPackageManagerFinish(access, dir).catch((error) => {
-    const message = `The script is ended, though its package manager may be at work: ${messageOf(error)}`;
-    access.report({ type: "notice", machine: access.spec.name, message });
-  });
-}
-
-export async function install(
+export function install(
   access: HostAccess,
   dir: string,
   command: string,
   options: CommandOptions,
 ): Promise<CommandResult> {
-  const { spec, signal } = access;
   // The uploads go in the same command, which saves a round trip and happens even if we do not live to see it.
   const script = [
     noteProcess(dir),
@@ -85,44 +56,25 @@ export async function install(
     ifSystemWide(access, END_INSTALL),
     `${removeUploads(access, dir)} || [ $code != 0 ] || exit\nexit $code`,
   ].join("\n");
-  signal.throwIfAborted();
-  // An interrupt or the deadline does not reach the script until the package manager has had its time.
-  const end = new AbortController();
-  const shielded = { ...access, signal: end.signal };
-  let ended = false;
-  const running = runShown(shielded, script, { ...options, timeout: Number.POSITIVE_INFINITY }).finally(() => {
-    ended = true;
-  });
-  try {
-    return await withDeadline(
-      options.subject,
-      { timeoutMs: spec.settings.script_timeout * 1000, signal },
-      () => running,
-    );
-  } catch (error) {
-    if (!ended) await prepareToEnd(shielded, dir);
-    end.abort(error);
-    await Promise.allSettled([running]);
-    throw error;
-  }
+  return runShown(access, script, { ...options, tag: dir });
 }
 
 export async function unstage(access: HostAccess, dir: string): Promise<string[]> {
-  const STILL_RUNS = "still runs";
-  const tidy = [
-    access.spec.settings.keep_tmp ? "" : sh`rm -rf ${dir} || exit`,
-    ifSystemWide(access, `${BROKEN_PACKAGES}\n${END_INSTALL}\necho "$damage"`),
-  ];
   const attempt = async (ifRunning: string): Promise<string> => {
-    const script = [scriptRuns(dir), `if script_runs; then ${ifRunning}; fi`, ...tidy].join("\n");
-    return (await mustRun(access, "removing the uploads", script)).trim();
+    const script = [
+      scriptRuns(dir),
+      `if script_runs; then ${ifRunning}; fi`,
+      access.spec.settings.keep_tmp ? "" : sh`rm -rf ${dir} || exit`,
+      ifSystemWide(access, `${BROKEN_PACKAGES}\n${END_INSTALL}\necho "$damage"`),
+    ];
+    return (await mustRun(access, "removing the uploads", script.join("\n"))).trim();
   };
-  let damage = await attempt(`echo ${STILL_RUNS}; exit`);
-  if (damage === STILL_RUNS) {
-    await prepareToEnd(access, dir);
-    damage = await attempt('kill -s TERM -- "-$group"; sleep 1; kill -s KILL -- "-$group" 2>/dev/null');
+  let said = await attempt(`echo ${STILL_RUNS}; exit`);
+  if (said === STILL_RUNS) {
+    await letPackageManagerFinish(access, dir);
+    said = await attempt('kill -s TERM -- "-$group"; sleep 1; kill -s KILL -- "-$group" 2>/dev/null');
   }
-  return damage.match(/\S+/g) ?? [];
+  return said.match(/\S+/g) ?? [];
 }
 
 /** The files get the places and modes that salt-bootstrap gives them. */

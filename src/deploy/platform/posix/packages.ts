@@ -1,6 +1,7 @@
 // The package manager: whether it is at work, and what an install that was cut short has left. Only dpkg tells the latter.
 import type { CommandOptions, CommandResult, HostAccess } from "../platform.js";
-import { FIND_SALT, runShown } from "./shell.js";
+import { runShown } from "./commands.js";
+import { FIND_SALT } from "./shell.js";
 
 /**
  * Exists while a deploy script runs on a host whose packages were whole, and stays if they no longer are, with their
@@ -34,22 +35,6 @@ export const PACKAGE_MANAGER_BUSY = `{
   { [ -n "$holders" ] && ls -l $holders 2>/dev/null | grep -Eq '/(dpkg|apt/lists|apt/archives|apk/db)/lock|\\.rpm\\.lock'; } ||
     pid_of yum /var/run/yum.pid || pid_of dnf /var/lib/dnf/rpmdb_lock.pid || pid_of zypper /var/run/zypp.pid
 }`;
-
-/**
- * Prints the pid and the parent's pid of each package manager that the process group `$group` has started, leaving out
- * those that another has started. It needs /proc.
- */
-export const PACKAGE_MANAGERS = `cat /proc/[0-9]*/stat 2>/dev/null | awk -v group="$group" '
-  $5 == group && $3 != "Z" {
-    parent[$1] = $4
-    if ($2 ~ /^[(](apt|apt-get|aptitude|dpkg|yum|dnf|dnf5|tdnf|zypper|rpm|apk|pacman)[)]$/) manager[$1] = 1
-  }
-  END {
-    for (pid in manager) {
-      for (above = parent[pid]; (above in parent) && !(above in manager); ) above = parent[above]
-      if (!(above in manager)) print pid, parent[pid]
-    }
-  }'`;
 
 // A package that was cut short while it was unpacked cannot be configured, only installed again.
 const MEND = `export DEBIAN_FRONTEND=noninteractive

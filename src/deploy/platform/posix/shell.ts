@@ -1,10 +1,9 @@
-// The ways to run shell text on a host, as root.
+// Running our own short scripts on a host, as root.
 import { SalternError } from "../../../common/errors.js";
 import { tailOf } from "../../../common/lines.js";
-import { type RunOptions, type RunResult, TAIL_BYTES } from "../../../ssh/host.js";
+import type { RunOptions, RunResult } from "../../../ssh/host.js";
 import { sh } from "../../../ssh/quote.js";
-import { outputOf } from "../../output.js";
-import type { CommandOptions, CommandResult, HostAccess } from "../platform.js";
+import type { CommandOptions, HostAccess } from "../platform.js";
 
 /** The limit for our own short scripts. systemd alone may take 90 s to stop a daemon. */
 const OWN_SCRIPT_S = 120;
@@ -42,25 +41,4 @@ export async function mustRun(access: HostAccess, subject: string, script: strin
 /** The shell's own `export` keeps the values off every command line. */
 export function withEnvironment(script: string, env: CommandOptions["env"] = {}): string {
   return [...Object.entries(env).map(([name, value]) => sh`export ${`${name}=${value}`}`), script].join("\n");
-}
-
-/** Runs shell text, and shows its output as it comes. Any exit code is a result. */
-export async function runShown(access: HostAccess, script: string, options: CommandOptions): Promise<CommandResult> {
-  const { subject, env, timeout, quiet, last } = options;
-  const host = await access.host(access.signal);
-  const lines = { stdout: outputOf(access, last), stderr: outputOf(access, last) };
-  const written = { stdout: 0, stderr: 0 };
-  const onOutput: RunOptions["onOutput"] = (chunk, stream) => {
-    written[stream] += chunk.length;
-    if (!quiet) lines[stream].write(chunk);
-  };
-  const running = host.run(withEnvironment(script, env), { ...asRoot(access, subject, timeout), onOutput });
-  const result = await running.finally(() => {
-    lines.stdout.end();
-    lines.stderr.end();
-  });
-  const isCut = (stream: "stdout" | "stderr"): boolean => written[stream] >= TAIL_BYTES;
-  // A line that has lost its start may hold the end of a secret, which masking would not know.
-  const whole = (stream: "stdout" | "stderr"): string => result[stream].replace(isCut(stream) ? /^.*\n?/ : "", "");
-  return { code: result.code, stdout: whole("stdout"), stderr: whole("stderr"), cut: isCut("stdout") };
 }

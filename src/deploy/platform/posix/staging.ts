@@ -71,9 +71,7 @@ export async function stage(access: HostAccess, staging: Staging): Promise<strin
     before: [makePrivateFolder(dir), ...owner.before].join("\n"),
     after: [
       ...owner.after,
-      ...copies.map(
-        (path) => sh`[ ! -f ${path} ] || (umask 077 && cat ${path} >${posix.join(dir, posix.basename(path))}) || exit`,
-      ),
+      ...copies.map((path) => sh`[ ! -f ${path} ] || cp -p ${path} ${dir} || exit`),
       backup ? backUp(backup) : "",
       remove.length > 0 ? sh`rm -f ${remove}` : "",
       // A unit that its package's removal has masked cannot be enabled yet. That is tried again after the script.

@@ -1,7 +1,7 @@
 import { outwaitEarlierRun } from "../../../deploy/bootstrap.js";
-import { settledState } from "../../../deploy/first-look.js";
+import { settledState } from "../../../deploy/first-boot.js";
 import type { Step } from "../step.js";
-import { prepareKeys } from "./preseed.js";
+import { prepareAhead } from "./preseed.js";
 
 /** Logs in, and reads the host's state once it is ready for a script. */
 export const connect: Step = {
@@ -11,7 +11,7 @@ export const connect: Step = {
     const { target, spec, record, login, announce, signal } = run;
     const address = { ip_address: login.access().host };
     if (!target.cloud.existingHosts) announce("waiting_for_ssh", "waiting for ssh", address);
-    if (record.value.status === "unfinished") prepareKeys(run);
+    if (record.value.status === "unfinished") prepareAhead(run);
     const { username } = await run.host(signal);
     record.note({ login: login.describe(username) });
     if (!spec.settings.deploy) return;

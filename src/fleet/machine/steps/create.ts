@@ -7,7 +7,7 @@ import { labelsFor } from "../labels.js";
 import { inCloud } from "../left-behind.js";
 import { forgetLogin, loginKeyFile, provideLoginKey } from "../login.js";
 import type { Step } from "../step.js";
-import { prepareKeys } from "./preseed.js";
+import { prepareAhead } from "./preseed.js";
 
 export const create: Step = {
   name: "create",
@@ -15,7 +15,7 @@ export const create: Step = {
     const { workspace, target, spec, record, output, announce, signal } = run;
     const { cloud, name } = target;
     const { token, step } = record.value;
-    prepareKeys(run);
+    prepareAhead(run);
     run.login.booting = true;
     announce("creating", "starting create", {
       name,

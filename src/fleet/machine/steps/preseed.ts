@@ -1,4 +1,5 @@
 import { needsKey } from "../../../deploy/intent.js";
+import { prepareDeploy } from "../../../deploy/prepare.js";
 import { preseed as seedKey, withdrawKey } from "../../../deploy/preseed.js";
 import { kindOf } from "../kinds/index.js";
 import { asDeployment, type MachineRun } from "../run.js";
@@ -9,10 +10,11 @@ export function needsInstall({ spec, proof, restarted }: MachineRun): boolean {
   return spec.settings.deploy && !proof && !restarted;
 }
 
-/** Starts making the minion's keys, which takes about as long as a login. */
-export function prepareKeys(run: MachineRun): void {
+/** Starts on what needs no host: the minion's keys, which take about as long as a login, and the masters' answers. */
+export function prepareAhead(run: MachineRun): void {
   // A failure is thrown when the keys are asked for.
   if (needsKey(run.spec)) run.newKeys().catch(() => {});
+  prepareDeploy(run);
 }
 
 /** From here on the host changes, so a finished host's record is that of an unfinished one until it is verified. */

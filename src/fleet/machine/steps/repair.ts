@@ -1,6 +1,6 @@
 import { codeOf } from "../../../common/errors.js";
 import { isMasterless, needsKey } from "../../../deploy/intent.js";
-import { restartMinion } from "../../../deploy/restart.js";
+import { restartAndWatch } from "../../../deploy/restart.js";
 import { verifyHost } from "../../../deploy/verify.js";
 import type { Step } from "../step.js";
 import { noteProof } from "./verify.js";
@@ -23,11 +23,13 @@ export const verifyInPlace: Step = {
   async run(run) {
     const { spec, before, keys, level, record } = run;
     const timeoutMs = Math.min(spec.settings.verify_timeout * 1000, ANSWER_MS);
-    const proof = await verifyHost(run, { level, publicKey: keys?.publicKey, timeoutMs }).catch((error) => {
-      if (!MINION_FAULT.test(codeOf(error) ?? "")) throw error;
-      run.report({ type: "notice", machine: spec.name, message: `${error.message} Repairing it.` });
-      return undefined;
-    });
+    const proof = await verifyHost(run, { level, publicKey: keys?.publicKey, timeoutMs, probed: before }).catch(
+      (error) => {
+        if (!MINION_FAULT.test(codeOf(error) ?? "")) throw error;
+        run.report({ type: "notice", machine: spec.name, message: `${error.message} Repairing it.` });
+        return undefined;
+      },
+    );
     if (proof) return noteProof(run, proof);
     const isDaemon = before?.has.has("salt-minion") && needsKey(spec) && !spec.settings.make_master;
     run.needsRestart = isDaemon && !record.value.previous;
@@ -38,7 +40,7 @@ export const restart: Step = {
   name: "restart",
   needed: ({ needsRestart }) => needsRestart === true,
   async run(run) {
-    await restartMinion(run);
+    run.watches = (await restartAndWatch(run)).watches;
     run.restarted = true;
   },
 };

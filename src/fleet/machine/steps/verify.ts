@@ -51,12 +51,15 @@ export const verify: Step = {
   name: "verify",
   needed: ({ spec, proof }) => spec.settings.deploy && !proof,
   async run(run) {
-    const { level, keys, before, watches = [], masters } = asDeployment(run);
+    const { level, keys, before, afterScript: probed, watches = [], masters } = asDeployment(run);
     await acceptOfferedKey(asDeployment(run));
     if (level !== "none") await joinOwnMaster(run);
     const compared = level !== "none" && masters.length > 0 ? warnIfNewer(asDeployment(run)) : undefined;
     const started = { logFrom: before.logSize, watches };
-    noteProof(run, await verifyHost(run, { level, publicKey: keys?.publicKey, started }).finally(() => compared));
+    noteProof(
+      run,
+      await verifyHost(run, { level, publicKey: keys?.publicKey, started, probed }).finally(() => compared),
+    );
     warnOfOldKey(run);
   },
 };

@@ -3,7 +3,6 @@ import { posix } from "node:path";
 import type { MachineSpec } from "../config/config.js";
 import type { MachineRecord } from "../store/record.js";
 import type { Deployment, Recorded, Undo } from "./context.js";
-import { enabling } from "./install-plan.js";
 import { isSyndic } from "./intent.js";
 import { backupDirOf, type Daemon, keyFiles, layoutOf, minionFiles } from "./layout.js";
 import { platformOf } from "./platform/index.js";
@@ -49,7 +48,7 @@ export function previousOf({ spec, record, before }: Deployment): Previous {
 }
 
 /** Backs Salt's files up, once, and then clears the way, so that any script can place ours. */
-export function makeWay(deployment: Deployment, previous: Previous): Pick<Staging, "backup" | "remove" | "enable"> {
+export function makeWay(deployment: Deployment, previous: Previous): Pick<Staging, "backup" | "remove"> {
   const { spec, before, record } = deployment;
   const { make_minion, make_master } = spec.settings;
   const layout = layoutOf(spec);
@@ -70,8 +69,6 @@ export function makeWay(deployment: Deployment, previous: Previous): Pick<Stagin
       ...(before.has.has("files") && make_minion ? stale : []),
       ...(before.has.has("master-config") && make_master && !previous.master ? [inConfig("master")] : []),
     ],
-    // A destroy or a rollback disables them, and salt-bootstrap fails if it finds them so.
-    enable: enabling(spec, before).map(([, daemon]) => daemon),
   };
 }
 

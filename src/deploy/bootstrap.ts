@@ -29,8 +29,8 @@ async function configure(deployment: Deployment, { dir }: Staged): Promise<strin
   const { spec, before, output, report } = deployment;
   const message = `The host has Salt ${before.saltVersion} already, so it is only configured and started.`;
   report({ type: "notice", machine: spec.name, message });
-  // An image's minion may be starting at this moment, with the id and key that were baked in.
-  const stop: ServiceAction[] = [["stop", "minion"]];
+  // An image's minion may have started since the probe, with the id and key that were baked in.
+  const stop: ServiceAction[] = [[before.ports.length > 0 ? "stop" : "kill", "minion"]];
   const start: ServiceAction[] = [["grant", "minion"], ["start", "minion"], ...enabling(spec, before)];
   await platformOf(deployment).configure(dir, stop, start);
   output.salt_preinstalled = true;

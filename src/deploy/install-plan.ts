@@ -14,6 +14,11 @@ export interface InstallPlan {
   configureOnly: boolean;
   /** The script is told to start nothing, and we start the minion if its package has not. */
   weStart: boolean;
+  /**
+   * A minion runs, but has no master, as in an image. It is killed first: one that cannot look up its master's name
+   * takes 90 s to stop.
+   */
+  killFirst: boolean;
 }
 
 /** Whether salt-bootstrap would do nothing but install a minion. */
@@ -35,10 +40,12 @@ export function planInstall(spec: MachineSpec, before: HostState, version: strin
   const hasIt = whole && version !== undefined && version !== "latest" && satisfies(before.saltVersion, version);
   // A new master must be up before its own minion, and other service managers are better known to the script.
   const simple = before.has.has("systemd") && make_minion && !make_master;
+  const unconnected = before.pids.minion !== undefined && before.ports.length === 0;
   return {
     version,
     configureOnly: hasIt && asksOnlyForSalt(spec),
     weStart: usesDefaultScript(spec) && simple && !startsNoMinion(spec),
+    killFirst: usesDefaultScript(spec) && daemonsOf(spec).includes("minion") && unconnected,
   };
 }
 
@@ -97,13 +104,21 @@ export function enabling(spec: MachineSpec, { disabled }: HostState): ServiceAct
   return daemons.filter((daemon) => disabled.includes(daemon)).map((daemon) => ["enable", daemon]);
 }
 
+/**
+ * A destroy or a rollback disables the services, and salt-bootstrap fails if it finds them so. One that the removal of
+ * its package has masked cannot be enabled yet, so `afterScript` sees to that again.
+ */
+export function beforeScript(spec: MachineSpec, plan: InstallPlan, before: HostState): ServiceAction[] {
+  return plan.killFirst ? [["kill", "minion"], ...enabling(spec, before)] : enabling(spec, before);
+}
+
 /** Whether the minion has yet to read the files that the script placed, or could not. */
 function needsRestart(spec: MachineSpec, plan: InstallPlan, before: HostState, after: HostState): boolean {
   const wasRunning = before.pids.minion !== undefined;
   if (!spec.settings.make_minion || !after.has.has("salt-minion")) return false;
   if (!wasRunning && (startsNoMinion(spec) || !(needsKey(spec) || plan.weStart))) return false;
   // Mending a package starts its daemon, as installing it does.
-  const wasThere = wasRunning || before.hasPrivateKey || before.brokenPackages !== undefined;
+  const wasThere = before.brokenPackages !== undefined || (!plan.killFirst && (wasRunning || before.hasPrivateKey));
   const untouched = (after.pids.minion ?? before.pids.minion) === before.pids.minion;
   return layoutOf(spec).userOf("minion") !== undefined || (wasThere && (plan.weStart || untouched));
 }
@@ -119,6 +134,7 @@ export function afterScript(
   if (daemonsOf(spec).includes("master") && after.has.has("salt-master") && layoutOf(spec).userOf("master"))
     actions.push(["grant", "master"], ["stop", "master"], ["start", "master"]);
   if (needsRestart(spec, plan, before, after)) actions.push(...RESTART);
-  else if (plan.weStart && after.has.has("salt-minion") && !after.pids.minion) actions.push(["start", "minion"]);
+  else if ((plan.weStart || plan.killFirst) && after.has.has("salt-minion") && !after.pids.minion)
+    actions.push(["start", "minion"]);
   return actions;
 }

@@ -6,7 +6,7 @@ import { dumpSaltYaml } from "../config/yaml-writer.js";
 import { makeWay, previousOf } from "./backup.js";
 import type { Deployment, HostContext, Recorded, Step, Undo } from "./context.js";
 import { mappedFiles } from "./file-map.js";
-import { planInstall, scriptCall } from "./install-plan.js";
+import { beforeScript, planInstall, scriptCall } from "./install-plan.js";
 import { suppliedPair } from "./key-pairs.js";
 import { layoutOf, newUploadDir } from "./layout.js";
 import { platformOf } from "./platform/index.js";
@@ -94,6 +94,7 @@ export const upload: Step<Deployment> = {
       mapped,
       copies: keys && !keys.privateKey ? [posix.join(layoutOf(spec).pkiDir, "minion.pem")] : [],
       ...makeWay(deployment, previous),
+      services: beforeScript(spec, plan, before),
     });
     deployment.staged = { ...plan, dir, command };
     if (file_map)

@@ -58,14 +58,18 @@ describeWith("root", "systemd")("a host with systemd", () => {
     "that has the wanted Salt is only configured and started, as the minion's user",
     async () => {
       const host = await startSystemdHost({ salt: PACKAGED.version });
+      // It does not stop when asked, like a real minion that cannot look up the name "salt".
+      await host.must("mkdir /run/systemd/system/salt-minion.service.d");
+      await host.write("/run/systemd/system/salt-minion.service.d/deaf.conf", "[Service]\nKillSignal=SIGURG\n");
+      await host.must("systemctl daemon-reload");
       const { privateKey, publicKey: baked } = await keyPair();
       await host.write("/etc/salt/pki/minion/minion.pem", privateKey, 0o400);
       await host.write("/etc/salt/pki/minion/minion.pub", baked);
       const { must, master } = await systemdProject(host, { minion: { user: "salt" }, grains: { role: "web" } });
       const { requests } = await repository();
       const asked = requests.length;
-      const { json, stderr } = await must("-p", "host", "image", "--replace-key");
-console.log(stderr, await host.must("journalctl -q -o short-precise -u salt-minion | cut -c1-170"));
+      const { json } = await must("-p", "host", "image", "--replace-key");
+      expect(await host.must("journalctl -q -o cat -u salt-minion")).not.toContain("timed out");
       expect(json.image).toMatchObject({ verified: "ping", salt_version: PACKAGED.version, salt_preinstalled: true });
       expect(requests.slice(asked)).toEqual([]);
       expect(acceptedKey(master, "image")).not.toBe(baked);

@@ -8,8 +8,8 @@ import type { HostState, MinionProcess, ProbeOptions } from "./host-state.js";
 /** All that a platform needs to know of a machine. */
 export type HostAccess = Pick<HostContext, "spec" | "host" | "report" | "signal">;
 
-/** `grant` gives the daemon's keys to the `user` that its settings name. */
-export type ServiceAction = ["stop" | "start" | "enable" | "disable" | "grant", Daemon];
+/** `kill` is `stop` with no time to finish. `grant` gives the daemon's keys to the `user` that its settings name. */
+export type ServiceAction = ["stop" | "kill" | "start" | "enable" | "disable" | "grant", Daemon];
 
 export interface Address {
   host: string;
@@ -48,7 +48,8 @@ export interface Staging {
   /** Made once: one that exists is left as it is. */
   backup?: Backup;
   remove?: string[];
-  enable?: Daemon[];
+  /** A failure of these is passed over. */
+  services?: ServiceAction[];
 }
 
 export interface Restoration {
@@ -148,7 +149,7 @@ export interface Platform {
   stage(staging: Staging): Promise<string>;
   /** Runs the staged script, and removes the uploads. */
   install(dir: string, command: string, options: CommandOptions): Promise<CommandResult>;
-  /** In place of `install`, where Salt is installed: moves the staged files into place, between these actions. */
+  /** In place of `install`, where Salt is installed: puts the staged files in place, between these actions. */
   configure(dir: string, before: ServiceAction[], after: ServiceAction[]): Promise<void>;
   isInstalling(dir: string): Promise<boolean>;
   /** Ends the script if it still runs, and removes the uploads. Gives the packages that it has left broken. */

@@ -14,5 +14,8 @@ testWith("root")("a step that runs out of time lets its package manager finish, 
   await eventually(async () => (await host.exec("ps -eo stat= | grep -c ^T")).stdout).toBe("1\n");
   await host.write("/root/go", "");
   expect((await running).result.web).toMatchObject({ error_code: "timeout" });
-  expect([await host.read("/root/installed"), await host.must("ps -eo stat= | grep -c ^T || :")]).toEqual(["one\n", "0\n"]);
+  expect([await host.read("/root/installed"), await host.must("ps -eo stat= | grep -c ^T || :")]).toEqual([
+    "one\n",
+    "0\n",
+  ]);
 });

@@ -13,26 +13,27 @@ const FINISH_S = 120;
 /** Every process of a command has this in its environment, whatever group or session it has moved to. */
 const TAG = "SALTERN_COMMAND";
 
-/** Prints the pid and the parent's pid of each package manager that no other has started. It needs /proc. */
+/** For each package manager that no other has started: its pid, its parent's, and 1 if they share a group. Needs /proc. */
 const PACKAGE_MANAGERS = `cat /proc/[0-9]*/stat 2>/dev/null | awk '
   $3 != "Z" && $4 ~ /^[0-9]+$/ {
-    parent[$1] = $4
+    parent[$1] = $4; group[$1] = $5
     if ($2 ~ /^[(](apt|apt-get|aptitude|dpkg|yum|dnf|dnf5|tdnf|zypper|rpm|apk|pacman)[)]$/) manager[$1] = 1
   }
   END {
     for (pid in manager) {
       for (above = parent[pid]; (above in parent) && !(above in manager); ) above = parent[above]
-      if (!(above in manager)) print pid, parent[pid]
+      if (!(above in manager)) print pid, parent[pid], (group[pid] == group[parent[pid]])
     }
   }'`;
 
+// /proc shows only the environment that a process began with, so the shell that set the tag is known by its group.
 // Stopping the parent keeps the command from going on to its next line. To fetch lists of packages changes nothing.
 const HOLD = `tagged() { tr '\\0' '\\n' <"/proc/$1/environ" | grep -qxF "$tag"; }
-${PACKAGE_MANAGERS} | while read -r pid parent; do
+${PACKAGE_MANAGERS} | while read -r pid parent same_group; do
   tagged "$pid" || continue
   tr '\\0' ' ' <"/proc/$pid/cmdline" | grep -Eq ' (makecache|refresh|check-update) |^[^ ]*(apt|apt-get|apk) (.* )?update ' && continue
   echo "$pid"
-  if tagged "$parent"; then kill -s STOP "$parent" && echo "held $parent"; fi
+  if [ "$same_group" = 1 ] || tagged "$parent"; then kill -s STOP "$parent" && echo "held $parent"; fi
 done 2>/dev/null`;
 
 /**

@@ -26,19 +26,40 @@ managed() {
   if [ -d /run/systemd/system ]; then systemctl cat "$1" >/dev/null 2>&1; else [ -x "/etc/init.d/$1" ]; fi
 }
 manage() { if [ -d /run/systemd/system ]; then systemctl "$1" "$2"; else "/etc/init.d/$2" "$1"; fi; }
-stop_daemon() {
-  if managed "$1"; then manage stop "$1" >&2 || :; fi
+# A minion that cannot look up its master's name ignores TERM, and systemd would wait 90 s for it.
+hurry_minion() {
+  main=$(systemctl show -p MainPID salt-minion | sed -n 's/^MainPID=\\([1-9]\\)/\\1/p')
+  [ -n "$main" ] && systemctl stop --no-block salt-minion || return 0
+  tries=0
+  while kill -0 "$main" 2>/dev/null; do
+    if [ $tries -ge "$1" ]; then
+      kill -9 "$main" $(cat /proc/"$main"/task/*/children 2>/dev/null) || :
+      systemctl stop salt-minion && systemctl reset-failed salt-minion 2>/dev/null || :
+      return 0
+    fi
+    tries=$((tries + 1))
+    sleep 0.1
+  done
+}
+# The third argument is the tenths of a second that it gets before it is killed.
+end_daemon() {
+  if managed "$1"; then
+    if [ "$1" = salt-minion ] && [ -d /run/systemd/system ]; then hurry_minion "$3" >&2; fi
+    manage stop "$1" >&2 || :
+  fi
   tries=0
   while pid_of "$1" "$2"; do
     case $tries in
+      "$3") kill -9 "$pid" || : ;;
       0) kill "$pid" || : ;;
-      100) kill -9 "$pid" || : ;;
       150) echo "$1 (pid $pid) would not stop." >&2; return 1 ;;
     esac
     tries=$((tries + 1))
     sleep 0.1 2>/dev/null || sleep 1
   done
 }
+stop_daemon() { end_daemon "$1" "$2" 100; }
+kill_daemon() { end_daemon "$1" "$2" 0; }
 start_daemon() {
   if ! managed "$1"; then "$1" -c "$config" -d </dev/null >&2; return; fi
   # systemd refuses a unit that has just been restarting in a loop.

@@ -4,7 +4,7 @@ import type { MachineSpec } from "../../../config/config.js";
 import type { Upload } from "../../../ssh/host.js";
 import { quote, sh } from "../../../ssh/quote.js";
 import { layoutOf } from "../../layout.js";
-import type { HostAccess, ScriptCall, ServiceAction, Staging } from "../platform.js";
+import type { HostAccess, ScriptCall, Staging } from "../platform.js";
 import { makePrivateFolder } from "./commands.js";
 import { backUp } from "./files.js";
 import { interpreterOf } from "./interpreter.js";
@@ -51,7 +51,7 @@ function ownership(files: Upload[], username: string): { before: string[]; after
 
 export async function stage(access: HostAccess, staging: Staging): Promise<string> {
   const { spec, signal } = access;
-  const { dir, script, mapped = [], copies = [], backup, remove = [], enable = [] } = staging;
+  const { dir, script, mapped = [], copies = [], backup, remove = [], services = [] } = staging;
   const { script_env } = spec.settings;
   const command = commandLine(spec, dir, script);
   const files = {
@@ -65,7 +65,6 @@ export async function stage(access: HostAccess, staging: Staging): Promise<strin
   );
   const host = await access.host(signal);
   const owner = ownership(mapped, host.username);
-  const enabling = controlScript(layoutOf(spec), ...enable.map((daemon): ServiceAction => ["enable", daemon]));
   await host.upload([...uploads, ...mapped], {
     ...asRoot(access, "the deploy files"),
     before: [makePrivateFolder(dir), ...owner.before].join("\n"),
@@ -74,8 +73,7 @@ export async function stage(access: HostAccess, staging: Staging): Promise<strin
       ...copies.map((path) => sh`[ ! -f ${path} ] || cp -p ${path} ${dir} || exit`),
       backup ? backUp(backup) : "",
       remove.length > 0 ? sh`rm -f ${remove}` : "",
-      // A unit that its package's removal has masked cannot be enabled yet. That is tried again after the script.
-      enable.length > 0 ? `(${FIND_SALT}\n${enabling}\n) || :` : "",
+      services.length > 0 ? `(${FIND_SALT}\n${controlScript(layoutOf(spec), ...services)}\n) || :` : "",
       ":",
     ].join("\n"),
   });

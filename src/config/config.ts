@@ -126,6 +126,8 @@ export interface Config {
   opts: Mapping;
   /** Where a top-level key of `opts` was written. */
   positionOf(...path: (string | number)[]): Position | undefined;
+  /** Reports a warning about the configuration, once however many machines share it. */
+  warn(problem: Problem): void;
   /** Every provider as written, with no check. */
   providerNames(): { alias: string; driver: string }[];
   /**

@@ -64,6 +64,10 @@ export class LoadedConfig implements Config {
 
   readonly positionOf = (...path: Path): Position | undefined => positionIn(this.#loaded.main.tree, path);
 
+  warn(problem: Problem): void {
+    this.#loaded.warn(problem);
+  }
+
   providerNames(): { alias: string; driver: string }[] {
     const { providers, warn } = this.#loaded;
     for (const { driver, errors } of providers.all) if (!driver) errors.forEach(warn);

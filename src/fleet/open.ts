@@ -3,7 +3,6 @@ import type { Config } from "../config/config.js";
 import { loadConfig } from "../config/load.js";
 import { BUILT_IN, findDriver } from "../drivers/registry.js";
 import type { Cancellable, OpenOptions, Saltern } from "./api.js";
-import { chooseSpecs, readSpecs } from "./find/select.js";
 import { safeReporter } from "./reporting.js";
 import type { Workspace } from "./workspace.js";
 
@@ -23,10 +22,10 @@ export async function openSaltern({ configDir, overrides, additions, reporter }:
       warn: (problem) => report({ type: "warning", problem }),
     });
 
-  async function within<T>({ signal: outer }: Cancellable, work: (workspace: Workspace) => Promise<T>): Promise<T> {
+  async function within<T>({ signal: outer }: Cancellable, work: (workspace: Workspace) => Promise<T>, offline = false): Promise<T> {
     const signal = AbortSignal.any(outer ? [outer] : []);
     setMaxListeners(0, signal);
-    const [config, { Workspace }] = await Promise.all([load(signal), import("./workspace.js")]);
+    const [config, { Workspace }] = await Promise.all([load(signal, offline), import("./workspace.js")]);
     const workspace = new Workspace(config, report, signal);
     const done = work(workspace).finally(() => workspace.close());
     running.set(workspace, done);
@@ -35,11 +34,7 @@ export async function openSaltern({ configDir, overrides, additions, reporter }:
 
   const listings = () => import("./listings.js");
   return {
-    async explain(selection) {
-      const config = await load(selection.signal, true);
-      const chosen = chooseSpecs(await readSpecs(config, selection), selection);
-      return Object.fromEntries(chosen.map((spec) => [spec.name, config.explain(spec)]));
-    },
+    explain: (selection) => within(selection, async (ws) => (await import("./plan/offline.js")).explain(ws, selection), true),
     create: (options) => within(options, async (ws) => (await import("./create.js")).create(ws, options)),
     bootstrap: (options) => within(options, async (ws) => (await import("./create.js")).bootstrap(ws, options)),
     destroy: (options) => within(options, async (ws) => (await import("./destroy/destroy.js")).destroy(ws, options)),

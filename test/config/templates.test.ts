@@ -128,6 +128,17 @@ test("Windows keys matter only to a machine that has win_installer", async () =>
   expect(await refusal(config.fromProfile("rack", ["a"]))).toContain("win_installer is not supported");
 });
 
+test("the blanks of Salt's sample files are not set, and the master's reactor list is not ec2's flag", async () => {
+  const { config, warnings } = await open({
+    cloud: "reactor: [{tag: [/srv/a.sls]}]",
+    "cloud.providers": "aws: {driver: ec2, location: '', private_key: ''}",
+    "cloud.profiles": "web: {provider: aws, userdata_file: ''}",
+  });
+  const [{ settings }] = await config.fromProfile("web", ["a"]);
+  expect([settings.location, settings.private_key, settings.userdata_file, warnings]).toEqual(["us-east-1", undefined, undefined, []]);
+  expect(await refusal(config.fromProfile("web", ["a"], { location: "" }))).toContain("must be a region");
+});
+
 const PYTHON_MAP =
   "#!py\ndef run():\n    print('noise')\n    return {'rack': [{'a': {'ssh_port': __opts__['keysize']}}]}\n";
 

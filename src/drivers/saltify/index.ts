@@ -6,6 +6,7 @@ import { saltifiedMachine } from "./machine.js";
 const settings = z.object({
   remove_config_on_destroy: flag("On destroy, disable the minion and remove its configuration and keys.").default(true),
   shutdown_on_destroy: flag("On destroy, also power the host off.").default(false),
+  salt_host: text("The address at which minions reach this host, if it is a master. Default: `ssh_host`.").optional(),
   wake_on_lan_mac: text("Wake the host with this MAC address before logging in.").optional(),
   wol_sender_node: text("The minion that sends the wake-on-LAN packet.").optional(),
   wol_boot_wait: duration("How long a woken host may take to answer, beyond `ssh_connect_timeout`.").default(30),
@@ -38,7 +39,7 @@ function saltifyDriver(alias: string, context: DriverContext): Driver<SaltifySet
     },
     access(machine, spec) {
       const host = spec.settings.ssh_host ?? machine.name;
-      return { host, usernames: [], saltAddress: host };
+      return { host, usernames: [], saltAddress: spec.settings.salt_host ?? host };
     },
     destroy: async () => ({ output: {}, leftBehind: [] }),
     catalog: async (kind) => (kind === "images" ? { Profiles: context.profiles } : {}),

@@ -18,7 +18,7 @@ import { warnOfBypassedMaster, warnOfOtherMaster } from "./master-address.js";
 // The checks before anything is made. Nothing here changes anything.
 
 /** Machines of one profile share its faults, which are told once. */
-function throwIfAny(problems: Problem[]): void {
+export function throwIfAny(problems: Problem[]): void {
   const distinct = new Map(problems.map((problem) => [formatProblem(problem), problem]));
   if (distinct.size > 0) throw new ConfigError([...distinct.values()]);
 }
@@ -68,7 +68,7 @@ async function masterLoginProblems({ connector }: Workspace, spec: MachineSpec):
 }
 
 /** What can be told from the settings and local files alone. */
-export async function checkSettings(workspace: Workspace, targets: Target[]): Promise<void> {
+export async function settingsProblems(workspace: Workspace, targets: Target[]): Promise<Problem[]> {
   const problems = [...sharedIds(targets), ...sharedHosts(targets)];
   warnOfBypassedMaster(workspace, targets);
   for (const { spec, mapMaster } of targets) {
@@ -76,10 +76,20 @@ export async function checkSettings(workspace: Workspace, targets: Target[]): Pr
     problems.push(...(await checkDeploy(spec, { scripts: workspace.scripts, masters })));
     if (masters === "access" && needsKey(spec)) problems.push(...(await masterLoginProblems(workspace, spec)));
   }
-  throwIfAny(problems);
+  return problems;
 }
 
-async function loginProblems({ connector }: Workspace, { name, cloud, spec }: Target): Promise<Problem[]> {
+export async function checkSettings(workspace: Workspace, targets: Target[]): Promise<void> {
+  throwIfAny(await settingsProblems(workspace, targets));
+}
+
+/** A key that has no effect where it stands is a warning, since salt-cloud passes over it too. */
+export function withoutWarnings({ config }: Workspace, problems: Problem[]): Problem[] {
+  for (const problem of problems) if (problem.code === "ignored-key") config.warn(problem);
+  return problems.filter(({ code }) => code !== "ignored-key");
+}
+
+export async function loginProblems({ connector }: Workspace, { name, cloud, spec }: Target): Promise<Problem[]> {
   const { settings } = spec;
   if (!cloud.existingHosts && !needsLogin(spec)) return [];
   // A cloud's driver checks its own key settings, and has a key for the machine one way or another.
@@ -104,7 +114,7 @@ export async function checkMakeable(workspace: Workspace, targets: Target[]): Pr
     const pillar = workspace.pillarOf(minionIdOf(spec), signal);
     const outcomes = await Promise.allSettled([
       loginProblems(workspace, target),
-      cloud.driver.check(spec, signal),
+      cloud.driver.check(spec, signal).then((found) => withoutWarnings(workspace, found)),
       problemsOf(() => userdataOf(workspace, spec)),
       problemsOf(
         () =>

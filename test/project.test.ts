@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { expect, test } from "vitest";
+import { makeLoginKey } from "../src/ssh/login-key.js";
 import { CHECKOUT, capture, runCli, tempDir } from "./lab/index.js";
 
 const read = (path) => readFileSync(join(CHECKOUT, path), "utf8");
@@ -61,6 +62,7 @@ test("the library's example makes a machine, whose result has the documented fie
 test("the files in the README and the page on maps load with no warning", async () => {
   const examples = [...blocks("README.md", "yaml"), ...blocks("docs/maps.md", "yaml")];
   const dir = tempDir(Object.fromEntries(examples.map((text) => [/^# (\S+)/.exec(text)[1], text])));
+  const HOME = tempDir({ ".ssh/id_ed25519": { content: (await makeLoginKey()).privateKey, mode: 0o600 } });
   for (const [args, names] of [
     [["-p", "office", "files1"], ["files1"]],
     [
@@ -68,7 +70,7 @@ test("the files in the README and the page on maps load with no warning", async 
       ["salt1", "db", "web01", "web02", "web03"],
     ],
   ]) {
-    const { stdout, stderr } = await runCli(["-c", dir, "--explain", "--out=json", ...args]);
+    const { stdout, stderr } = await runCli(["-c", dir, "--explain", "--out=json", ...args], { env: { HOME } });
     expect([stderr, Object.keys(JSON.parse(stdout))]).toEqual(["", names]);
   }
 });

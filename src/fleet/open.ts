@@ -22,7 +22,11 @@ export async function openSaltern({ configDir, overrides, additions, reporter }:
       warn: (problem) => report({ type: "warning", problem }),
     });
 
-  async function within<T>({ signal: outer }: Cancellable, work: (workspace: Workspace) => Promise<T>, offline = false): Promise<T> {
+  async function within<T>(
+    { signal: outer }: Cancellable,
+    work: (workspace: Workspace) => Promise<T>,
+    offline = false,
+  ): Promise<T> {
     const signal = AbortSignal.any(outer ? [outer] : []);
     setMaxListeners(0, signal);
     const [config, { Workspace }] = await Promise.all([load(signal, offline), import("./workspace.js")]);
@@ -34,7 +38,8 @@ export async function openSaltern({ configDir, overrides, additions, reporter }:
 
   const listings = () => import("./listings.js");
   return {
-    explain: (selection) => within(selection, async (ws) => (await import("./plan/offline.js")).explain(ws, selection), true),
+    explain: (selection) =>
+      within(selection, async (ws) => (await import("./plan/offline.js")).explain(ws, selection), true),
     create: (options) => within(options, async (ws) => (await import("./create.js")).create(ws, options)),
     bootstrap: (options) => within(options, async (ws) => (await import("./create.js")).bootstrap(ws, options)),
     destroy: (options) => within(options, async (ws) => (await import("./destroy/destroy.js")).destroy(ws, options)),

@@ -17,9 +17,18 @@ droplet: {provider: ocean, image: debian-12-x64, size: s-1vcpu-1gb, location: fr
 sand: {provider: box}`;
 
 async function explain(map, files = {}) {
-  const dir = folderOf({ cloud: "state_dir: state", "cloud.providers": PROVIDERS, "cloud.profiles": PROFILES, map, ...files });
+  const dir = folderOf({
+    cloud: "state_dir: state",
+    "cloud.providers": PROVIDERS,
+    "cloud.profiles": PROFILES,
+    map,
+    ...files,
+  });
   const warnings = [];
-  const saltern = await openSaltern({ configDir: dir, reporter: ({ problem }) => problem && warnings.push(problem.message) });
+  const saltern = await openSaltern({
+    configDir: dir,
+    reporter: ({ problem }) => problem && warnings.push(problem.message),
+  });
   const names = Object.keys(await saltern.explain({ map: join(dir, "map") }));
   return { names, warnings, wroteState: existsSync(join(dir, "state")) };
 }
@@ -34,6 +43,7 @@ test.each([
   ["host: [a: {wake_on_lan_mac: x}]", "needs a minion to send the packet"],
   ["instance: [a: {userdata_file: /absent}]", "userdata_file cannot be read"],
   ["instance: [a: {image: null}]", "image"],
+  ["droplet: [a: {size: null}]", "a has no size"],
   ["droplet: [a_b]", "a_b"],
   ["sand: [a: {script: bootstrap-salt}]", "refuses the real bootstrap-salt"],
 ])("the map %j is refused", async (map, cause) => {

@@ -135,7 +135,12 @@ test("the blanks of Salt's sample files are not set, and the master's reactor li
     "cloud.profiles": "web: {provider: aws, userdata_file: ''}",
   });
   const [{ settings }] = await config.fromProfile("web", ["a"]);
-  expect([settings.location, settings.private_key, settings.userdata_file, warnings]).toEqual(["us-east-1", undefined, undefined, []]);
+  expect([settings.location, settings.private_key, settings.userdata_file, warnings]).toEqual([
+    "us-east-1",
+    undefined,
+    undefined,
+    [],
+  ]);
   expect(await refusal(config.fromProfile("web", ["a"], { location: "" }))).toContain("must be a region");
 });
 

@@ -69,7 +69,7 @@ describe.runIf(PACKAGED.kind === "real" && has("root"))(
       await master.must("systemctl stop salt-minion; chown salt /etc/salt/login; chmod 600 /etc/salt/login");
       await saltern("salt-setup -y");
       await master.must("systemctl restart salt-master");
-      await eventually(async () => (await master.exec("salt-run manage.present")).code).toBe(0);
+      await master.must("for _ in $(seq 480); do ss -ltn | grep -q :4506 && exit; sleep 1; done; exit 1");
       const users = await master.must("ps -o user= -p $(systemctl show --value -p MainPID salt-master)");
       expect(users.trim()).toBe("salt");
     }, 20 * MINUTES);

@@ -131,16 +131,25 @@ function complainTo(problems: Problem[], spec: DropletSpec): Complain {
   return (setting, code, message, fix) => problems.push({ code, at: spec.positionOf(setting), message, fix });
 }
 
-export async function checkOffline(spec: DropletSpec): Promise<Problem[]> {
+async function localProblems(spec: DropletSpec): Promise<Problem[]> {
   const problems = otherAccount(spec, ["personal_access_token", "api_root"]);
   checkNames(spec, complainTo(problems, spec));
   await checkUserdata(spec, complainTo(problems, spec));
   return problems;
 }
 
+export async function checkOffline(spec: DropletSpec): Promise<Problem[]> {
+  const lacking = (["image", "size", "location"] as const).filter((setting) => !spec.settings[setting]);
+  const missing = lacking.map((setting) => {
+    const message = `${spec.name} has no ${setting}, which DigitalOcean needs.`;
+    return { code: "missing-setting", at: spec.positionOf("provider"), message, fix: "Set it." };
+  });
+  return [...missing, ...(await localProblems(spec))];
+}
+
 export async function check(account: Account, spec: DropletSpec, signal: AbortSignal): Promise<Problem[]> {
   const resolved = await resolve(account, spec, signal);
-  const problems = [...resolved.problems, ...(await checkOffline(spec))];
+  const problems = [...resolved.problems, ...(await localProblems(spec))];
   const complain = complainTo(problems, spec);
   checkFit(resolved, complain);
   checkCustomImage(spec, resolved, complain);

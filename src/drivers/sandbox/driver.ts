@@ -94,7 +94,9 @@ export class SandboxDriver implements Driver<SandboxSettings> {
 
   checkOffline(spec: Spec): Promise<Problem[]> {
     // Unless one is named, `settingsFor` gives the sandbox's own script.
-    return this.check(spec.layerOf("script") ? spec : { ...spec, settings: { ...spec.settings, script: this.#script } });
+    return this.check(
+      spec.layerOf("script") ? spec : { ...spec, settings: { ...spec.settings, script: this.#script } },
+    );
   }
 
   async list(): Promise<Machine[]> {

@@ -32,9 +32,15 @@ async function templateProblems(workspace: Workspace, spec: MachineSpec): Promis
 }
 
 /** The checks of a dry run that need no network, as if each machine were still to be made. */
-async function checkOffline(workspace: Workspace, { map }: Selection, all: MachineSpec[], chosen: MachineSpec[]): Promise<void> {
+async function checkOffline(
+  workspace: Workspace,
+  { map }: Selection,
+  all: MachineSpec[],
+  chosen: MachineSpec[],
+): Promise<void> {
   const ofMap = map === undefined ? undefined : masterOfMap(all);
-  const awaitsEtcd = ({ written }: Pick<MachineSpec, "written">): boolean => JSON.stringify(written).includes('"sdb://');
+  const awaitsEtcd = ({ written }: Pick<MachineSpec, "written">): boolean =>
+    JSON.stringify(written).includes('"sdb://');
   const targets: Target[] = [];
   for (const spec of chosen.filter((one) => !awaitsEtcd(one))) {
     const cloud = await workspace.cloud(spec.provider);

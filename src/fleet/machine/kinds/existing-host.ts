@@ -32,7 +32,8 @@ async function connect(run: MachineRun): Promise<void> {
 async function minionAt(run: MachineRun, state: HostState): Promise<"ours" | "none" | "another-id" | "namesake"> {
   const { target, minionId, masters, signal } = run;
   const { id, publicKey } = state;
-  if (id !== minionId) return id === undefined ? "none" : "another-id";
+  if (id === undefined && !publicKey) return "none";
+  if (id !== undefined && id !== minionId) return "another-id";
   const recorded = target.record?.fingerprints ?? [];
   if (recorded.length > 0) return !publicKey || recorded.includes(fingerprint(publicKey)) ? "ours" : "namesake";
   if (target.record) return "ours";

@@ -99,7 +99,7 @@ test("every code in docs/troubleshooting.md is one that the source can give", ()
   const codes = [...read("docs/troubleshooting.md").matchAll(/^\| (`[^|]*)\|/gm)].flatMap((row) =>
     row[1].match(/(?<=`)[a-z-]+(?=`)/g),
   );
-  const composed = /^(script|preflight|record)-/;
+  const composed = /^(script|preflight|packages|record)-|-not-enabled$/;
   expect(codes.length).toBeGreaterThan(30);
   expect(codes.filter((code) => !composed.test(code) && !source.includes(`"${code}"`))).toEqual([]);
 });

@@ -46,9 +46,12 @@ function refuseSharedFiles(flags: OutputFlags): void {
   }
 }
 
+/** A failed write is also an event, which would end the process if nothing listened. */
+const leaveToCallback = (): void => {};
+
 /** Resolves once the text is out of this process: to false if the reader has gone, as `head` does. */
 function writeStdout(text: string): Promise<boolean> {
-  if (process.stdout.listenerCount("error") === 0) process.stdout.on("error", () => undefined);
+  if (!process.stdout.listeners("error").includes(leaveToCallback)) process.stdout.on("error", leaveToCallback);
   return new Promise((done, reject) => {
     process.stdout.write(text, (error) => {
       if (!error || ["EPIPE", "ECONNRESET", "ERR_STREAM_DESTROYED"].includes(codeOf(error) ?? "")) done(!error);

@@ -177,6 +177,8 @@ export function changesOf(target: Target, baseline: Baseline = {}): SettingChang
   const now = plain({ ...machineSettings(target, token), ...(spec.settings.deploy && saltSettings(spec)) }) as Mapping;
   // A release that is asked for by name, and is there, needs no upgrade.
   if (`${saltVersion}.`.startsWith(`${now.salt_version}.`)) delete now.salt_version;
+  // Settings that name no location, as when it was given with -L, leave the machine where it is.
+  if (now.location === null) delete now.location;
   const edits = Object.keys({ ...applied, ...now })
     .filter((name) => [applied, now].every((all) => Object.hasOwn(all, name) || Object.hasOwn(all, patternOf(name))))
     .flatMap((name) => differences(applied[name] ?? null, now[name] ?? null, [name], token))

@@ -62,7 +62,8 @@ function markDeployed(stateDir, publicKey) {
   for (const file of files.map((name) => join(stateDir, name))) {
     const record = JSON.parse(readFileSync(file, "utf8"));
     const minion = { minionId: record.name, fingerprints: [fingerprintOf(publicKey)], verified: "ping" };
-    if (record.machineId) writeFileSync(file, JSON.stringify({ ...record, ...minion }));
+    const applied = { ...record.applied, salt_version: null };
+    if (record.machineId) writeFileSync(file, JSON.stringify({ ...record, ...minion, applied }));
   }
 }
 
@@ -103,7 +104,8 @@ export async function status({ runs, small }) {
     minions = await startMinions(master, ids, keys);
     const ours = async () => {
       const run = await saltern(dir, ["status"]);
-      if (ids.some((id) => !run.stdout.includes(`"${id}"`))) throw new Error(`Machines are missing: ${run.stdout}`);
+      const answering = run.result.machines.filter(({ answers }) => answers === true).length;
+      if (answering !== ids.length) throw new Error(`${answering} machines answer, not ${ids.length}.`);
       return run;
     };
     const theirs = () => stopwatch(() => master.ping("*", ids.length).then(() => saltern(dir, ["-Q"])));

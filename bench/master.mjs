@@ -5,6 +5,7 @@ import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { capture } from "../test/lab/capture.mjs";
 import { BRIDGE_ADDRESS } from "../test/lab/network.mjs";
 import { CHECKOUT } from "../test/lab/servers.mjs";
 import { folderOf, timed } from "./measure.mjs";
@@ -56,6 +57,9 @@ export async function startMaster(bin = standInCommands()) {
   const daemon = spawn(join(bin, "salt-master"), ["-c", config_dir], { stdio: "ignore", detached: true });
   (await untilOpen({ host: BRIDGE_ADDRESS, port: ret_port }, daemon)).destroy();
   const bus = await untilOpen({ path: join(root, "var/run/salt/master/master_event_pub.ipc") }, daemon);
+  // Real Salt opens its port seconds before its workers answer. A job for no minion waits for them.
+  const said = await capture(join(bin, "salt"), ["-c", config_dir, "-t", "120", "nobody", "test.ping"]);
+  if (!said.stdout.includes("No minions matched")) throw new Error(`The master does not answer: ${said.stderr}`);
   const keyFile = (id) => join(pki_dir, "minions", id);
   return {
     settings,

@@ -8,7 +8,7 @@ import { quickInstances } from "./quick-instances.mjs";
 
 const BOOT_S = 30;
 /** The clouds' clocks run this much faster than ours, which magnifies saltern's own time as much. */
-const SPEED = Number(process.env.BENCH_SPEED ?? 5);
+const SPEED = Number(process.env.BENCH_SPEED ?? 8);
 if (!(SPEED > 0)) throw new Error("BENCH_SPEED must be a number above 0.");
 
 /** `cloud.allowed` has the least seconds for each verb, and `cloud.names` lists the machines that are alive. */
@@ -22,14 +22,21 @@ async function createAndDestroy(label, count, cloud) {
   });
   const measure = async (verb, flags, left) => {
     requests.length = 0;
+    // Until the first request the cloud plays no part, so that time is not magnified.
+    const start = performance.now();
+    let startUp = 0;
+    const watch = setInterval(() => {
+      if (requests.length === 0) startUp = (performance.now() - start) / 1000;
+    }, 10);
     const { seconds } = await saltern(dir, ["-y", "-P", "-m", "map", ...flags], options);
+    clearInterval(watch);
     const names = cloud.names();
     if (names.length !== left || new Set(names).size !== left)
       throw new Error(`${names.length} machines, not ${left}.`);
     const throttled = requests.filter(({ status }) => status === 429 || status === 503).length;
     return {
       work: `${label}: ${verb} ${count.toLocaleString("en")} machines`,
-      ours: [seconds * SPEED],
+      ours: [startUp + (seconds - startUp) * SPEED],
       against: "what the limits allow",
       theirs: [allowed[verb]],
       aim: 1.1,

@@ -21,6 +21,14 @@ describeWith("root", "systemd")("a host with systemd", () => {
     expect(await host.must("systemctl --failed --no-legend")).toBe("");
   });
 
+  test("reboots while a command is running and paused", async () => {
+    const host = await startSystemdHost();
+    const paused = host.exec("touch /run/ready; kill -STOP $$; sleep 600");
+    await expect.poll(() => host.exists("/run/ready"), { timeout: 60_000 }).toBe(true);
+    await host.reboot();
+    expect((await paused).code).not.toBe(0);
+  });
+
   test("cannot change the kernel that it shares", async () => {
     const host = await startSystemdHost();
     expect(await host.must("findmnt -no OPTIONS /sys; findmnt -no OPTIONS /proc/sys")).toMatch(/^ro,.*\nro,/);

@@ -124,7 +124,15 @@ provide(LARGE.filter(isChosen));
 if (isChosen("libvirt/guest.real")) for (const tree of [hypervisorTree, guestTree]) tree.install();
 if (isChosen("openstack/services.real")) openstackTree.install();
 const { jobs, name } = planned.values;
-const done = await pLimit(Number(jobs)).map(planned.runs, (run) => runVitest(run, name));
+// An interrupt ends the runs that have begun. The others must then not begin.
+let interrupted = false;
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
+  process.on(signal, () => {
+    interrupted = true;
+  });
+}
+const unlessInterrupted = (run) => (interrupted ? { ...run, code: 130, tests: [] } : runVitest(run, name));
+const done = await pLimit(Number(jobs)).map(planned.runs, unlessInterrupted);
 console.log(`\n${summary(done, planned).filter(Boolean).join("\n\n")}`);
 const nothingRan = !done.some(({ tests }) => tests.some(({ status }) => status === "passed" || status === "failed"));
 if (nothingRan) console.log("No test ran.");

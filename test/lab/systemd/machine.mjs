@@ -8,8 +8,12 @@ const BOOT_ID = "cat /proc/sys/kernel/random/boot_id";
 
 export const PREPARE_FOR_SYSTEMD = `sh "${join(import.meta.dirname, "prepare.sh")}"`;
 
+// A shell forks in place of nsenter. A shutdown pauses every process, and nsenter would pause with its child, never be
+// woken, and so hold up the reboot for ever.
+const ENTER = `read -r pid </run/init.pid && exec nsenter -t "$pid" -a --no-fork sh -c '"$@"; exit' enter "$@"`;
+
 /** Runs the command that follows it among systemd's processes and mounts. */
-export const ENTER_SYSTEMD = ["sh", "-c", 'read -r pid </run/init.pid && exec nsenter -t "$pid" -a "$@"', "enter"];
+export const ENTER_SYSTEMD = ["sh", "-c", ENTER, "enter"];
 
 /**
  * Programs that Salt's packages run: one in salt-common's preinst, while dpkg unpacks, and one before the service
@@ -40,8 +44,8 @@ export async function bootSystemd(outer, inner) {
   return {
     async reboot() {
       const lastBoot = await inner.must(BOOT_ID);
-      // The real-time signal by which systemd is asked to reboot. `systemctl reboot` could die with the host.
-      await inner.must("kill -s RTMIN+5 1");
+      // The command may die with the host, so only the next boot tells that it worked.
+      await inner.exec("systemctl start --no-block reboot.target");
       await booted(lastBoot);
     },
     startSshd: () => inner.must("systemctl start ssh"),

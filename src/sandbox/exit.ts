@@ -9,8 +9,7 @@ export class Exit extends Error {
   }
 }
 
-/** The release whose behaviour the stand-in copies. */
-/** The tests' packages of the stand-in set the variable, so that it can play several releases. */
+/** The release that the stand-in claims to be. The tests set the variable, so that it can play several. */
 export const SALT_VERSION = process.env.SALTERN_STAND_IN_VERSION ?? "3006.0";
 
 export function versionLine(command: string): string {

@@ -91,12 +91,12 @@ export async function killAllOf(root: string, signal: AbortSignal): Promise<void
 export function endWithRoot(): void {
   const root = process.env[OWNER_VARIABLE];
   if (!root) return;
-  const look = async (): Promise<void> => {
+  const check = async (): Promise<void> => {
     if (existsSync(root)) return;
     await killAllOf(root, new AbortController().signal);
     process.exit(0);
   };
-  setInterval(look, 2000);
+  setInterval(check, 2000);
 }
 
 /** Runs Node in a session of its own. Resolves to what it passed to `reportStart`, or throws if it ends first. */

@@ -18,3 +18,17 @@ test(
   },
   TIMEOUT_MS,
 );
+
+test(
+  "rule 4 catches a build with no check of identity",
+  async () => {
+    const { code, stdout, stderr } = await chaos(
+      ..."--without identity --story two-projects --cloud digitalocean --seed 3".split(" "),
+    );
+    expect(stdout + stderr).toMatch(
+      /^VIOLATION seed 3, rule 4, .* was removed, though the command was not meant for it/m,
+    );
+    expect(code).toBe(1);
+  },
+  TIMEOUT_MS,
+);

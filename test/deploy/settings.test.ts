@@ -245,6 +245,14 @@ test.each([
     "web1",
     /only accept a key that a minion offers/,
   ],
+  [
+    {
+      master_access: ["local", { api: { url: "http://127.0.0.1:9", token: "some-token" } }],
+      minion: { master: ["a", "b"], master_type: "failover" },
+    },
+    "web1",
+    /offers its key to just one of its masters/,
+  ],
   [{ script: "jinja" }, "web", /jinja\.sh:2/],
 ])("%j for %s exits 64 before anything is made", async (profile, name, message) => {
   const { run, records } = project({

@@ -159,16 +159,16 @@ class Master {
     this.#waiting.set(jid, waiting);
     // Like Salt's `find_job`: past the timeout, only a minion that shows that it is alive is still waited for.
     let heard = new Map<Session, number | undefined>();
-    const look = (): void => {
+    const probe = (): void => {
       waiting.overdue = true;
       for (const [session, bytes] of heard)
         if (session.jobs?.socket.bytesRead === bytes) waiting.working.delete(session);
       heard = new Map([...waiting.working].map((session) => [session, session.jobs?.socket.bytesRead]));
       for (const session of waiting.working) session.jobs?.send({ probe: true });
-      timer = setTimeout(look, 10_000);
+      timer = setTimeout(probe, 10_000);
       this.#settle(jid);
     };
-    let timer = setTimeout(look, timeoutMs);
+    let timer = setTimeout(probe, timeoutMs);
     void waiting.publisher.closed.then(() => {
       clearTimeout(timer);
       this.#waiting.delete(jid);

@@ -3,9 +3,9 @@ import { DeviceChanges } from "./devices.js";
 import { checkGuest, customizationFor, isWindows } from "./guest.js";
 import { placementFor } from "./placement.js";
 import { usesCloudInit, type VmSpec } from "./settings.js";
-import { type Ref, typed } from "./soap.js";
+import { many, type Ref, typed } from "./soap.js";
 import type { VCenter } from "./vcenter.js";
-import { type Device, devicesOf } from "./vms.js";
+import { type Device, devicesOf, isOn, type Vm } from "./vms.js";
 
 /** An instant clone shares its source's memory and starts as it is made. */
 const NOT_WHEN_INSTANT = [
@@ -85,6 +85,14 @@ export async function checkOffline(spec: VmSpec): Promise<Problem[]> {
   return [...found.problems, ...otherAccount(spec, ["url", "port", "protocol", "user"])];
 }
 
+async function holderOf(vcenter: VCenter, address: string, signal: AbortSignal): Promise<string | undefined> {
+  const ask = () =>
+    vcenter.every<Omit<Vm, "ref">>("VirtualMachine", ["name", "runtime.powerState", "guest.net"], signal);
+  const vms = await vcenter.answers.answer(["addresses"], signal, ask);
+  return vms.find((vm) => isOn(vm) && vm["guest.net"]?.some(({ ipAddress }) => many(ipAddress).includes(address)))
+    ?.name;
+}
+
 /** `claims` holds the fixed addresses of the machines that this run has checked. */
 export async function check(
   vcenter: VCenter,
@@ -104,7 +112,9 @@ export async function check(
     await customizationFor(vcenter, spec, source, adapters, found, signal);
   }
   for (const address of fixedAddresses(spec)) {
-    const holder = claims.get(address) ?? name;
+    // The login would reach whichever VM has the address already.
+    const running = needsLogin(spec) ? await holderOf(vcenter, address, signal) : undefined;
+    const holder = running ?? claims.get(address) ?? name;
     claims.set(address, holder);
     if (holder !== name)
       found.add("devices", "already-taken", `The address ${address} is taken by ${holder}.`, `Give ${name} its own.`);

@@ -79,6 +79,9 @@ test("a clone gets its place, size and devices, each once though a reply is lost
 
 test("the check names each mistake, with the nearest name, and nothing lands elsewhere", async () => {
   const { fake, faults } = await open();
+  const theirs = fake.addVm("theirs", "web", {
+    "guest.net": [{ ipAddress: "10.1.1.9", connected: true, deviceConfigId: 4000 }],
+  });
   const adapter = (settings) => ({ devices: { network: { "Network adapter 1": settings } } });
   const expected = [
     [{ clonefrom: "debian-21" }, 'Did you mean "debian-12"?'],
@@ -93,6 +96,7 @@ test("the check names each mistake, with the nearest name, and nothing lands els
     [adapter({ name: "VM Netwrok" }), 'Did you mean "VM Network"?'],
     [adapter({ name: "VM Network", switch_type: "distributed" }), "no distributed network"],
     [adapter({ ...FIXED, ip: "10.1.1.6", subnet_mask: "24" }), "no valid mask"],
+    [adapter({ ...FIXED, ip: "10.1.1.9" }), "is taken by theirs"],
     [{ devices: { disk: { "Hard disk 1": { size: 4 } } } }, "cannot shrink"],
     [{ devices: { disk: { Data: { size: 4, controller: "SCSI controler 0" } } } }, 'Did you mean "SCSI controller 0"?'],
     [{ customization_spec: "linus" }, 'Did you mean "linux"?'],
@@ -104,7 +108,7 @@ test("the check names each mistake, with the nearest name, and nothing lands els
   expect(await faults({ datacenter: null, folder: "east/vm/web" })).toBe("");
   expect(await faults(adapter(FIXED), "first")).toBe("");
   expect(await faults(adapter(FIXED), "second")).toMatch("is taken by first");
-  expect([fake.machines(), fake.sent("CreateContainerView").length]).toEqual([[], 1]);
+  expect([fake.machines(), fake.sent("CreateContainerView").length]).toEqual([[theirs], 2]);
 });
 
 describe("the guest", () => {

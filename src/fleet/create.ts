@@ -85,7 +85,14 @@ async function apply(workspace: Workspace, options: CreateOptions, all: MachineS
     if (!dryRun) return refuseAll(workspace, chosen, survey, options);
     return (await stopAtPlan([], options, unaskedIn(survey))) as Result;
   }
-  const request = { origin, targets: byName, onError, replaceKey, showDeployArgs };
+  const request = {
+    origin,
+    targets: byName,
+    onError,
+    replaceKey,
+    showDeployArgs,
+    keysAhead: dryRun ? undefined : new Map(),
+  };
   const planner = new Planner(workspace, request, survey);
   await planner.plan(targets, chosen);
   if (dryRun) await planner.inspectHosts(chosen);

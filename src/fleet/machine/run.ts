@@ -25,6 +25,8 @@ export interface Request extends Pick<CreateOptions, "onError" | "replaceKey" | 
   replace?: boolean;
   /** Every machine of the command, by name. */
   targets: ReadonlyMap<string, Target>;
+  /** Key pairs that were begun during the check, by machine. Each is used once. */
+  keysAhead?: Map<string, Promise<KeyPair>>;
 }
 
 /** What the steps have found out and done. The result is built from these at the end. */
@@ -114,8 +116,11 @@ export async function withRun<T>(
   const expected = listeners.length > 0 && level === "ping";
   const events = holdingVolumeEvents(announcer(workspace, target, { masters: listeners, expected }));
   let keys: Promise<KeyPair> | undefined;
-  const makeKeys = async (): Promise<KeyPair> =>
-    suppliedPair(spec, "minion") ?? makeKeyPair(spec.settings.keysize, signal);
+  const makeKeys = async (): Promise<KeyPair> => {
+    const begun = request.keysAhead?.get(target.name);
+    request.keysAhead?.delete(target.name);
+    return suppliedPair(spec, "minion") ?? begun ?? makeKeyPair(spec.settings.keysize, signal);
+  };
   const sameKeys = (): Promise<KeyPair> => (keys ??= makeKeys());
   const run: MachineRun = {
     ...{ workspace, target, request, track, signal, login, level, spec, minionId, masters, ownMaster, servesItself },

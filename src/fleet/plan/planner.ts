@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
 import { codeOf, messageOf } from "../../common/errors.js";
+import { makeKeyPair } from "../../common/salt-keys.js";
 import { needsKey } from "../../deploy/intent.js";
 import type { Machine } from "../../drivers/driver.js";
 import type { Master } from "../../master/master.js";
@@ -20,6 +21,8 @@ import { afterLogin } from "./dry-run.js";
 
 /** How many hosts a plan logs in to at once. */
 const AT_ONCE = 50;
+/** A key that has been begun cannot be given up, so more would hold up the exit of a run that is refused. */
+const KEYS_AHEAD = 2;
 
 /** Decides what is to become of each name: once for the plan, and again under its lock if the world has moved on. */
 export class Planner {
@@ -54,6 +57,7 @@ export class Planner {
       this.#decisions.set(target, fault ? refusal(new Error(fault)) : decide(target, match(target), this.#request));
     }
     const toMake = chosen.filter((target) => isToBeMade(target, this.decisionOf(target)));
+    this.#beginKeys(toMake);
     const obstacles = await checkMakeable(this.#workspace, toMake);
     await Promise.all(
       toMake.map(async (target) => {
@@ -112,6 +116,19 @@ export class Planner {
       this.#request.replaceKey || target.cloud.existingHosts || target.cloud.driver.adopts?.(target.spec),
     );
     await checkKeys(this.#workspace, target, masters, { record, replaceKey });
+  }
+
+  /** A key takes most of a second, which the first new machines spend on another core while the check runs. */
+  #beginKeys(targets: Target[]): void {
+    const { keysAhead } = this.#request;
+    const isNew = (target: Target): boolean =>
+      this.decisionOf(target).change === "create" && needsKey(target.spec) && !target.spec.settings.priv_key;
+    for (const { name, spec } of keysAhead ? targets.filter(isNew).slice(0, KEYS_AHEAD) : []) {
+      const pair = makeKeyPair(spec.settings.keysize, this.#workspace.signal);
+      // A failure is thrown when the keys are asked for.
+      pair.catch(() => {});
+      keysAhead?.set(name, pair);
+    }
   }
 
   async #decideAgain(target: Target, records: MachineRecord[]): Promise<Decision> {

@@ -88,7 +88,7 @@ function doubtAbout(record: MachineRecord, { label }: Cloud, account: string): S
   if (record.account !== undefined) {
     const message = `${name} (${machineId}) is in the account ${record.account}, but the credentials of ${label} are those of ${account}.`;
     return new SalternError("wrong-account", message, {
-      fix: `Use its own account's credentials. ${forgetAdvice(name)}`,
+      fix: `Use its own account's credentials. If these files serve several accounts, give each its own \`project\`. ${forgetAdvice(name)}`,
     });
   }
   const message = `${name} (${machineId}) is not in the account ${account}, and its record does not say which account it is in.`;

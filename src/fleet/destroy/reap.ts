@@ -1,4 +1,5 @@
 import { describeError } from "../../common/errors.js";
+import type { Machine } from "../../drivers/driver.js";
 import type { Result, Saltern } from "../api.js";
 import { oursIn } from "../find/find.js";
 import { allIn, damagedIn, notAsked, type Survey, surveyAll, unaskedIn } from "../find/survey.js";
@@ -43,9 +44,8 @@ async function inOtherLocations({ report, signal }: Workspace, survey: Survey): 
         return [];
       };
     const locations = (await cloud.driver.locations?.(signal).catch(warn("other locations"))) ?? [];
-    const lists = await Promise.all(
-      locations.map((location) => cloud.driver.list([location], signal).catch(warn(location))),
-    );
+    const eachAlone = (): Promise<Machine[][]> => Promise.all(locations.map((one) => cloud.driver.list([one], signal).catch(warn(one))));
+    const lists = locations.length > 0 ? await cloud.driver.list(locations, signal).catch(eachAlone) : [];
     for (const machine of lists.flat()) {
       if (!seen.has(machine.id) && !tokens.has(machine.labels.token ?? ""))
         found.push({ name: machine.name, cloud, machine });

@@ -27,7 +27,7 @@ export function forgetAdvice(name: string): string {
 }
 
 /** Such a machine is no concern of a command that takes all machines, or a glob. */
-export function isOthers({ refusal }: Found): boolean {
+export function isOtherProjects({ refusal }: Found): boolean {
   return refusal?.code === "other-project";
 }
 
@@ -244,11 +244,11 @@ export function preferOwn(workspace: Workspace, namesakes: Found[]): Found[] {
 }
 
 /** Of the machines that have the target's name under its provider, those that its settings can mean. */
-export function meantBy(workspace: Workspace, { cloud, spec }: Target, namesakes: readonly Found[]): Found[] {
+export function machinesMatching(workspace: Workspace, { cloud, spec }: Target, namesakes: readonly Found[]): Found[] {
   const location = cloud.driver.locationOf?.(spec.settings);
   const meant = namesakes.filter((found) => {
     const { record, machine } = found;
-    if (isOthers(found) || !isCurrent(found)) return false;
+    if (isOtherProjects(found) || !isCurrent(found)) return false;
     if (record?.provider === cloud.provider.alias && isOfProject(workspace, record)) return true;
     return isSamePlace(location, machine?.location ?? record?.location);
   });

@@ -7,7 +7,7 @@ import { warnUnasked, withMasterHosts } from "./find/master-hosts.js";
 import { isFromFile } from "./find/select.js";
 import { allIn, surveyAll, unaskedIn } from "./find/survey.js";
 import { pick } from "./find/targets.js";
-import { isOthers } from "./identity.js";
+import { isOtherProjects } from "./identity.js";
 import { type Found, liveMachine } from "./machine/target.js";
 import { pathOf, plainResult, put } from "./results.js";
 import type { Workspace } from "./workspace.js";
@@ -59,10 +59,10 @@ export async function query(workspace: Workspace, options: QueryOptions): Promis
   if (isFromFile(options)) return queryFile(workspace, options, view);
   const survey = await surveyAll(workspace, await providerOf(workspace, options));
   // A cloud's listing shows all that the account holds, but another project's hosts are only records.
-  const listed = allIn(survey).filter((found) => !(found.cloud.existingHosts && isOthers(found)));
+  const listed = allIn(survey).filter((found) => !(found.cloud.existingHosts && isOtherProjects(found)));
   const known = await withMasterHosts(workspace, listed, survey, warnUnasked(workspace));
   const errors = unaskedIn(survey);
-  for (const { refusal } of listed.filter((found) => found.refusal && !isOthers(found)))
+  for (const { refusal } of listed.filter((found) => found.refusal && !isOtherProjects(found)))
     workspace.report({ type: "warning", problem: { code: refusal?.code ?? "", message: describeError(refusal) } });
   for (const { message } of survey.damaged)
     workspace.report({ type: "warning", problem: { code: "record-damaged", message } });

@@ -4,7 +4,7 @@ import type { PlanEntry, Planned, Result } from "./api.js";
 import { type Found, isMadeByUs, type Target } from "./machine/target.js";
 import type { Cloud } from "./workspace.js";
 
-/** A result that concerns no machine's life. */
+/** The result of a command that changes no machine. */
 export function plainResult(output: Mapping, errors: string[] = []): Result {
   return {
     ok: errors.length === 0,
@@ -31,7 +31,7 @@ export function pathOf({ provider }: Cloud, ...rest: string[]): string[] {
 }
 
 /** Each machine's name or, where several share one, the name with what tells them apart. */
-export function labelsOf<T extends Found>(machines: readonly T[]): Map<T, string> {
+export function displayNamesOf<T extends Found>(machines: readonly T[]): Map<T, string> {
   const counts = new Map<string, number>();
   for (const { name } of machines) counts.set(name, (counts.get(name) ?? 0) + 1);
   const mark = ({ cloud, machine }: T): string => (machine && !cloud.existingHosts ? machine.id : cloud.provider.alias);

@@ -6,7 +6,7 @@ import type { Returner } from "./returner.js";
 import { isOwnLoad } from "./returner-layout.js";
 import type { Job, JobSummary, Jobs } from "./store.js";
 
-/** Jobs in files and in etcd. */
+/** Stores jobs in files, and copies them to the etcd returner. */
 export class ReturnedJobs implements Jobs {
   readonly #local: FileJobs;
   readonly #returner: Returner;

@@ -6,23 +6,23 @@ import { decide } from "../../src/fleet/plan/decide.js";
 const FRESH = { status: "unfinished", existingHost: false, resumed: false, recorded: true, deploying: true };
 
 test.each([
-  ["a new machine", {}, "undo", "keep", "undo"],
+  ["a new machine", {}, "undo", "keepMachine", "undo"],
   ["one whose record could not be written", { recorded: false, deploying: false }, "report", "report", "report"],
-  ["one that failed before the deploy", { deploying: false }, "undo", "keep", "undo"],
+  ["one that failed before the deploy", { deploying: false }, "undo", "keepMachine", "undo"],
   ["one whose lock is lost", { lockLost: true }, "abandon", "abandon", "abandon"],
-  ["one whose master could not be asked", { noVerdict: true }, "leave", "leave", "leave"],
-  ["one whose follow-up failed", { status: "verified", proved: true }, "leave", "leave", "undo"],
-  ["one that an earlier run kept", { resumed: true }, "keep", "keep", "undo"],
-  ["the same, untouched by this run", { resumed: true, deploying: false }, "leave", "leave", "undo"],
+  ["one whose master could not be asked", { masterUnreachable: true }, "keepAll", "keepAll", "keepAll"],
+  ["one whose follow-up failed", { status: "verified", proved: true }, "keepAll", "keepAll", "undo"],
+  ["one that an earlier run kept", { resumed: true }, "keepMachine", "keepMachine", "undo"],
+  ["the same, untouched by this run", { resumed: true, deploying: false }, "keepAll", "keepAll", "undo"],
   ["a finished one", { status: "finished", resumed: true }, "report", "report", "report"],
-  ["a host", { existingHost: true }, "undo", "keep", "undo"],
-  ["a host that an earlier run kept", { existingHost: true, resumed: true }, "undo", "keep", "undo"],
+  ["a host", { existingHost: true }, "undo", "keepMachine", "undo"],
+  ["a host that an earlier run kept", { existingHost: true, resumed: true }, "undo", "keepMachine", "undo"],
   [
     "a host that was a minion before",
     { existingHost: true, status: "verified", deploying: false },
-    "leave",
-    "leave",
-    "leave",
+    "keepAll",
+    "keepAll",
+    "keepAll",
   ],
 ])("--on-error for %s", (_, facts, ...responses) => {
   const failure = { ...FRESH, ...facts };

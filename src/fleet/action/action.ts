@@ -7,7 +7,7 @@ import { recall } from "../find/recall.js";
 import { withRun } from "../machine/run.js";
 import { announcer } from "../machine/salt-events.js";
 import { type Found, liveMachine, type Target } from "../machine/target.js";
-import { identifiedEntry, labelsOf, pathOf, plainResult, stopAtPlan } from "../results.js";
+import { displayNamesOf, identifiedEntry, pathOf, plainResult, stopAtPlan } from "../results.js";
 import { type LockedTurn, runTasks, type Task } from "../run/run.js";
 import type { Ending } from "../run/track.js";
 import type { Workspace } from "../workspace.js";
@@ -72,7 +72,7 @@ export async function action(workspace: Workspace, options: Parameters<Saltern["
   const early = await stopAtPlan(plan, options, errors);
   if (early) return early;
   const misuses: ConfigError[] = [];
-  const tasks = [...labelsOf(targets)].map(([target, label]): Task => {
+  const tasks = [...displayNamesOf(targets)].map(([target, label]): Task => {
     const run = async (turn: LockedTurn): Promise<Ending> => {
       const output = await turn.track
         .step(name, () => perform(workspace, target, name, args, turn))

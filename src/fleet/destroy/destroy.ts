@@ -4,7 +4,7 @@ import { recall } from "../find/recall.js";
 import { type Survey, surveyAll } from "../find/survey.js";
 import { currentRecord } from "../machine/record.js";
 import { type Found, isCurrent, type Target } from "../machine/target.js";
-import { identifiedEntry, labelsOf, pathOf, plainResult, stopAtPlan } from "../results.js";
+import { displayNamesOf, identifiedEntry, pathOf, plainResult, stopAtPlan } from "../results.js";
 import { type LockedTurn, runTasks, type Task } from "../run/run.js";
 import type { Ending } from "../run/track.js";
 import type { Workspace } from "../workspace.js";
@@ -32,7 +32,7 @@ export async function destroyTasks(
   const everything = (): Promise<Survey> =>
     (whole ??= isPartial ? surveyAll(workspace, undefined) : Promise.resolve(surveyed));
   const tasks = new Map<Target, Task>();
-  for (const [planned, distinct] of labelsOf(targets.reverse())) {
+  for (const [planned, distinct] of displayNamesOf(targets.reverse())) {
     const run = async (turn: LockedTurn): Promise<Ending> => {
       const target = { ...planned, record: await currentRecord(workspace, planned, turn.signal) };
       const Message = "Another run has since applied it, so it stays.";

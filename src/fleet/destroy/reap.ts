@@ -44,7 +44,8 @@ async function inOtherLocations({ report, signal }: Workspace, survey: Survey): 
         return [];
       };
     const locations = (await cloud.driver.locations?.(signal).catch(warn("other locations"))) ?? [];
-    const eachAlone = (): Promise<Machine[][]> => Promise.all(locations.map((one) => cloud.driver.list([one], signal).catch(warn(one))));
+    const eachAlone = (): Promise<Machine[][]> =>
+      Promise.all(locations.map((one) => cloud.driver.list([one], signal).catch(warn(one))));
     const lists = locations.length > 0 ? await cloud.driver.list(locations, signal).catch(eachAlone) : [];
     for (const machine of lists.flat()) {
       if (!seen.has(machine.id) && !tokens.has(machine.labels.token ?? ""))

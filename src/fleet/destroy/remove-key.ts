@@ -20,13 +20,13 @@ export interface KeyRemoval {
 }
 
 /** Why an accepted key stays. Unless that is `settled`, it may be this machine's all the same. */
-export interface Doubt {
+export interface KeptKey {
   reason: string;
   settled: boolean;
 }
 
 /** Another machine that may have the id. */
-function rivalIn(survey: Survey, { target, minionId }: MachineRun): Doubt | undefined {
+function rivalIn(survey: Survey, { target, minionId }: MachineRun): KeptKey | undefined {
   const record = survey.records.find((one) => one.minionId === minionId);
   if (record)
     return { reason: `${record.name} under ${record.provider}:${record.driver} has that id too`, settled: true };
@@ -66,7 +66,7 @@ async function doubtAbout(
   run: MachineRun,
   keys: string[],
   everything: () => Promise<Survey>,
-): Promise<Doubt | undefined> {
+): Promise<KeptKey | undefined> {
   const { target, minionId } = run;
   const survey = await everything();
   const owner = survey.records.find(({ fingerprints }) => keys.some((key) => fingerprints.includes(fingerprint(key))));
@@ -84,7 +84,7 @@ async function doubtAbout(
 }
 
 /** For a cloud machine with no record: notes the accepted key as its own, if that can be shown. */
-export async function identifyKey(run: MachineRun, everything: () => Promise<Survey>): Promise<Doubt | undefined> {
+export async function identifyKey(run: MachineRun, everything: () => Promise<Survey>): Promise<KeptKey | undefined> {
   const { target, masters, minionId, record, signal } = run;
   if (target.record || target.cloud.existingHosts || run.servesItself) return undefined;
   const keys = (await Promise.all(masters.map((master) => master.key(minionId, signal)))).flatMap(
@@ -124,7 +124,7 @@ export function droppedMasters({ masters }: MachineRun, recorded: string[], hadK
 /** Removes the minion key of a destroyed machine, but only if it is that machine's. */
 export async function removeOwnKey(
   run: MachineRun,
-  identified: PromiseSettledResult<Doubt | undefined>,
+  identified: PromiseSettledResult<KeptKey | undefined>,
 ): Promise<KeyRemoval> {
   const { workspace, target, spec, masters, minionId, record } = run;
   const warn = (code: string, message: string): void =>

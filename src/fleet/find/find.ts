@@ -1,7 +1,7 @@
 import { ConfigError, describeError, SalternError } from "../../common/errors.js";
 import { isGlob } from "../../common/glob.js";
 import type { Selection } from "../api.js";
-import { isOfProject, isOthers, otherProject, preferOwn } from "../identity.js";
+import { isOfProject, isOtherProjects, otherProject, preferOwn } from "../identity.js";
 import { type Found, isCurrent, keyOf, keyText, masterOfMap, type Target, targetOf } from "../machine/target.js";
 import type { Workspace } from "../workspace.js";
 import { warnUnasked, withMasterHosts } from "./master-hosts.js";
@@ -75,14 +75,14 @@ export async function providerOf({ config }: Workspace, { provider, profile }: S
   return `${spec?.provider.alias}:${spec?.provider.driver}`;
 }
 
-/** Why a name that none of our machines has may not be taken for that of one which is gone. */
+/** Why a name that none of our machines has is an error, and does not count as destroyed already. */
 function outOfReach(
   workspace: Workspace,
   survey: Survey,
   name: string,
   selector: string | undefined,
 ): string | undefined {
-  const [other] = allIn(survey).filter((found) => found.name === name && isOthers(found) && isCurrent(found));
+  const [other] = allIn(survey).filter((found) => found.name === name && isOtherProjects(found) && isCurrent(found));
   if (other) return describeError(other.refusal);
   const record = survey.records.find((one) => one.name === name && (selector === undefined || isSurveyed(survey, one)));
   if (record && isSurveyed(survey, record)) return describeError(otherProject(record));
@@ -103,7 +103,7 @@ function refuseInexact(name: string, known: Found[]): void {
 /** The machines that exist or have a record, less those of other projects. */
 export function oursIn(workspace: Workspace, survey: Survey): Found[] {
   const byName = new Map<string, Found[]>();
-  for (const found of allIn(survey).filter((one) => isCurrent(one) && !isOthers(one))) {
+  for (const found of allIn(survey).filter((one) => isCurrent(one) && !isOtherProjects(one))) {
     const key = keyText(keyOf(found));
     byName.set(key, [...(byName.get(key) ?? []), found]);
   }

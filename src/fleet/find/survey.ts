@@ -4,7 +4,7 @@ import type { Machine } from "../../drivers/driver.js";
 import { recordPath } from "../../store/names.js";
 import type { MachineRecord, RecordKey } from "../../store/record.js";
 import type { DamagedRecord } from "../../store/store.js";
-import { type Inquiry, identify, isOthers, meantBy } from "../identity.js";
+import { type Inquiry, identify, isOtherProjects, machinesMatching } from "../identity.js";
 import type { Found, Target } from "../machine/target.js";
 import type { Cloud, Workspace } from "../workspace.js";
 import { matchesProvider } from "./select.js";
@@ -145,7 +145,7 @@ export async function surveyAll(
 /** Each machine once, even if two aliases see it: under the one that has its record, or else the first. */
 export function allIn({ machines }: Pick<Survey, "machines">): Found[] {
   const rank = (found: Found): number => {
-    if (isOthers(found)) return 0;
+    if (isOtherProjects(found)) return 0;
     return !found.record ? 1 : found.record.provider === found.cloud.provider.alias ? 3 : 2;
   };
   const distinct = new Map<string, Found>();
@@ -167,5 +167,5 @@ export function matcherOf(workspace: Workspace, { machines }: Pick<Survey, "mach
   const keyOf = ({ cloud, name }: Found): string => `${cloud.label}/${name}`;
   for (const found of [...machines.values()].flat())
     index.set(keyOf(found), [...(index.get(keyOf(found)) ?? []), found]);
-  return (target) => meantBy(workspace, target, index.get(keyOf(target)) ?? []);
+  return (target) => machinesMatching(workspace, target, index.get(keyOf(target)) ?? []);
 }

@@ -19,7 +19,7 @@ import { verify } from "./steps/verify.js";
 import { verifyAgain } from "./steps/verify-again.js";
 import { wake } from "./steps/wake.js";
 
-// The life of a machine. Each step runs only if it is needed: a minion that proves itself in place skips the install.
+// The life of a machine. Each step runs only if it is needed: an installed minion that passes verification skips the install.
 
 const INSTALL = [preseed, upload, bootstrap];
 const UPDATE = [relabel, recover, reconfigure];

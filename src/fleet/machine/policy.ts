@@ -15,26 +15,26 @@ export interface Failure {
   /** Its minion was proved to work. */
   proved: boolean;
   /** It failed only because the master could not be asked, which says nothing of the minion. */
-  noVerdict: boolean;
+  masterUnreachable: boolean;
   lockLost: boolean;
 }
 
 /**
  * - `report`: nothing is half done.
  * - `abandon`: another run may be at work on it, so list what exists and touch nothing.
- * - `leave`: keep all of it, key included.
- * - `keep`: keep the machine for a rerun, and withdraw its key and the uploads.
+ * - `keepAll`: keep all of it, key included.
+ * - `keepMachine`: keep the machine for a rerun, and withdraw its key and the uploads.
  * - `undo`: put back what was there before.
  */
-export type Response = "report" | "abandon" | "leave" | "keep" | "undo";
+export type Response = "report" | "abandon" | "keepAll" | "keepMachine" | "undo";
 
 export function respondTo(failure: Failure, onError: OnError): Response {
-  const { status, existingHost, resumed, recorded, deploying, proved, noVerdict, lockLost } = failure;
+  const { status, existingHost, resumed, recorded, deploying, proved, masterUnreachable, lockLost } = failure;
   if (status === "finished" || (!resumed && !recorded)) return "report";
   if (lockLost) return "abandon";
-  if (noVerdict) return "leave";
+  if (masterUnreachable) return "keepAll";
   // A host that was a minion before this run is not this run's to remove.
   if (onError === "destroy" && (deploying || resumed || !existingHost)) return "undo";
-  if (status === "verified" || proved || (resumed && !deploying)) return "leave";
-  return onError === "keep" || (resumed && !existingHost) ? "keep" : "undo";
+  if (status === "verified" || proved || (resumed && !deploying)) return "keepAll";
+  return onError === "keep" || (resumed && !existingHost) ? "keepMachine" : "undo";
 }

@@ -15,18 +15,18 @@ const PROOFS: Record<string, string> = {
   none: "not verified, as asked",
 };
 
-export function summaryOf({ spec, proof, unchecked }: MachineRun): string {
+export function summaryOf({ spec, proof, hostNotChecked }: MachineRun): string {
   if (!spec.settings.deploy) return "not deployed, as asked";
-  return `${PROOFS[proof ?? "none"]}${unchecked ? " (there is no login to check the host)" : ""}`;
+  return `${PROOFS[proof ?? "none"]}${hostNotChecked ? " (there is no login to check the host)" : ""}`;
 }
 
-export function outputOf({ spec, output, proof, minionId, keys, unchecked, kept, changes }: MachineRun): Mapping {
+export function outputOf({ spec, output, proof, minionId, keys, hostNotChecked, kept, changes }: MachineRun): Mapping {
   const minion = proof && {
     deployed: true,
     verified: proof,
     minion_id: minionId,
     ...(keys && { fingerprint: fingerprint(keys.publicKey) }),
-    ...(unchecked && { host_checked: false }),
+    ...(hostNotChecked && { host_checked: false }),
   };
   return {
     ...output,

@@ -46,7 +46,7 @@ export interface Facts {
   /** What was proved of the minion. */
   proof?: Proof;
   /** The proof is the master's word only, for want of a login. */
-  unchecked?: boolean;
+  hostNotChecked?: boolean;
   /** The settings that differ from those last applied. */
   changes: SettingChange[];
   /** A follow-up ran, or the host's copies of its roots were changed. */

@@ -26,7 +26,7 @@ function undoOrder(steps: readonly Step[]): Step[] {
 /** All that the record shows to exist. What a cloud machine holds is not listed beside it, unless it is a secret. */
 export function leftBehind(steps: readonly Step[], run: MachineRun): string[] {
   const { existingHosts } = run.target.cloud;
-  const listed = steps.filter(({ inMachine, neverKept }) => existingHosts || neverKept || !inMachine);
+  const listed = steps.filter(({ inMachine, undoneEvenIfKept }) => existingHosts || undoneEvenIfKept || !inMachine);
   return listed.flatMap((step) => step.leaves?.(run) ?? []);
 }
 
@@ -71,13 +71,13 @@ async function undo(steps: readonly Step[], run: MachineRun): Promise<Ending> {
 
 async function keep(steps: readonly Step[], run: MachineRun): Promise<Ending> {
   const { left } = await undoSteps(
-    steps.filter(({ neverKept }) => neverKept),
+    steps.filter(({ undoneEvenIfKept }) => undoneEvenIfKept),
     run,
   );
   // The script has to run again, since what it left could not be verified.
   if (run.record.value.step === "verify") await run.record.save({ step: "bootstrap" });
   const kept = leftBehind(
-    steps.filter(({ neverKept }) => !neverKept),
+    steps.filter(({ undoneEvenIfKept }) => !undoneEvenIfKept),
     run,
   );
   return { outcome: "kept", leftBehind: [...kept, ...left], output: outputOf(run) };
@@ -96,7 +96,7 @@ async function chooseResponse(run: MachineRun, error: unknown): Promise<Response
     recorded: record.written,
     deploying: run.deploying ?? false,
     proved: run.proof !== undefined,
-    noVerdict: track.failedStep === "verify" && isNoVerdict(error),
+    masterUnreachable: track.failedStep === "verify" && isNoVerdict(error),
     lockLost,
   };
   return respondTo(failure, request.onError ?? "rollback");
@@ -119,8 +119,8 @@ export async function settleFailure(steps: readonly Step[], run: MachineRun, err
   const responses: Record<Response, () => Promise<Ending>> = {
     report: async () => ({ outcome: "failed", output: outputOf(run), leftBehind: track.resources() }),
     abandon: () => asItIs("failed"),
-    leave: () => asItIs("kept"),
-    keep: () => keep(steps, run),
+    keepAll: () => asItIs("kept"),
+    keepMachine: () => keep(steps, run),
     undo: () => undo(steps, run),
   };
   // Only a lost lock ends a response early, and `error` is that loss too, or else came first.

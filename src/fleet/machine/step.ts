@@ -15,5 +15,5 @@ export interface Step {
   /** Its work lies inside the machine, so a machine that is about to be deleted needs no undo of it. */
   inMachine?: true;
   /** Its work lets the machine in to a master, or holds a secret, so it is undone even if the machine is kept. */
-  neverKept?: true;
+  undoneEvenIfKept?: true;
 }

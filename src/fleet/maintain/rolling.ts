@@ -6,7 +6,7 @@ import { currentRecord } from "../machine/record.js";
 import { type MachineRun, withRun } from "../machine/run.js";
 import { acceptedKey, demandRunning } from "../machine/steps/verify-again.js";
 import { asDeployed, type Target } from "../machine/target.js";
-import { identifiedEntry, labelsOf, plainResult, stopAtPlan } from "../results.js";
+import { displayNamesOf, identifiedEntry, plainResult, stopAtPlan } from "../results.js";
 import { type LockedTurn, runTasks, type Task } from "../run/run.js";
 import type { Ending } from "../run/track.js";
 import type { Workspace } from "../workspace.js";
@@ -57,7 +57,11 @@ function isBystander(
   );
 }
 
-export async function roll(workspace: Workspace, options: RollingOptions, operation: Operation): Promise<Result> {
+export async function runInBatches(
+  workspace: Workspace,
+  options: RollingOptions,
+  operation: Operation,
+): Promise<Result> {
   const { found, errors } = await findByTarget(workspace, options);
   if (found.length === 0 || errors.length > 0)
     return plainResult({}, [...errors, errors.length > 0 ? "Nothing was changed." : "There is no such machine."]);
@@ -86,7 +90,9 @@ export async function roll(workspace: Workspace, options: RollingOptions, operat
   if (early) return early;
 
   const tasks = new Map<Target, Task>();
-  for (const [planned, name] of labelsOf(ordered.filter((target) => entries.get(target)?.change !== "stranger"))) {
+  for (const [planned, name] of displayNamesOf(
+    ordered.filter((target) => entries.get(target)?.change !== "stranger"),
+  )) {
     const run = async (turn: LockedTurn): Promise<Ending> => {
       if (refusals.has(planned)) return { outcome: "refused", error: refusals.get(planned) };
       const target = { ...planned, record: await currentRecord(workspace, planned, turn.signal) };

@@ -13,7 +13,7 @@ import { editMinion, recover, restartAndVerify } from "../machine/steps/recover.
 import { verifyAgain } from "../machine/steps/verify-again.js";
 import type { Ending } from "../run/track.js";
 import type { Workspace } from "../workspace.js";
-import { demandMinion, roll } from "./rolling.js";
+import { demandMinion, runInBatches } from "./rolling.js";
 
 async function check(run: MachineRun): Promise<{ todo: boolean; reason: string }> {
   const { spec, target, masters, level } = run;
@@ -67,5 +67,5 @@ async function perform(run: MachineRun): Promise<Ending> {
 }
 
 export function rotateKeys(workspace: Workspace, options: RollingOptions): Promise<Result> {
-  return roll(workspace, options, { fun: "cloud.rotate_key", check, perform });
+  return runInBatches(workspace, options, { fun: "cloud.rotate_key", check, perform });
 }

@@ -14,7 +14,7 @@ import { recover } from "../machine/steps/recover.js";
 import { acceptedKey, verifyAgain } from "../machine/steps/verify-again.js";
 import type { Ending } from "../run/track.js";
 import type { Workspace } from "../workspace.js";
-import { demandMinion, roll } from "./rolling.js";
+import { demandMinion, runInBatches } from "./rolling.js";
 
 /** What the minion is to have. Throws if that could be newer than a master. */
 async function versionFor(run: MachineRun): Promise<string> {
@@ -102,5 +102,5 @@ async function perform(run: MachineRun): Promise<Ending> {
 }
 
 export function upgradeMinions(workspace: Workspace, options: RollingOptions): Promise<Result> {
-  return roll(workspace, options, { fun: "cloud.upgrade", check, perform });
+  return runInBatches(workspace, options, { fun: "cloud.upgrade", check, perform });
 }

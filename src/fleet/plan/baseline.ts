@@ -6,7 +6,7 @@ import type { MachineRecord } from "../../store/record.js";
 import type { MachineRun } from "../machine/run.js";
 import { isMinionOf } from "../machine/steps/inspect.js";
 import type { Found } from "../machine/target.js";
-import { digestOf, minionFileTexts, saltSettings, sealed } from "./changes.js";
+import { digestOf, minionFileTexts, saltSettings, withSecretsHashed } from "./changes.js";
 
 // A record of format 1 has no settings last applied, and nor has a machine of ours that is known only by its labels.
 // What the cloud and the host show stands in for them.
@@ -48,7 +48,7 @@ async function hostBaseline(run: MachineRun): Promise<Baseline> {
     salt_version: isByName ? state.saltVersion : today.salt_version,
   };
   const written = { minion: digestIfOurs("minion", minion), grains: digestIfOurs("grains", grains) };
-  return { applied: sealed(applied, token), written, saltVersion: state.saltVersion };
+  return { applied: withSecretsHashed(applied, token), written, saltVersion: state.saltVersion };
 }
 
 export function lacksBaseline({ record, machine }: Pick<Found, "record" | "machine">): boolean {
@@ -65,5 +65,5 @@ export async function observeBaseline(run: MachineRun): Promise<Baseline> {
   const hasMinion =
     minionId !== undefined && spec.settings.deploy && spec.settings.make_minion && machine?.phase === "running";
   const onHost = hasMinion && (await login.isPossible()) ? await hostBaseline(run) : {};
-  return { ...onHost, applied: { ...sealed(shown ?? {}, token), ...applied, ...onHost.applied } };
+  return { ...onHost, applied: { ...withSecretsHashed(shown ?? {}, token), ...applied, ...onHost.applied } };
 }

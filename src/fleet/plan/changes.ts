@@ -40,7 +40,7 @@ function holdsSecret(value: unknown, name: string): boolean {
 }
 
 /** For the record: each value that holds a secret becomes a digest. */
-export function sealed(settings: Mapping, token: string): Mapping {
+export function withSecretsHashed(settings: Mapping, token: string): Mapping {
   const seal = (value: unknown, name: string): unknown => {
     if (isMapping(value)) return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, seal(item, key)]));
     return holdsSecret(value, name) ? digestOf(JSON.stringify(value), token) : value;
@@ -98,7 +98,7 @@ export function saltSettings({ settings }: MachineSpec): Mapping {
 }
 
 export function appliedToMachine(target: Target, token: string): Mapping {
-  return sealed(machineSettings(target, token), token);
+  return withSecretsHashed(machineSettings(target, token), token);
 }
 
 /** The text of the two files that hold a minion's settings. */
@@ -111,7 +111,7 @@ export async function noteFilesWritten(run: MachineRun): Promise<void> {
   const { applied, token } = run.record.value;
   const { minion, grains } = await minionFileTexts(run);
   run.record.note({
-    applied: { ...applied, ...sealed(saltSettings(run.target.spec), token) },
+    applied: { ...applied, ...withSecretsHashed(saltSettings(run.target.spec), token) },
     written: { minion: digestOf(minion, token), grains: digestOf(grains, token) },
   });
 }

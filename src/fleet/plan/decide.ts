@@ -30,7 +30,7 @@ function nameTaken(message: string, fix: string): Decision {
   return refusal(new SalternError("name-taken", message, { fix }));
 }
 
-/** The table of names. `namesakes` are the machines that the target can mean. A map verifies someone else's. */
+/** Whether to create, resume, keep, replace or refuse. `namesakes` are the machines that the target can mean. */
 export function decide(
   { name, cloud, spec }: Target,
   namesakes: readonly Found[],

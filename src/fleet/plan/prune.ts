@@ -7,7 +7,7 @@ import { destroyEntry, destroyTasks } from "../destroy/destroy.js";
 import { oursIn } from "../find/find.js";
 import { allIn, damagedIn, isSurveyed, matcherOf, notConfigured, surveyAll, unaskedIn } from "../find/survey.js";
 import { pick } from "../find/targets.js";
-import { isOfProject, isOthers } from "../identity.js";
+import { isOfProject, isOtherProjects } from "../identity.js";
 import { fleetTag } from "../machine/labels.js";
 import type { Origin } from "../machine/record.js";
 import { type Found, isAdopted, liveMachine, type Target } from "../machine/target.js";
@@ -88,7 +88,9 @@ export async function planPruning(
   });
   const chosen = new Set(pick([...all, ...ours, ...orphans], { exclude: options.exclude }).map(({ name }) => name));
   const doomed = ours.filter(({ name }) => chosen.has(name));
-  const others = allIn(survey).filter((found) => isOthers(found) && !found.cloud.existingHosts && liveMachine(found));
+  const others = allIn(survey).filter(
+    (found) => isOtherProjects(found) && !found.cloud.existingHosts && liveMachine(found),
+  );
   const strangers = [...unnamed.filter((found) => !ours.includes(found)), ...others];
   // A damaged record may be this map's.
   const untold = damagedIn(survey, (name) => !names.has(name) && !ours.some((found) => found.name === name));

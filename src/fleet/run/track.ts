@@ -28,7 +28,7 @@ export class Track {
   failedStep: string | undefined;
   /** What exists so far, with ids. */
   resources: () => string[] = () => [];
-  /** The fields of its entry in the result that a terminal is spared. */
+  /** The fields of its entry in the result that are left out on a terminal. */
   detailFields: string[] = [];
   readonly #report: Reporter;
 

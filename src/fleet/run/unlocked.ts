@@ -1,6 +1,6 @@
 import type { Mapping } from "../../common/data.js";
 import type { Target } from "../machine/target.js";
-import { labelsOf } from "../results.js";
+import { displayNamesOf } from "../results.js";
 import type { Task, Turn } from "./run.js";
 import type { Ending } from "./track.js";
 
@@ -11,7 +11,7 @@ export function unlockedTasks(
   failure?: Mapping,
 ): Task[] {
   const rank = ({ spec }: Target): number => (spec.settings.make_master ? 0 : 1);
-  return [...labelsOf(targets.toSorted((one, other) => rank(one) - rank(other)))].map(([target, name]) => ({
+  return [...displayNamesOf(targets.toSorted((one, other) => rank(one) - rank(other)))].map(([target, name]) => ({
     name,
     path: [name],
     failure,

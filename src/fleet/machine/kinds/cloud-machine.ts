@@ -3,9 +3,9 @@ import { removeUploads } from "../../../deploy/upload.js";
 import type { DestroyRequest } from "../../../drivers/driver.js";
 import type { MachineRun } from "../run.js";
 import { liveMachine } from "../target.js";
-import type { MachineKind, Released, Why } from "./index.js";
+import type { MachineKind, Released, ReleaseReason } from "./index.js";
 
-async function remove(run: MachineRun, why: Why, overrides: Partial<DestroyRequest> = {}): Promise<Released> {
+async function remove(run: MachineRun, why: ReleaseReason, overrides: Partial<DestroyRequest> = {}): Promise<Released> {
   const { target, record, signal } = run;
   const recorded = why === "destroy" && !target.record ? undefined : record.value;
   const { token = target.machine?.labels.token, machineId, location, status, destroyRequested } = recorded ?? {};

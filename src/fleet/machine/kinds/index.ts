@@ -4,7 +4,7 @@ import { adopted, made } from "./cloud-machine.js";
 import { existingHost } from "./existing-host.js";
 
 /** Why a machine is let go: its create is undone, it is found gone, it is destroyed, or a successor takes over. */
-export type Why = "rollback" | "clear" | "destroy" | "replace";
+export type ReleaseReason = "rollback" | "clear" | "destroy" | "replace";
 
 export interface Released extends Destroyed {
   /** There was nothing of ours to remove. */
@@ -20,7 +20,7 @@ export interface MachineKind {
   /** Logs in, and throws unless the host that answers is this machine. */
   logIn(run: MachineRun): Promise<void>;
   /** Every rollback, clear, `-d`, `--hard`, `reap` and `replace` ends here. */
-  release(run: MachineRun, why: Why): Promise<Released>;
+  release(run: MachineRun, why: ReleaseReason): Promise<Released>;
 }
 
 export function kindOf({ target, record }: MachineRun): MachineKind {

@@ -1,7 +1,7 @@
 import type { Step } from "../step.js";
 import { keepsRecord } from "./follow-ups.js";
 
-/** What it took to undo the deploy is no longer needed. */
+/** Marks the record finished, and drops what a rollback would have needed. */
 export const finish: Step = {
   name: "finish",
   silent: true,

@@ -12,7 +12,7 @@ async function importsOf(run: MachineRun, target: Target): Promise<Record<string
   const values: Record<string, string> = {};
   for (const other of target.spec.requires.flatMap((name) => request.targets.get(name) ?? [])) {
     if (!other.spec.settings.post_deploy.some((step) => step.export)) continue;
-    // Opened as a master, it would close the connection that its minions share.
+    // Opening it as a master would close the SSH connection that its minions share.
     const plain = { ...other, mapMaster: undefined, spec: withSettings(other.spec, { make_master: false }) };
     const exported = await withRun(workspace, plain, {}, (theirs) =>
       exportsOf({ ...asSaltHost(theirs), imports: () => importsOf(run, other) }, progressOf(other.record)),

@@ -54,7 +54,7 @@ async function refuseSecondName({ workspace, target, request, minionId }: Machin
   });
 }
 
-/** The names that each command has come to hosts under, by what tells a host from others. */
+/** For each command: the machine name that was first used for each host, by the host's machine id and addresses. */
 const namesOfHosts = new WeakMap<Request["origin"], Map<string, string>>();
 
 /** Two entries may spell one host differently, which only the host itself shows. */

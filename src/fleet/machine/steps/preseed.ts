@@ -43,7 +43,7 @@ export const preseed: Step = {
     beginDeploy(run);
     await seedKey.run(asDeployment(run));
   },
-  neverKept: true,
+  undoneEvenIfKept: true,
   leaves: (run) => run.masters.flatMap((master) => withdrawKey(master).leaves(run)),
   async undo(run) {
     const goesWithMachine =

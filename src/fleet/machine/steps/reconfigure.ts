@@ -7,7 +7,7 @@ import { dumpSaltYaml } from "../../../config/yaml-writer.js";
 import { isMasterless } from "../../../deploy/intent.js";
 import { dropBackup, replaceMinionFiles } from "../../../deploy/minion-files.js";
 import { type HostState, probe } from "../../../deploy/probe.js";
-import { digestOf, isIgnored, minionFileTexts, saltSettings, sealed } from "../../plan/changes.js";
+import { digestOf, isIgnored, minionFileTexts, saltSettings, withSecretsHashed } from "../../plan/changes.js";
 import type { MachineRun } from "../run.js";
 import type { Step } from "../step.js";
 import { editMinion, restartAndVerify } from "./recover.js";
@@ -97,7 +97,7 @@ export const reconfigure: Step = {
       if (edited.length > 0) output.backup = copy;
       else await dropBackup(run, backup);
     });
-    const { salt_version: _, ...today } = sealed(saltSettings(target.spec), token);
+    const { salt_version: _, ...today } = withSecretsHashed(saltSettings(target.spec), token);
     const now = Object.entries(today).map(([name, value]) => [
       name,
       keeping(value, applied[name], name, (setting) => isKept(spec, setting)),

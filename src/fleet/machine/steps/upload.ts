@@ -12,7 +12,7 @@ export const upload: Step = {
     await sendFiles.run(asDeployment(run));
   },
   inMachine: true,
-  neverKept: true,
+  undoneEvenIfKept: true,
   leaves: removeUploads.leaves,
   undo: removeUploads.run,
 };

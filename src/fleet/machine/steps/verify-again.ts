@@ -75,9 +75,9 @@ export const verifyAgain: Step = {
     if (!spec.settings.deploy) return;
     const publicKey = level === "none" ? undefined : await acceptedKey(run);
     if (publicKey) run.keys = { publicKey };
-    run.unchecked = publicKey !== undefined && !(await login.isPossible());
-    if (run.unchecked) await verifyThroughMaster(run);
-    run.proof = run.unchecked ? "ping" : await verifyHost(run, { level, publicKey });
+    run.hostNotChecked = publicKey !== undefined && !(await login.isPossible());
+    if (run.hostNotChecked) await verifyThroughMaster(run);
+    run.proof = run.hostNotChecked ? "ping" : await verifyHost(run, { level, publicKey });
     const saltVersion = run.saltVersion ?? run.record.value.saltVersion;
     if (saltVersion) run.output.salt_version ??= saltVersion;
   },

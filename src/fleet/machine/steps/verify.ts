@@ -21,7 +21,7 @@ export function noteProof(run: MachineRun, proof: Proof): void {
   const saltVersion = run.staged ? run.saltVersion : run.before?.saltVersion;
   if (saltVersion) output.salt_version = saltVersion;
   record.note({ saltVersion, minionId, verified: proof, fingerprints, masters: mastersWithKey(run) });
-  // An earlier run may have made it, and not lived to say so.
+  // The backup may be that of an earlier run, which crashed before it could report it.
   if (record.value.previous?.backup) output.backup = record.value.previous.backup;
   if (proof !== "none") run.announce("verified", "verified minion", { name: spec.name, id: minionId, verified: proof });
 }

@@ -50,6 +50,7 @@ export const proxmoxSettings = z.object({
   protocol: z.enum(["ipv4", "ipv6"]).describe("The kind of address to log in to.").default("ipv4"),
   ignore_cidr: texts("Ranges of addresses not to log in to.").default([]),
   pubkey: text("Public keys for a new container's root.").optional(),
+  size: text("Accepted, and without effect. Use `cores` and `memory`.").optional(),
   disk: text("Accepted, and without effect. Use `rootfs`.").optional(),
   ...(Object.fromEntries(ALL_PARAMETERS.map((name) => [name, parameter(name)])) as Record<never, never>),
 });

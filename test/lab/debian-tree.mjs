@@ -48,6 +48,7 @@ mknod -m 666 root/dev/net/tun c 10 200
 mount -t devpts -o newinstance,ptmxmode=666,gid=5 devpts root/dev/pts
 ln -s pts/ptmx /proc/self/fd root/dev/
 ln -s fd/0 root/dev/stdin
+cp -n "$(command -v umount)" root/usr/bin/ || true
 cd root
 pivot_root . mnt
 umount -l /mnt

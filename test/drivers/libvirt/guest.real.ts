@@ -3,8 +3,8 @@ import { readFileSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { afterAll, beforeAll, expect } from "vitest";
 import { findProgram } from "../../../src/drivers/sandbox/installation.js";
-import { BRIDGE_ADDRESS, CHECKOUT, describeWith, succeed, tempDir, testWith } from "../../lab/index.js";
-import { POOL_PATH, startHypervisor } from "../../lab/libvirt/real.mjs";
+import { CHECKOUT, describeWith, succeed, tempDir, testWith } from "../../lab/index.js";
+import { HOST_ADDRESS, POOL_PATH, startHypervisor } from "../../lab/libvirt/real.mjs";
 import { deployScript, SALT_KIND, startMaster } from "../../lab/salt.js";
 import { benchFor, example } from "./bench.js";
 
@@ -70,7 +70,7 @@ describeWith("root", "libvirt")("QEMU", () => {
   });
 
   test("a guest boots from an image, gets Salt and answers its master", async () => {
-    const master = await startMaster({ interface: BRIDGE_ADDRESS });
+    const master = await startMaster({ interface: HOST_ADDRESS });
     const salt = { minion: master.minion, master_access: master.access, keysize: 2048, verify_timeout: HOUR };
     const script = join(tempDir({ "deploy.sh": deployScript() }), "deploy.sh");
     const userdata = "#cloud-config\nwrite_files: [{path: /etc/greeting, content: größe}]\n";

@@ -7,6 +7,8 @@ import { loginKey } from "../host.mjs";
 import { guestTree, hypervisorTree } from "./trees.mjs";
 
 export const POOL_PATH = "/var/lib/libvirt/images";
+/** The only address that guests reach: their network has no router. */
+export const HOST_ADDRESS = "192.168.122.1";
 const SSH_PORT = 2222;
 
 // There is no systemd, and no cgroup or security module to confine a guest with.
@@ -14,7 +16,7 @@ const QEMU_CONF = `security_driver = "none"\ncgroup_controllers = []\nnamespaces
 
 const START = `echo "127.0.0.1 localhost $(cat /proc/sys/kernel/hostname)" >/etc/hosts
 printf 'auth_unix_ro = "none"\\nauth_unix_rw = "none"\\n' >>/etc/libvirt/libvirtd.conf
-echo '<network><name>default</name><ip address="192.168.122.1" prefix="24">
+echo '<network><name>default</name><ip address="${HOST_ADDRESS}" prefix="24">
   <dhcp><range start="192.168.122.2" end="192.168.122.254"/></dhcp></ip></network>' >/tmp/network.xml
 rm -f /etc/libvirt/qemu/networks/default.xml /etc/libvirt/qemu/networks/autostart/*
 libvirtd -d </dev/null >/dev/null 2>&1

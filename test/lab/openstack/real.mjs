@@ -8,6 +8,7 @@ import { openstackTree } from "./tree.mjs";
 const PASSWORD = "lab-admin-password";
 const at = (port, path = "") => `http://127.0.0.1:${port}${path}`;
 const AUTH_URL = at(5000, "/v3");
+const AUTH = { auth_url: AUTH_URL, username: "demo", password: "lab-demo-password", project_name: "demo" };
 const SERVICES = {
   image: at(9292),
   placement: at(8778),
@@ -109,46 +110,48 @@ async function furnish(admin, member) {
   await member("image", "PUT", `/v2/images/${image.id}/file`, Buffer.alloc(4096));
 }
 
-/** Takes some minutes. `admin` and `member` make calls; `provider` logs in as the member of the project `demo`. */
-export async function startRealOpenStack() {
-  const tree = await startTree(openstackTree);
-  for (const [path, text] of Object.entries(FILES)) await tree.write(path, text);
-  await tree.must(BASE);
+async function register() {
   const admin = await eventually(() => clientFor(AUTH_URL, "admin", PASSWORD));
   const add = async (kind, fields) => (await admin("identity", "POST", `/${kind}s`, { [kind]: fields }))[kind].id;
   for (const [type, url] of Object.entries(SERVICES)) {
     const service_id = await add("service", { type, name: type });
     await add("endpoint", { service_id, url, interface: "public", region_id: "RegionOne" });
   }
-  const auth = { auth_url: AUTH_URL, username: "demo", password: "lab-demo-password", project_name: "demo" };
-  const [project, user] = [
-    await add("project", { name: "demo" }),
-    await add("user", { name: "demo", password: auth.password }),
-  ];
+  const project = await add("project", { name: "demo" });
+  const user = await add("user", { name: "demo", password: AUTH.password });
   const { roles } = await admin("identity", "GET", "/roles?name=member");
   await admin("identity", "PUT", `/projects/${project}/users/${user}/roles/${roles[0].id}`);
-  await tree.must(
-    start(
-      "glance-api",
-      "placement-api --host 127.0.0.1 --port 8778",
-      "neutron-server --config-file /etc/neutron/neutron.conf",
-    ),
-  );
-  await eventually(() => fetch(SERVICES.placement));
-  await tree.must(
-    start("nova-api", "nova-conductor", "nova-compute", "cinder-api", "cinder-scheduler", "cinder-volume"),
-  );
-  const fresh = await clientFor(AUTH_URL, "admin", PASSWORD);
+}
+
+async function startServices(tree, { admin, member }) {
+  const neutron = "neutron-server --config-file /etc/neutron/neutron.conf";
+  await tree.must(start("glance-api", "placement-api --host 127.0.0.1 --port 8778", neutron));
+  await eventually(() => admin("placement", "GET", "/resource_providers"));
+  await tree.must(start("nova-api", "nova-conductor", "nova-compute", "cinder-api", "cinder-scheduler", "cinder-volume"));
   await eventually(async () => {
-    const { resource_providers: found } = await fresh("placement", "GET", "/resource_providers");
+    const { resource_providers: found } = await admin("placement", "GET", "/resource_providers");
     if (!found[0]?.generation) throw new Error("nova-compute has reported no inventory.");
   });
   await tree.must(`nova-manage cell_v2 discover_hosts\n${start("nova-scheduler")}`);
-  const member = await clientFor(AUTH_URL, "demo", auth.password);
   const lists = { compute: "/servers", network: "/v2.0/networks", image: "/v2/images", volumev3: "/volumes" };
   for (const [service, path] of Object.entries(lists)) await eventually(() => member(service, "GET", path));
-  await furnish(fresh, member);
-  const domains = { user_domain_name: "Default", project_domain_name: "Default" };
-  const provider = { driver: "openstack", region_name: "RegionOne", auth: { ...auth, ...domains } };
-  return { ...tree, admin: fresh, member, provider };
+}
+
+async function connect() {
+  const admin = await clientFor(AUTH_URL, "admin", PASSWORD);
+  const member = await clientFor(AUTH_URL, "demo", AUTH.password);
+  const auth = { ...AUTH, user_domain_name: "Default", project_domain_name: "Default" };
+  return { admin, member, provider: { driver: "openstack", region_name: "RegionOne", auth } };
+}
+
+/** Takes some minutes. `admin` and `member` make calls; `provider` logs in as the member of the project `demo`. */
+export async function startRealOpenStack() {
+  const tree = await startTree(openstackTree);
+  for (const [path, text] of Object.entries(FILES)) await tree.write(path, text);
+  await tree.must(BASE);
+  await register();
+  const cloud = await connect();
+  await startServices(tree, cloud);
+  await furnish(cloud.admin, cloud.member);
+  return { ...tree, ...cloud };
 }

@@ -41,6 +41,7 @@ export const libvirtSettings = z.object({
     "Give the guest its name, a key and the user data. Default: true for an image, or with user data.",
   ).optional(),
   validate_xml: flag("Check the domain's definition against libvirt's schema.").default(true),
+  wait_for_ip_interval_multiplier: z.number().describe("Accepted. The pauses grow by themselves.").optional(),
   private_key: localPath("The private key to log in with.").optional(),
 });
 

@@ -135,7 +135,7 @@ export function connectionOf(provider: OpenStackProvider): Connection {
     : auth.token && !auth.password
       ? "token"
       : "password";
-  const type = textOf("auth_type") ?? implied;
+  const type = textOf("auth_type") ?? (auth.api_key && !auth.password ? "rackspace_apikey" : implied);
   const method = METHODS[type.replace(/^v[23]|_/g, "")];
   if (!method) throw fault("auth_type", `The auth_type "${type}" is not supported.`, "Use an application credential.");
   const login = auth.auth_url ? loginBody(auth, method) : "auth_url";

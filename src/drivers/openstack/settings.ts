@@ -32,6 +32,7 @@ const auth = z
     application_credential_id: text("An application credential, in place of a password."),
     application_credential_name: text("Its name, which also needs the user."),
     application_credential_secret: secret("Its secret."),
+    api_key: secret("Rackspace's way to log in, which is not supported."),
     token: secret("A Keystone token, in place of a password."),
   })
   .partial();
@@ -69,6 +70,7 @@ const server = {
     .describe("Where to log in. Default: a public, else floating, else fixed address.")
     .optional(),
   salt_interface: addressList.describe("Where minions reach a master. Default: as `ssh_interface`.").optional(),
+  salt_host: text("The same, as an address.").optional(),
   protocol: z.enum(["ipv4", "ipv6"]).describe("The family of those addresses.").default("ipv4"),
   ignore_cidr: texts("Ranges of addresses to pass over.").default([]),
   network: z

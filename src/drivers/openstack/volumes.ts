@@ -36,10 +36,12 @@ export async function expectVolumes(journal: Journal, token: string, fields: Ser
 
 /** Once the server is built: notes the volumes that Nova made for it. If there are more than expected, none is noted. */
 export async function noteVolumes(journal: Journal, server: Server): Promise<void> {
+  // A volume that Cinder failed to fill was never attached. Only the server's fault names it.
+  const failed = server.fault?.message.match(/(?<=Volume )[0-9a-f-]{36}/g) ?? [];
+  const named = [...new Set([...attachedTo(server).map(({ id }) => id), ...failed])];
   for (const expected of entries(journal, EXPECTED)) {
-    const made = attachedTo(server).filter(({ id }) => !expected.data?.existing?.includes(id));
-    for (const { id } of made.length <= Number(expected.data?.count) ? made : [])
-      await note(journal, { kind: "volume", id });
+    const made = named.filter((id) => !expected.data?.existing?.includes(id));
+    if (made.length <= Number(expected.data?.count)) for (const id of made) await note(journal, { kind: "volume", id });
     await forget(journal, expected);
   }
 }

@@ -51,6 +51,10 @@ describeWith("libvirt")("libvirt", () => {
   const subject = () => ({
     definition,
     settings: { ...libvirt.provider, ...libvirt.profile, ...QUICK, clone_strategy: "quick" },
+    async copy({ id, name }) {
+      const xml = await libvirt.virsh("dumpxml", id, "--inactive");
+      await libvirt.define(xml.replace(`${name}</name>`, `${name}-copy</name>`).replace(/<uuid>.*<\/uuid>|<disk.*<\/disk>/gs, ""));
+    },
     faultySettings: { image: "nothing" },
     refusedSettings: { url: `test+unix:///default?socket=${tempDir()}/none` },
   });

@@ -50,6 +50,14 @@ test("a rollback during the build waits for the volume, and an address that cann
   expect([(await bench.undo(request)).leftBehind, await inventory(fake)]).toEqual([[], NOTHING]);
 });
 
+test("a rollback deletes a volume that Cinder failed to fill, which the server does not list", async () => {
+  const { fake, bench } = await fresh({ boot_from_volume: true });
+  fake.project.volumesFail = true;
+  const request = await bench.request("vm");
+  await expect(bench.create(request)).rejects.toThrow("did not finish being created");
+  expect([(await bench.undo(request)).leftBehind, await inventory(fake)]).toEqual([[], NOTHING]);
+});
+
 test("machines made side by side do not take one spare address from each other", async () => {
   const { fake, bench } = await fresh({ reuse_ips: true });
   await fake.member("network", "POST", "/v2.0/floatingips", {

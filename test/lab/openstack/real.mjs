@@ -52,7 +52,7 @@ osapi_compute_listen=127.0.0.1\nosapi_compute_workers=1\nservice_down_time=9999\
 const BASE = `start() { "$@" >"/var/log/$1.log" 2>&1 </dev/null & }
 echo "127.0.0.1 localhost $(cat /proc/sys/kernel/hostname)" >/etc/hosts
 for name in glance neutron nova cinder; do cp /usr/share/$name-common/*paste.ini /etc/$name/; done
-mkdir -p /run/mysqld; chown mysql /run/mysqld
+mkdir -p /run/mysqld /dev/mapper; chown mysql /run/mysqld
 start mariadbd --user=mysql --skip-grant-tables --innodb-flush-log-at-trx-commit=0
 start memcached -u nobody -l 127.0.0.1
 start rabbitmq-server
@@ -127,7 +127,9 @@ async function startServices(tree, { admin, member }) {
   const neutron = "neutron-server --config-file /etc/neutron/neutron.conf";
   await tree.must(start("glance-api", "placement-api --host 127.0.0.1 --port 8778", neutron));
   await eventually(() => admin("placement", "GET", "/resource_providers"));
-  await tree.must(start("nova-api", "nova-conductor", "nova-compute", "cinder-api", "cinder-scheduler", "cinder-volume"));
+  await tree.must(
+    start("nova-api", "nova-conductor", "nova-compute", "cinder-api", "cinder-scheduler", "cinder-volume"),
+  );
   await eventually(async () => {
     const { resource_providers: found } = await admin("placement", "GET", "/resource_providers");
     if (!found[0]?.generation) throw new Error("nova-compute has reported no inventory.");

@@ -97,6 +97,11 @@ export function routesOf(project, later) {
     }
     for (const [index, mapping] of (asked.block_device_mapping_v2 ?? []).entries()) {
       const volume = mapping.source_type === "volume" ? one("volumes", mapping.uuid) : addVolume();
+      if (project.volumesFail && mapping.source_type !== "volume") {
+        volume.status = "error";
+        const message = `Build of instance ${server.id} aborted: Volume ${volume.id} did not finish being created.`;
+        return Object.assign(server, { status: "ERROR", fault: { message } });
+      }
       const device = `/dev/vd${"abcdef"[index + (server.image ? 1 : 0)]}`;
       Object.assign(volume, {
         status: "in-use",
@@ -240,7 +245,7 @@ export function routesOf(project, later) {
     "GET /volume/v3/*/volumes/*": ({ ids: [, id] }) => ({ volume: one("volumes", id) }),
     "POST /volume/v3/*/volumes": ({ body }) => ({ volume: addVolume(body.volume.name) }),
     "DELETE /volume/v3/*/volumes/*"({ ids: [, id] }) {
-      if (one("volumes", id).status !== "available")
+      if (one("volumes", id).status === "in-use")
         throw novaError(400, "Invalid volume: Volume status must be available");
       remove("volumes", one("volumes", id));
     },

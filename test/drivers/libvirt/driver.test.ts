@@ -53,7 +53,9 @@ describeWith("libvirt")("libvirt", () => {
     settings: { ...libvirt.provider, ...libvirt.profile, ...QUICK, clone_strategy: "quick" },
     async copy({ id, name }) {
       const xml = await libvirt.virsh("dumpxml", id, "--inactive");
-      await libvirt.define(xml.replace(`${name}</name>`, `${name}-copy</name>`).replace(/<uuid>.*<\/uuid>|<disk.*<\/disk>/gs, ""));
+      await libvirt.define(
+        xml.replace(`${name}</name>`, `${name}-copy</name>`).replace(/<uuid>.*<\/uuid>|<disk.*<\/disk>/gs, ""),
+      );
     },
     faultySettings: { image: "nothing" },
     refusedSettings: { url: `test+unix:///default?socket=${tempDir()}/none` },

@@ -48,7 +48,14 @@ export function scenarios(cloud, pace, timeout = undefined) {
       const [flavor] = (await member("compute", "GET", "/flavors/detail")).flavors.filter((one) => one.name !== "huge");
       const [image] = (await member("image", "GET", "/v2/images")).images;
       const [network] = (await member("network", "GET", "/v2.0/networks?name=private")).networks;
-      const server = { name, metadata, tags, flavorRef: flavor.id, imageRef: image.id, networks: [{ uuid: network.id }] };
+      const server = {
+        name,
+        metadata,
+        tags,
+        flavorRef: flavor.id,
+        imageRef: image.id,
+        networks: [{ uuid: network.id }],
+      };
       await member("compute", "POST", "/servers", { server });
     },
     faultySettings: { size: "smal" },

@@ -30,6 +30,11 @@ describeWith("root")("salt-setup", () => {
       asSalt("-p bare by-salt"),
     ]);
 
+    const old = "/root/.local/state/saltern";
+    const tokenOf = async (name) => JSON.parse(await host.must(`cat $(find ${old}/records -name ${name}.json)`)).token;
+    const [own, other] = [await tokenOf("by-root"), await tokenOf("elsewhere")];
+    await host.must(`mkdir -p ${old}/keys; echo own >${old}/keys/${own}; echo other >${old}/keys/${other}`);
+
     const unasked = await asRoot("salt-setup");
     expect(unasked).toMatchObject({
       code: 64,
@@ -50,6 +55,7 @@ describeWith("root")("salt-setup", () => {
     });
     expect(await host.read("/etc/salt/master.d/saltern.conf")).toMatch(/python\/extension"?\n *- "?\/srv\/mine/);
     expect((await asRoot("-p bare later")).code).toBe(0);
+    expect(await host.must("cat /var/lib/saltern/keys/*")).toBe("own\n");
     const records = () => host.must("find /var/lib/saltern/records -type f -printf '%f\\n' | sort");
     expect(await records()).toBe("by-root.json\nby-salt.json\nlater.json\n");
     expect(await host.must("find /var/lib/saltern ! -user salt -o -perm /077")).toBe("");

@@ -42,7 +42,7 @@ const FIELDS = new Map([
   ["list_nodes_select", "selected"],
 ] as const);
 const ON_ERROR = ["rollback", "keep", "destroy"];
-const CHANGED: Outcome[] = ["created", "destroyed", "done", "kept"];
+const CHANGED: Outcome[] = ["created", "updated", "destroyed", "done", "kept"];
 const PLANNED = ["create", "resume", "update", "destroy", "act"];
 
 function refuse(message: string, fix: string): never {

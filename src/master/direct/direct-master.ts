@@ -174,8 +174,11 @@ export class DirectMaster implements Master {
   async #askVersion(): Promise<string | undefined> {
     const options = { subject: "Salt's version", timeoutMs: 60_000, signal: this.#lifetime.signal };
     const script = sh`${saltProgram(this.#options)} --version`;
-    const { stdout } = await this.#asking(options.signal, () => this.#options.machine.run(script, options));
-    return /^salt (\d+(\.\d+)*)/m.exec(stdout)?.[1];
+    // Each start of Salt takes most of a second, and the client has usually been started by now.
+    const said =
+      this.#client.versionLine ??
+      (await this.#asking(options.signal, () => this.#options.machine.run(script, options))).stdout;
+    return /^salt (\d+(\.\d+)*)/m.exec(said)?.[1];
   }
 
   #publish(job: Job): Promise<void> {

@@ -17,6 +17,7 @@ threading.Thread(target=read).start()
 try:
     import salt.client
     client = salt.client.get_local_client(sys.argv[1])
+    print("salt", getattr(sys.modules.get("salt.version"), "__version__", "of no known version"))
     while True:
         jid, ids = json.loads(requests.get())
         if client.run_job(ids, "test.ping", tgt_type="list", jid=jid, timeout=5):
@@ -46,6 +47,8 @@ const MOST_FAILURES = 3;
 
 /** Salt's Python client, kept running, which sends a ping in milliseconds where each `salt` command takes a second. */
 export class SaltClient {
+  /** The line that `salt --version` would print, once the client has sent a ping. */
+  versionLine: string | undefined;
   readonly #master: SaltInstall & { machine: MasterMachine };
   readonly #lifetime: AbortSignal;
   readonly #turns = pLimit(1);
@@ -66,6 +69,8 @@ export class SaltClient {
   ping(jid: string, ids: string[]): Promise<"sent" | "no-minions"> {
     return this.#turns(async () => {
       const lines = await exchange(await this.#running(), JSON.stringify([jid, ids]));
+      const said = lines.flatMap((line) => ("text" in line ? line.text : []));
+      this.versionLine ??= said.find((line) => /^salt \d/.test(line));
       const sent = lines.some((line) => "jid" in line);
       if (sent || lines.some((line) => "noMinions" in line)) {
         this.#failures = 0;
@@ -73,7 +78,7 @@ export class SaltClient {
       }
       this.#failures++;
       this.#process?.destroy();
-      throw new Error(lines.flatMap((line) => ("text" in line ? line.text : [])).at(-1) ?? "It is not there.");
+      throw new Error(said.at(-1) ?? "It is not there.");
     });
   }
 

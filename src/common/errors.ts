@@ -63,6 +63,13 @@ export function describeError(error: unknown): string {
   return [error.message, output, error.fix].filter(Boolean).join("\n");
 }
 
+/** The same failure, with one more thing to know or try. */
+export function withAdvice(error: unknown, advice: string): SalternError {
+  const { output, fix } = error instanceof SalternError ? error : {};
+  const details = { output, fix: [fix, advice].filter(Boolean).join("\n"), cause: error };
+  return new SalternError(codeOf(error) ?? "failed", messageOf(error), details);
+}
+
 /** The `code` of a system error or of one of ours. */
 export function codeOf(error: unknown): string | undefined {
   const code = (error as { code?: unknown } | null | undefined)?.code;

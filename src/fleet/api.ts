@@ -76,6 +76,8 @@ export interface PlanEntry {
   account?: string;
   location?: string;
   address?: string;
+  /** The project whose record it is, if that is another that describes the same place. */
+  project?: string;
   /** False for a machine that saltern did not make. */
   made_by_saltern?: boolean;
   reason?: string;

@@ -1,12 +1,14 @@
 import { existsSync } from "node:fs";
 import { ConfigError, codeOf, describeError, SalternError } from "../common/errors.js";
+import { isGlob } from "../common/glob.js";
 import type { MachineRecord } from "../store/record.js";
 import type { PlanEntry, Result, Saltern } from "./api.js";
 import { droppedMasters, removeRecordedKeys } from "./destroy/remove-key.js";
 import { withoutMaster } from "./destroy/take-down.js";
+import { oursIn } from "./find/find.js";
 import { recall } from "./find/recall.js";
 import { matchesProvider } from "./find/select.js";
-import { openClouds } from "./find/survey.js";
+import { openClouds, surveyAll } from "./find/survey.js";
 import { otherProject } from "./identity.js";
 import { inCloud } from "./machine/left-behind.js";
 import { loginKeyFile } from "./machine/login.js";
@@ -19,21 +21,32 @@ import type { Workspace } from "./workspace.js";
 
 type ForgetOptions = Parameters<Saltern["forget"]>[0];
 
-/** The one record that a name means, or what is in the way. No cloud is asked, since it may be out of reach for good. */
-function recordNamed(
-  { project }: Workspace,
+/** Another project's record is ours only if our settings describe its place, which takes asking its provider. */
+async function sharedRecord(
+  workspace: Workspace,
+  records: MachineRecord[],
+  provider: string | undefined,
+): Promise<MachineRecord | undefined> {
+  const ours = oursIn(workspace, await surveyAll(workspace, provider));
+  return records.find(({ token }) => ours.some(({ record }) => record?.token === token));
+}
+
+/** The one record that a name means, or what is in the way. For our own no cloud is asked: it may be out of reach for good. */
+async function recordNamed(
+  workspace: Workspace,
   all: MachineRecord[],
   name: string,
   provider: string | undefined,
-): MachineRecord | string {
+): Promise<MachineRecord | string> {
   const named = all.filter(
     (one) =>
       one.name === name &&
       (provider === undefined || matchesProvider({ alias: one.provider, driver: one.driver }, provider)),
   );
-  const own = named.filter((one) => one.project === project);
+  const own = named.filter((one) => one.project === workspace.project);
   const [record, ...more] = own.length > 0 ? own : named.filter((one) => one.project === undefined);
-  if (!record) return named[0] ? describeError(otherProject(named[0])) : `There is no record of ${name}.`;
+  if (!named[0]) return `There is no record of ${name}.${isGlob(name) ? " forget takes exact names." : ""}`;
+  if (!record) return (await sharedRecord(workspace, named, provider)) ?? describeError(otherProject(named[0]));
   if (more.length === 0) return record;
   return `${name} has a record under ${[record, ...more].map((one) => `${one.provider}:${one.driver}`).join(" and ")}. Say which with --provider.`;
 }
@@ -64,6 +77,9 @@ async function letGo(run: MachineRun): Promise<Ending> {
       ? []
       : [record.value, ...(predecessor ? [predecessor] : [])].flatMap((one) => inCloud(one))),
     ...droppedMasters(run, masters, from).map((label) => `accepted key ${minionId} on ${label}`),
+    ...(driver !== "saltify" && record.value.expires !== undefined
+      ? ["its ttl tag, by which saltern reap still destroys it"]
+      : []),
     ...(existsSync(keyFile) ? [`its login key, ${keyFile}`] : []),
   ];
   for (const thing of kept) run.report({ type: "notice", machine: target.name, message: `Not touched: ${thing}` });
@@ -107,8 +123,11 @@ export async function forget(workspace: Workspace, options: ForgetOptions): Prom
   if (names.length === 0)
     throw new ConfigError({ code: "no-machines", message: "No machine was named.", fix: "Write: saltern forget NAME" });
   const { records: all, damaged } = await workspace.records();
-  const found = names.map(
-    (name) => damaged.find((one) => one.name === name)?.message ?? recordNamed(workspace, all, name, options.provider),
+  const found = await Promise.all(
+    names.map(
+      (name) =>
+        damaged.find((one) => one.name === name)?.message ?? recordNamed(workspace, all, name, options.provider),
+    ),
   );
   const records = found.filter((one) => typeof one !== "string");
   const errors = found.filter((one) => typeof one === "string");

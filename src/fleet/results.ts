@@ -41,7 +41,17 @@ export function displayNamesOf<T extends Found>(machines: readonly T[]): Map<T, 
 export function planEntry(found: Found, change: PlanEntry["change"], reason?: string): PlanEntry {
   const { name, cloud, machine, record } = found;
   const id = cloud.existingHosts ? undefined : (machine?.id ?? record?.machineId);
-  return { name, provider: cloud.label, profile: record?.profile ?? machine?.labels.profile, id, change, reason };
+  const entry = {
+    name,
+    provider: cloud.label,
+    profile: record?.profile ?? machine?.labels.profile,
+    id,
+    change,
+    reason,
+  };
+  return record?.project === undefined || record.project === cloud.project
+    ? entry
+    : { ...entry, project: record.project };
 }
 
 /** For a plan that destroys or changes a machine that exists: it also says just which machine that is. */

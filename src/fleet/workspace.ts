@@ -22,6 +22,8 @@ export interface Cloud {
   provider: ProviderSpec;
   driver: Driver;
   existingHosts: boolean;
+  /** The project that it is configured in. */
+  project: string;
   /** The account as the cloud names it. Asked once. */
   account(): Promise<string>;
 }
@@ -137,6 +139,13 @@ export class Workspace {
     let asked: Promise<string> | undefined;
     const account = (): Promise<string> =>
       (asked ??= typeof driver.account === "string" ? Promise.resolve(driver.account) : driver.account(this.signal));
-    return { label, provider, driver, account, existingHosts: definition.existingHosts ?? false };
+    return {
+      label,
+      provider,
+      driver,
+      account,
+      project: this.project,
+      existingHosts: definition.existingHosts ?? false,
+    };
   }
 }

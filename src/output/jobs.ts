@@ -63,6 +63,7 @@ export function jobTimeline(job: JobWithLogs): string {
     ["Started:", `${job.startedAt} by ${job.user} on ${job.runner}`],
     ["Result:", job.finishedAt === undefined ? "still running, or killed" : `${status(job)} after ${took(job)}`],
   ]);
+  lines.push(...(job.errors ?? []).map((error) => indented(error, "  ")));
   for (const [name, machine] of machines) {
     lines.push("", `${name}: ${machine.outcome}`, ...stepLines.splice(0, machine.steps.length));
     lines.push(...failureLines(job, name));

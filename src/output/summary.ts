@@ -20,9 +20,17 @@ function headOf({ name, provider, profile, id, reason }: PlanEntry): string[] {
 }
 
 /** The lines under a machine's own: where it is, and what has changed. */
-function detailsOf({ account, location, address, made_by_saltern, changes = [] }: PlanEntry): string[] {
+function detailsOf({ account, location, address, project, made_by_saltern, changes = [] }: PlanEntry): string[] {
   const stranger = made_by_saltern === false && "NOT made by saltern";
-  const where = [account && `account ${account}`, location, address, stranger].filter(Boolean).join(", ");
+  const where = [
+    account && `account ${account}`,
+    location,
+    address,
+    project && `recorded for the project ${project}`,
+    stranger,
+  ]
+    .filter(Boolean)
+    .join(", ");
   const shown = (value: unknown): string => (value === null ? "(unset)" : JSON.stringify(value));
   const edits = changes.map(
     (one) => `${one.setting}: ${shown(one.old)} -> ${shown(one.new)}${one.by === "update" ? "" : ` (needs ${one.by})`}`,

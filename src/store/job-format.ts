@@ -14,6 +14,7 @@ export const jobSummary = z.object({
   startedAt: z.string(),
   finishedAt: z.string().optional(),
   ok: z.boolean().optional(),
+  errors: z.array(z.string()).optional(),
 });
 
 export const jobMachine = z.object({

@@ -64,6 +64,8 @@ export interface Job {
   /** Absent while it runs, or if it was killed. */
   finishedAt?: string;
   ok?: boolean;
+  /** Failures that belong to no one machine. */
+  errors?: string[];
   machines: Record<string, JobMachine>;
 }
 

@@ -34,6 +34,8 @@ test("a new size is drift that is left alone, and a new tag is set", async () =>
     stderr: expect.stringMatching(/saltern replace a[\s\S]*a: drifted/),
   });
   expect(await run("-m", "map", "--detailed-exitcode")).toMatchObject({ code: 2, json: { a: { change: "drift" } } });
+  setProfile({ ...edited, ignore_changes: ["sise"] });
+  expect((await run("-m", "map", "--dry-run")).stderr).toContain('Did you mean "size"?');
   setProfile({ ...edited, ignore_changes: ["size", "userdata"] });
   expect(await run("-m", "map", "--detailed-exitcode")).toMatchObject({ code: 0 });
   expect(account.droplets).toEqual([droplet]);

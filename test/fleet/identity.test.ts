@@ -24,6 +24,9 @@ test("two projects on one state folder each have their own web1, and a moved che
   const moved = join(tempDir(), "moved");
   cpSync(prod.dir, moved, { recursive: true });
   const run = (...args) => runCli(["-c", moved, ...args], { cwd: moved, env: { SALTERN_STATE_DIR: prod.stateDir } });
+  const named = expect.stringContaining(`recorded for the project ${prod.dir}`);
+  expect(await run("forget", "web1", "--dry-run")).toMatchObject({ code: 0 });
+  expect(await run("-m", "map", "--dry-run")).toMatchObject({ code: 0, stderr: named });
   expect(await run("-ym", "map")).toMatchObject({ code: 0, stderr: expect.stringContaining("unchanged") });
   expect([(await run("-dy", "web1")).code, ids(account), prod.records()]).toEqual([0, [], []]);
 });

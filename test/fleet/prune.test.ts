@@ -65,6 +65,7 @@ test("a moved map, or an entry moved to another provider, strands no machine in 
     code: 1,
     stderr: expect.stringMatching(/b was applied by .*map, which is no longer there/),
   });
+  expect((await run("jobs", "last")).stdout).toContain("b was applied by");
   await run("-dy", "b");
 
   const other = server.addAccount();

@@ -2,7 +2,7 @@ import { beforeAll, expect, test } from "vitest";
 import { startEc2 } from "../lab/ec2.js";
 import { describeWith, startHost } from "../lab/index.js";
 import { deployScript, eventually } from "../lab/salt.js";
-import { acceptedKey, answers, ec2Project, saltifyProject } from "./support.js";
+import { acceptedKey, answers, ec2Project, project, saltifyProject } from "./support.js";
 
 describeWith("root", "moto")("replace", () => {
   let ec2;
@@ -64,6 +64,18 @@ describeWith("root", "moto")("replace", () => {
       count === 1,
     ]);
     expect(ec2.sent("RunInstances").filter(({ params }) => Object.values(params).includes(name))).toHaveLength(2);
+  });
+
+  test("that has to destroy first, and then fails, says that there is now no machine", async () => {
+    const { run, write } = project({
+      "cloud.providers": "box: {driver: sandbox}",
+      "cloud.profiles": "web: {provider: box}",
+    });
+    await run("-p", "web", "only");
+    write({ "cloud.profiles": "web: {provider: box, script: fails}", "cloud.deploy.d/fails.sh": "exit 1" });
+    const { code, json, stderr } = await run("replace", "-y", "only");
+    expect(stderr).toContain("destroyed BEFORE");
+    expect([code, json.only.Error]).toEqual([1, expect.stringContaining("so now there is none")]);
   });
 
   test("is refused for an existing host", async () => {

@@ -20,7 +20,17 @@ export function summaryOf({ spec, proof, hostNotChecked }: MachineRun): string {
   return `${PROOFS[proof ?? "none"]}${hostNotChecked ? " (there is no login to check the host)" : ""}`;
 }
 
-export function outputOf({ spec, output, proof, minionId, keys, hostNotChecked, kept, changes }: MachineRun): Mapping {
+export function outputOf({
+  spec,
+  output,
+  proof,
+  minionId,
+  keys,
+  hostNotChecked,
+  kept,
+  changes,
+  replaced,
+}: MachineRun): Mapping {
   const minion = proof && {
     deployed: true,
     verified: proof,
@@ -33,11 +43,16 @@ export function outputOf({ spec, output, proof, minionId, keys, hostNotChecked, 
     ...(spec.settings.deploy ? minion : { deployed: false, verified: "none" }),
     ...(changes.length > 0 && { changes }),
     ...(kept.length > 0 && { kept }),
+    ...(replaced && { replaced }),
   };
 }
 
 /** What follow-ups said may be all that explains the failure. The rest tells of a minion that is no more. */
-export function undoneOutput({ output, deploying, kept }: MachineRun, stays: boolean, whole: boolean): Mapping {
+export function undoneOutput(
+  { output, deploying, kept, replaced }: MachineRun,
+  stays: boolean,
+  whole: boolean,
+): Mapping {
   const Comment =
     "Salt's configuration and keys on the host are as they were. Whatever else was installed or uploaded stays.";
   const lasting = [...FOLLOW_UP_RESULTS, ...(stays ? ["tmp_dir"] : [])];
@@ -45,6 +60,7 @@ export function undoneOutput({ output, deploying, kept }: MachineRun, stays: boo
     ...(stays && whole && deploying && { Comment }),
     ...Object.fromEntries(Object.entries(output).filter(([key]) => lasting.includes(key))),
     ...(kept.length > 0 && { kept }),
+    ...(replaced && { replaced }),
   };
 }
 

@@ -51,6 +51,8 @@ export interface Facts {
   changes: SettingChange[];
   /** A follow-up ran, or the host's copies of its roots were changed. */
   followedUp?: boolean;
+  /** The id of the machine that this one replaces, once that is destroyed. */
+  replaced?: string;
   /** What stays in the cloud on purpose, such as a data volume. */
   kept: string[];
 }

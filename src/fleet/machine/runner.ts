@@ -1,4 +1,4 @@
-import { codeOf, describeError, messageOf } from "../../common/errors.js";
+import { codeOf, describeError, messageOf, withAdvice } from "../../common/errors.js";
 import { isNoVerdict } from "../../deploy/verify.js";
 import type { Ending } from "../run/track.js";
 import { kindOf } from "./kinds/index.js";
@@ -127,5 +127,7 @@ export async function settleFailure(steps: readonly Step[], run: MachineRun, err
   const ending = await responses[await chooseResponse(run, error)]().catch(() => asItIs("failed"));
   const facts = { name: target.name, step: track.failedStep, error: messageOf(error), outcome: ending.outcome };
   run.announce("failed", "failed create", facts);
-  return { ...ending, error };
+  if (ending.outcome !== "rolled-back" || !run.replaced) return { ...ending, error };
+  const gone = `The old ${target.name} (${run.replaced}) was destroyed first, so now there is none. Make it again from its profile or map.`;
+  return { ...ending, outcome: "failed", error: withAdvice(error, gone) };
 }

@@ -2,6 +2,8 @@ import { readFileSync } from "node:fs";
 import { isMapping, type Mapping } from "../../common/data.js";
 import { sha256 } from "../../common/digest.js";
 import { codeOf } from "../../common/errors.js";
+import { nearest } from "../../common/nearest.js";
+import type { Problem } from "../../common/problem.js";
 import { isSecretName, MASK, mask } from "../../common/secrets.js";
 import type { MachineSpec } from "../../config/config.js";
 import { dumpSaltYaml } from "../../config/yaml-writer.js";
@@ -65,6 +67,21 @@ export function isTagSetting(target: Target, setting: string): boolean {
 
 export function isIgnored({ settings }: MachineSpec, setting: string): boolean {
   return settings.ignore_changes.some((name) => isWithin(setting, name));
+}
+
+/** A misspelt name would ignore nothing, and let an edit through. */
+export function unknownIgnores(target: Target): Problem[] {
+  const { spec } = target;
+  const compared = Object.keys({ ...machineSettings(target, ""), ...saltSettings(spec), ttl: null });
+  return spec.settings.ignore_changes.flatMap((name) => {
+    const [first = ""] = name.split(".");
+    // A list in the main file serves machines of every driver.
+    const meant = compared.includes(first) || first in spec.written ? undefined : nearest(first, compared);
+    const message = `ignore_changes names "${name}", which is no setting that is compared.`;
+    return meant
+      ? { code: "unknown-setting", at: spec.positionOf("ignore_changes"), message, fix: `Did you mean "${meant}"?` }
+      : [];
+  });
 }
 
 /** Its source, since what it renders to may differ from run to run. */

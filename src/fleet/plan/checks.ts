@@ -13,6 +13,7 @@ import type { MachineRecord } from "../../store/record.js";
 import type { Target } from "../machine/target.js";
 import { hasMasterAccess } from "../masters.js";
 import type { Workspace } from "../workspace.js";
+import { unknownIgnores } from "./changes.js";
 import { warnOfBypassedMaster, warnOfOtherMaster } from "./master-address.js";
 
 // The checks before anything is made. Nothing here changes anything.
@@ -71,6 +72,8 @@ async function masterLoginProblems({ connector }: Workspace, spec: MachineSpec):
 export async function settingsProblems(workspace: Workspace, targets: Target[]): Promise<Problem[]> {
   const problems = [...sharedIds(targets), ...sharedHosts(targets)];
   warnOfBypassedMaster(workspace, targets);
+  for (const target of targets.filter(({ spec }) => spec.settings.ignore_changes.length > 0))
+    unknownIgnores(target).forEach(workspace.config.warn);
   for (const { spec, mapMaster } of targets) {
     const masters = mapMaster ? "made" : hasMasterAccess(spec) ? "access" : "none";
     problems.push(...(await checkDeploy(spec, { scripts: workspace.scripts, masters })));

@@ -102,6 +102,7 @@ class Run {
     const errors = [...(this.#work.errors ?? []), ...(await this.#workspace.masters.endSessions(gone))];
     const isOk = (): boolean => errors.length === 0 && machines.every(({ ok }) => ok);
     Object.assign(job, { ok: isOk(), finishedAt: new Date().toISOString() });
+    if (errors.length > 0) job.errors = maskDeep(errors);
     this.#note({ type: "run-finished", jid: job.jid, ok: isOk() });
     listeners.delete(this.#note);
     // An interrupted run is written down too.

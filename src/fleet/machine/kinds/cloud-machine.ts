@@ -2,6 +2,7 @@ import { restoreHost } from "../../../deploy/backup.js";
 import { removeUploads } from "../../../deploy/upload.js";
 import type { DestroyRequest } from "../../../drivers/driver.js";
 import type { MachineRun } from "../run.js";
+import { demandRunning } from "../steps/verify-again.js";
 import { liveMachine } from "../target.js";
 import type { MachineKind, Released, ReleaseReason } from "./index.js";
 
@@ -28,8 +29,9 @@ async function remove(run: MachineRun, why: ReleaseReason, overrides: Partial<De
 }
 
 /** The cloud has shown which machine it is, and its host key is remembered under its id. */
-async function logIn({ host, signal }: MachineRun): Promise<void> {
-  await host(signal);
+async function logIn(run: MachineRun): Promise<void> {
+  await demandRunning(run);
+  await run.host(run.signal);
 }
 
 export const made: MachineKind = {

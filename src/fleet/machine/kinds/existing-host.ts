@@ -1,4 +1,4 @@
-import { codeOf, SalternError } from "../../../common/errors.js";
+import { codeOf, SalternError, withAdvice } from "../../../common/errors.js";
 import { fingerprint, sameKey } from "../../../common/salt-keys.js";
 import { restoreHost } from "../../../deploy/backup.js";
 import { inspectMinion } from "../../../deploy/existing-minion.js";
@@ -23,8 +23,7 @@ function otherMinion({ target: { name } }: MachineRun, message: string): Saltern
 async function connect(run: MachineRun): Promise<void> {
   await run.host(run.signal).catch((error) => {
     if (!(error instanceof SalternError) || !run.target.record || run.signal.aborted) throw error;
-    const fix = [error.fix, forgetAdvice(run.target.name)].filter(Boolean).join("\n");
-    throw new SalternError(error.code, error.message, { fix, output: error.output, cause: error });
+    throw withAdvice(error, forgetAdvice(run.target.name));
   });
 }
 

@@ -8,7 +8,11 @@ export const claim: Step = {
   silent: true,
   async run({ workspace, target, record, request: { origin }, signal }) {
     const { cloud, machine, spec } = target;
-    const { map, roster, fleet } = record.value;
+    const { map, roster, fleet, project = workspace.project } = record.value;
+    if (project !== workspace.project) {
+      const message = `It was recorded for the project ${project}. These settings describe the same place, so it is now this project's.`;
+      workspace.report({ type: "warning", machine: target.name, problem: { code: "project-changed", message } });
+    }
     const isMoved = (origin.map ?? origin.roster) !== undefined && (origin.map !== map || origin.roster !== roster);
     const owner = isMoved
       ? { map: origin.map, roster: origin.roster, fleet: origin.fleet }

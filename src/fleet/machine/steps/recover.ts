@@ -1,4 +1,4 @@
-import { describeError, messageOf, SalternError } from "../../../common/errors.js";
+import { describeError, SalternError, withAdvice } from "../../../common/errors.js";
 import { fingerprint } from "../../../common/salt-keys.js";
 import { needsKey } from "../../../deploy/intent.js";
 import { dropBackup, restoreMinionFiles } from "../../../deploy/minion-files.js";
@@ -57,12 +57,7 @@ export async function editMinion(run: MachineRun, edit: (backup: string) => Prom
       ? `Putting its old files back failed too, and the next run on ${target.name} tries again. ${failure}`
       : "Its old files were put back, and it works as before.";
     if (failure) track.resources = () => [`half-changed minion files on ${run.login.label}`];
-    const { code = "edit-failed", output, fix } = error instanceof SalternError ? error : {};
-    throw new SalternError(code, messageOf(error), {
-      output,
-      fix: [fix, then].filter(Boolean).join("\n"),
-      cause: error,
-    });
+    throw withAdvice(error, then);
   }
 }
 

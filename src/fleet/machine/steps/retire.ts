@@ -38,7 +38,7 @@ export async function retirePredecessor(run: MachineRun, why: "replace" | "destr
   const inherited =
     status === "verified" ? {} : { fingerprints: [...fingerprints, ...record.value.fingerprints], masters };
   await record.save({ predecessor: undefined, replacedKeys: undefined, ...inherited });
-  run.output.replaced = machineId;
+  run.replaced = machineId;
 }
 
 /** Where the cloud cannot hold both, the old machine has to go before the new one is asked for. */

@@ -53,7 +53,7 @@ async function ec2(count) {
   return createAndDestroy("EC2", count, {
     ...fake,
     // Five launches at once and then two a second; a hundred terminations and then five a second.
-    allowed: { create: (count - 5) / 2 + BOOT_S, destroy: (count - 100) / 5 },
+    allowed: { create: (count - 5) / 2 + BOOT_S, destroy: (count - 100) / 5 + BOOT_S },
     names: quickInstances(fake, { speed: SPEED, bootMs: BOOT_S * 1000 }),
     // The limits are also built into the driver, so its clock must keep up.
     options: { nodeFlags: ["--require", join(import.meta.dirname, "fast-clock.cjs")], env: { BENCH_SPEED: SPEED } },

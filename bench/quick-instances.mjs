@@ -2,7 +2,7 @@
 import { publishedLimits } from "../test/lab/ec2/limits.mjs";
 import { refusal, success } from "../test/lab/ec2/xml.mjs";
 
-const CODES = { pending: 0, running: 16, "shutting-down": 32 };
+const CODES = { pending: 0, running: 16, "shutting-down": 32, terminated: 48 };
 
 const xmlOf = (fields) =>
   Object.entries(fields)
@@ -20,8 +20,11 @@ function tagsIn(params, prefix) {
 /** Takes over the lab's EC2, at the published limits. Gives a function that lists the live instances' names. */
 export function quickInstances(fake, { speed, bootMs }) {
   const instances = new Map();
-  const state = ({ ended, since }) =>
-    ended ? "shutting-down" : (performance.now() - since) * speed < bootMs ? "pending" : "running";
+  // Shutting down takes as long as booting.
+  const state = ({ ended, since }) => {
+    const [during, after] = ended ? ["shutting-down", "terminated"] : ["pending", "running"];
+    return (performance.now() - since) * speed < bootMs ? during : after;
+  };
   const shown = (instance) => ({
     ...instance.fields,
     instanceState: stateOf(state(instance)),
@@ -57,7 +60,7 @@ export function quickInstances(fake, { speed, bootMs }) {
       reservationSet: setOf(matching(params).map((instance) => ({ instancesSet: setOf([shown(instance)]) }))),
     }),
     TerminateInstances({ "InstanceId.1": instanceId }) {
-      instances.get(instanceId).ended = true;
+      Object.assign(instances.get(instanceId), { ended: true, since: performance.now() });
       return { instancesSet: setOf([{ instanceId, currentState: stateOf("shutting-down") }]) };
     },
     CreateTags(params) {

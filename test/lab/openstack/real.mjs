@@ -25,7 +25,7 @@ host=lab\nstate_path=/tmp\ntransport_url=rabbit://guest:guest@127.0.0.1/\nrpc_re
 [database]\n${database(name)}
 [oslo_concurrency]\nlock_path=/tmp
 [oslo_messaging_rabbit]\nheartbeat_timeout_threshold=0
-[keystone_authtoken]\n${LOGIN}\ninterface=public\nmemcached_servers=127.0.0.1:11211\n`;
+[keystone_authtoken]\n${LOGIN}\ninterface=public\nservice_token_roles=admin\nmemcached_servers=127.0.0.1:11211\n`;
 
 const FILES = {
   "/etc/keystone/keystone.conf": `[database]\n${database("keystone")}\n[identity]\npassword_hash_rounds=4

@@ -1,4 +1,4 @@
-import { cpSync } from "node:fs";
+import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import definition from "../../../src/drivers/libvirt/index.js";
 import { DriverBench } from "../../../src/testing.js";
@@ -15,10 +15,13 @@ export function example(provider, profiles = undefined) {
   cpSync(join(CHECKOUT, "profiles/libvirt"), dir, { recursive: true });
   writeTree(dir, { "cloud.providers": JSON.stringify({ mine: { driver: "libvirt", ...provider } }) });
   if (profiles) writeTree(dir, { "cloud.profiles": JSON.stringify(profiles) });
-  return async (...args: string[]) => {
+  const saltern = async (...args: string[]) => {
     const run = await runCli(["-c", dir, "--out", "json", ...args.flatMap((words) => words.split(" "))], {
       env: { SALTERN_STATE_DIR: join(dir, "state") },
     });
     return { ...run, result: run.stdout ? JSON.parse(run.stdout) : undefined };
   };
+  const edit = (from: string, to: string) =>
+    writeTree(dir, { "cloud.profiles": readFileSync(join(dir, "cloud.profiles"), "utf8").replace(from, to) });
+  return Object.assign(saltern, { edit });
 }

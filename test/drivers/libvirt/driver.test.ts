@@ -234,3 +234,16 @@ testWith("root", "libvirt")(
     ]);
   },
 );
+
+testWith("libvirt")("edited memory is drift, which replace mends with a new domain", async () => {
+  const libvirt = await startLibvirt();
+  const saltern = example({ ...libvirt.provider, ...QUICK, deploy: false, ttl: "1h" });
+  saltern.edit("debian-12-genericcloud-amd64", "debian");
+  const { vm1: old } = (await saltern("-p debian vm1")).result;
+  saltern.edit("memory: 2048", "memory: 1024");
+  expect((await saltern("status")).stdout).toContain("drift");
+  const replaced = await saltern("replace -y vm1");
+  expect(replaced.code, replaced.stderr).toBe(0);
+  expect(await libvirt.virsh("dumpxml", "vm1")).toMatch(/expires=.*>1048576<\/memory>/s);
+  expect((await libvirt.volumes()).join()).not.toContain(old.id.slice(0, 8));
+});

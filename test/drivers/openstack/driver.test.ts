@@ -159,3 +159,19 @@ testWith("root")(
     expect([await inventory(fake), master.acceptedKeys()]).toEqual([NOTHING, []]);
   },
 );
+
+test("an edited size is drift, which replace mends with a server of its own", async () => {
+  const fake = await startOpenStack();
+  const { driver: _, ...provider } = fake.provider;
+  const saltern = example({ ...provider, ...QUICK, deploy: false, ttl: "1h" });
+  const { web1: old } = (await saltern("-p small web1")).result;
+  expect(fake.project.servers[0].metadata).toHaveProperty(["saltern:expires"]);
+  saltern.edit("size: small", "size: large");
+  expect((await saltern("status")).stdout).toContain("drift");
+  const replaced = await saltern("replace -y web1");
+  expect(replaced.code, replaced.stderr).toBe(0);
+  expect(fake.project.servers).toMatchObject([
+    { id: expect.not.stringMatching(old.id), flavor: { original_name: "large" } },
+  ]);
+  expect(fake.project.floatingips).toHaveLength(1);
+});

@@ -19,11 +19,14 @@ export function example(settings, env = {}) {
   const shipped = readFileSync(join(dir, "cloud.providers"), "utf8").replace(/ {2}minion:\n.*\n/, "");
   const own = Object.entries(settings).map(([key, value]) => `  ${key}: ${JSON.stringify(value)}\n`);
   writeTree(dir, { "cloud.providers": shipped + own.join("") });
-  return async (args: string) => {
+  const saltern = async (args: string) => {
     const options = { env: { SALTERN_STATE_DIR: join(dir, "state"), ...env } };
     const run = await runCli(["-c", dir, "--out", "json", "-l", "debug", ...args.split(" ")], options);
     return { ...run, result: run.stdout ? JSON.parse(run.stdout) : undefined };
   };
+  const edit = (from: string, to: string) =>
+    writeTree(dir, { "cloud.profiles": readFileSync(join(dir, "cloud.profiles"), "utf8").replace(from, to) });
+  return Object.assign(saltern, { edit });
 }
 
 /** The first page of all that a project can be billed for. */

@@ -94,7 +94,9 @@ describeWith("root", "moto")("the pipelines' commands", () => {
         [`Tag.${index + 1}.Key`, key],
         [`Tag.${index + 1}.Value`, value],
       ]);
-      await ec2.call("CreateTags", { "ResourceId.1": await ec2.launch(name), ...Object.fromEntries(params) });
+      // With another client token than its tag's, it would be a copy.
+      const id = await ec2.launch(name, { ClientToken: name });
+      await ec2.call("CreateTags", { "ResourceId.1": id, ...Object.fromEntries(params) });
       writeTree(master.pkiDir, { [`minions/${name}`]: readFileSync(join(master.pkiDir, "master.pub")) });
     }
     expect(await world()).toEqual([names, names]);

@@ -73,7 +73,7 @@ export async function settingsProblems(workspace: Workspace, targets: Target[]):
   const problems = [...sharedIds(targets), ...sharedHosts(targets)];
   warnOfBypassedMaster(workspace, targets);
   for (const target of targets.filter(({ spec }) => spec.settings.ignore_changes.length > 0))
-    unknownIgnores(target).forEach(workspace.config.warn);
+    for (const problem of unknownIgnores(target)) workspace.config.warn(problem);
   for (const { spec, mapMaster } of targets) {
     const masters = mapMaster ? "made" : hasMasterAccess(spec) ? "access" : "none";
     problems.push(...(await checkDeploy(spec, { scripts: workspace.scripts, masters })));

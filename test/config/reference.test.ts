@@ -29,7 +29,9 @@ test("the JSON Schemas accept the sample configurations", () => {
   for (const [kind, pattern] of Object.entries(kinds)) {
     const names = samples.filter((name) => pattern.test(name));
     expect(names.length).toBeGreaterThan(1);
-    expect(names.filter((name) => !accepts(kind, readFileSync(join(root, name), "utf8")))).toEqual([]);
+    expect(
+      names.filter((name) => !accepts(kind, readFileSync(join(root, name), "utf8").replaceAll("@DIR@", root))),
+    ).toEqual([]);
   }
 });
 

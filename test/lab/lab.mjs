@@ -35,6 +35,8 @@ export async function inLab(command, { servers, env = {} } = {}) {
   const lab = { PATH: labPath(), TMPDIR: folder, SALTERN_LAB: isolated ? folder : "", SALTERN_LAB_HAS: working.join() };
   // With no route out, the machine's own authorities are of no use, and reading them doubles each start of Node.
   if (isolated) lab.NODE_EXTRA_CA_CERTS = undefined;
+  // A lab inside a lab cannot reach the moto of the outer one.
+  if (isolated) lab.SALTERN_LAB_MOTO = undefined;
   const child = spawn(program, args, { stdio: "inherit", env: { ...process.env, ...lab, ...env } });
   const stop = (signal) => child.kill(isolated ? "SIGKILL" : signal);
   for (const signal of SIGNALS) process.on(signal, stop);

@@ -22,6 +22,8 @@ export interface Inquiry {
   list(locations: (string | undefined)[]): Promise<Machine[]>;
 }
 
+type Placed = Pick<MachineRecord, "name" | "profile" | "location">;
+
 export function forgetAdvice(name: string): string {
   return `If it is gone for good, run: saltern forget ${name}`;
 }
@@ -48,16 +50,27 @@ function isSamePlace(one: string | undefined, other: string | undefined): boolea
   return one === undefined || other === undefined || one === other;
 }
 
-/** The locations that the provider, its profiles and `targets` name. Empty if the cloud has only one. */
-function describedLocations({ config }: Workspace, { cloud, targets }: Inquiry): Set<string> {
+/**
+ * Whether our settings would put a machine of this name and profile in this location. The provider's own location
+ * counts only where a profile leaves it at that, since it is often just a default.
+ */
+function describer({ config }: Workspace, { cloud, targets }: Inquiry): (machine: Placed) => boolean {
   const { settings } = cloud.provider;
-  const profiles = config.profiles().filter((profile) => profile.location && matchesProvider(profile, cloud.label));
-  const all = [
-    settings,
-    ...profiles.map(({ location }) => ({ ...settings, location })),
-    ...targets.map(({ spec }) => spec.settings),
-  ];
-  return new Set(all.flatMap((one) => cloud.driver.locationOf?.(one) ?? []));
+  const locationOf = (own: typeof settings): string | undefined => cloud.driver.locationOf?.(own);
+  const byName = new Map(targets.map(({ name, spec }) => [name, locationOf(spec.settings)]));
+  const byProfile = new Map<string | undefined, Set<string | undefined>>();
+  const note = (profile: string | undefined, location: string | undefined): void => {
+    byProfile.set(profile, (byProfile.get(profile) ?? new Set()).add(location));
+  };
+  for (const { name, location } of config.profiles().filter((profile) => matchesProvider(profile, cloud.label)))
+    note(name, locationOf(location ? { ...settings, location } : settings));
+  for (const { name, spec } of targets) note(spec.profile, byName.get(name));
+  const anywhere = byProfile.size > 0 ? [...byProfile.values()].flatMap((set) => [...set]) : [locationOf(settings)];
+  return ({ name, profile, location }) => {
+    const described = byName.has(name) ? [byName.get(name)] : [...(byProfile.get(profile) ?? anywhere)];
+    const known = described.filter((one) => one !== undefined);
+    return location === undefined || known.length === 0 || known.includes(location);
+  };
 }
 
 /** Clouds hand out an id again, and a copy carries the original's tags, so neither alone is enough. */
@@ -101,13 +114,11 @@ async function identifyMachines(workspace: Workspace, inquiry: Inquiry): Promise
   const { alias, driver } = cloud.provider;
   const records = inquiry.records.filter((record) => record.driver === driver);
   const account = records.length > 0 ? await cloud.account() : "";
-  const described = describedLocations(workspace, inquiry);
-  const isDescribed = (location: string | undefined): boolean =>
-    location === undefined || described.size === 0 || described.has(location);
+  const isDescribed = describer(workspace, inquiry);
   const isOurs = (record: MachineRecord): boolean => {
     if (record.provider === alias && isOfProject(workspace, record)) return true;
     const inAccount = record.account === undefined ? record.provider === alias : record.account === account;
-    return inAccount && isDescribed(record.location);
+    return inAccount && isDescribed(record);
   };
   const ours = records.filter(isOurs);
   const locations = [
@@ -137,7 +148,8 @@ async function identifyMachines(workspace: Workspace, inquiry: Inquiry): Promise
     if (other) found.refusal = otherProject(other);
     else if (predecessorOf(machine)) found.refusal = beingReplaced(machine);
     else if (labels.token && tokens.has(labels.token)) found.machine = { ...machine, labels: {} };
-    else if (labels.token && !isDescribed(location)) found.refusal = elsewhere(name, id, location);
+    else if (labels.token && !isDescribed({ name, location, profile: labels.profile }))
+      found.refusal = elsewhere(name, id, location);
     unrecorded.push(found);
   }
 
@@ -170,7 +182,7 @@ function beingReplaced({ name, id }: Machine): SalternError {
 }
 
 function elsewhere(name: string, id: string, location: string | undefined): SalternError {
-  const message = `${name} (${id}) was made in ${location}, which these settings do not name, and has no record here. It was left alone.`;
+  const message = `${name} (${id}) was made in ${location}, where these settings would not put it, and has no record here. It was left alone.`;
   return new SalternError("other-project", message, { fix: "If it is yours, use -m with the map that made it." });
 }
 

@@ -13,7 +13,9 @@ const ids = (account) => account.droplets.map(({ id }) => String(id));
 test("two projects on one state folder each have their own web1, and a moved checkout keeps its machines", async () => {
   const { account } = await startDigitalOcean();
   const prod = bareProject(account, {}, { map: "web: [web1]" });
-  const staging = bareProject(account, { location: "ams3" }, { map: "web: [web1]" }, prod.stateDir);
+  // A provider's location, which its profiles all override, describes no machine.
+  const files = { map: "web: [web1]", "cloud.providers": { ocean: { ...account.provider, location: "nyc3" } } };
+  const staging = bareProject(account, { location: "ams3" }, files, prod.stateDir);
   const made = await prod.run("-ym", "map");
   expect(await staging.run("-dy", "web1")).toMatchObject({ code: 1, stderr: expect.stringContaining(prod.dir) });
   expect(await staging.run("-ym", "map")).toMatchObject({ code: 0, stderr: expect.stringContaining("web1: created") });

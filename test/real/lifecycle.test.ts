@@ -108,14 +108,16 @@ describeWith("root", "systemd")(`a minion of ${PACKAGED.kind} Salt ${PACKAGED.ve
   for (const minion of others) {
     const isAfter = (one, other) => one.localeCompare(other, "en", { numeric: true }) > 0;
     // Released masters of the 3008 line turn away the old sign-in protocol.
-    const mayBeRefused = isAfter(minion, PACKAGED.version) || (isAfter(PACKAGED.version, "3008") && isAfter("3006.12", minion));
+    const mayBeRefused =
+      isAfter(minion, PACKAGED.version) || (isAfter(PACKAGED.version, "3008") && isAfter("3006.12", minion));
     const claim = mayBeRefused ? "works, or is refused before the host is touched" : "works";
     test.concurrent(`pair: salt_version ${minion} ${claim}`, async ({ expect, task }) => {
       task.meta.minion = minion;
       const id = `pair-${minion.replace(".", "-")}`;
       const { host, master, run } = await freshHost(ACCESSES[0], { salt_version: minion });
       const { code, json, stderr } = await run("-p", "host", id);
-      task.meta.refused = mayBeRefused && json?.[id].failed_step === "check" && json[id].Error.includes(PACKAGED.version);
+      task.meta.refused =
+        mayBeRefused && json?.[id].failed_step === "check" && json[id].Error.includes(PACKAGED.version);
       if (task.meta.refused) expect([code, await downloads(host), keyLists(master, id)]).toEqual([1, [], []]);
       else expect([code, code || (await versionHeard(master, id))], stderr).toEqual([0, minion]);
       await host.stop();

@@ -37,8 +37,10 @@ async function accountOf(virsh: Virsh, signal: AbortSignal): Promise<string> {
     signal,
     ([name]) => name === "sysinfo",
   );
-  const { protocol, pathname, username } = new URL(uri);
-  const where = `${protocol.replace(/(\+.*)?:$/, "")}:///${pathname.slice(1)}`;
+  const { protocol, pathname, username, searchParams } = new URL(uri);
+  // One host may run several daemons, each on a socket of its own.
+  const socket = searchParams.has("socket") ? ` at ${searchParams.get("socket")}` : "";
+  const where = `${protocol.replace(/(\+.*)?:$/, "")}:///${pathname.slice(1)}${socket}`;
   if (pathname === "/session") return `${where} of ${username || userInfo().username} on ${host}`;
   const uuid = sysinfo && all(parse(sysinfo), "system/entry").find((entry) => textAt(entry, "@name") === "uuid");
   return `${where} on ${host}${uuid ? ` (${uuid.textContent})` : ""}`;

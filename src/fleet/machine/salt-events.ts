@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { isMapping, type Mapping } from "../../common/data.js";
 import { messageOf } from "../../common/errors.js";
 import { isSecretName, MASK, maskDeep } from "../../common/secrets.js";
@@ -65,6 +66,7 @@ export function announcer(
   const masters = mapMaster ? own : workspace.masters.of(spec);
   // Never aborted: the last events tell of the interrupt.
   const { signal } = new AbortController();
+  setMaxListeners(0, signal);
   return (suffix, label, data = {}, name = spec.name) => {
     for (const master of masters.filter((one) => !unreachable.has(one))) {
       const payload = { ...withoutSecrets(fieldsOf(spec, suffix, data)), event: label };

@@ -144,7 +144,7 @@ class Run {
     }
     if (!lock) return "busy";
     const turn = { lock, waited: this.#waitingSince.has(task), signal: AbortSignal.any([signal, lock.lost]) };
-    setMaxListeners(0, turn.signal);
+    setMaxListeners(0, turn.signal, lock.lost);
     const ok = await this.#perform(task, (track) => task.run({ ...turn, track }));
     await lock.release().catch((error) => {
       const message = `Its lock was not released, and frees itself once this run has ended. ${messageOf(error)}`;

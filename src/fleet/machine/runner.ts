@@ -65,7 +65,9 @@ async function undo(steps: readonly Step[], run: MachineRun): Promise<Ending> {
     run,
   );
   const earlier = record.value.predecessor ?? run.earlier;
-  if (whole) await (earlier ? record.restore(earlier) : record.remove()).catch(record.onFault);
+  // With the old machine destroyed too, the record stays, so that the same command can make a new one.
+  if (whole && (earlier || !run.replaced))
+    await (earlier ? record.restore(earlier) : record.remove()).catch(record.onFault);
   return { outcome: whole ? "rolled-back" : "failed", leftBehind: left, output: undoneOutput(run, stays, whole) };
 }
 
@@ -128,6 +130,6 @@ export async function settleFailure(steps: readonly Step[], run: MachineRun, err
   const facts = { name: target.name, step: track.failedStep, error: messageOf(error), outcome: ending.outcome };
   run.announce("failed", "failed create", facts);
   if (ending.outcome !== "rolled-back" || !run.replaced) return { ...ending, error };
-  const gone = `The old ${target.name} (${run.replaced}) was destroyed first, so now there is none. Make it again from its profile or map.`;
+  const gone = `The old ${target.name} (${run.replaced}) was destroyed first, so now there is none. Run the same command again to make it, or drop its record with saltern -d.`;
   return { ...ending, outcome: "failed", error: withAdvice(error, gone) };
 }

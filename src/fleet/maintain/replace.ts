@@ -25,6 +25,7 @@ function whyNot(target: Target): SalternError | undefined {
     return refusal("it is an existing host, which saltern cannot build", "Saltify it again to repair it.");
   if (isAdopted(target) || cloud.driver.adopts?.(spec))
     return refusal("it was adopted, and is not saltern's to destroy", byHand);
+  if (!record && !target.machine) return refusal("it does not exist", "Apply its map to make it.");
   if (!record) return refusal("it has no record here", byHand);
   if (spec.profile === undefined)
     return refusal(`its profile, ${record.profile}, is no longer defined`, "Put it back.");

@@ -24,7 +24,8 @@ export default async function ({ publicKey }, namesakes, judge) {
     secrets: [fake.token],
     lag: (ms) => Object.assign(fake.options, { actionMs: ms }),
     hide: (id, hidden) => fake.unlisted[hidden ? "add" : "delete"](byId(id)),
-    copy: (id, name) => fake.addServer(name, { labels: { ...byId(id).labels } }),
+    // Hetzner gives no two servers one name.
+    copy: (id, name) => fake.addServer(name === byId(id).name ? "copy" : name, { labels: { ...byId(id).labels } }),
     rotated: () => ({ ...fake.provider, key: fake.addToken() }),
   };
 }

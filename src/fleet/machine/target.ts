@@ -1,5 +1,5 @@
 import { isMapping, type Mapping, mergeDeep } from "../../common/data.js";
-import type { SalternError } from "../../common/errors.js";
+import { ConfigError, messageOf, SalternError } from "../../common/errors.js";
 import type { MachineSpec } from "../../config/config.js";
 import { isMasterless, isSyndic } from "../../deploy/intent.js";
 import type { Machine } from "../../drivers/driver.js";
@@ -86,8 +86,12 @@ export function mapMasterFor(spec: MachineSpec, ofMap: MachineSpec | undefined):
 }
 
 /** The settings with what the driver needs laid over them. Its `null` unsets one. */
-export async function forDriver({ signal }: Workspace, { driver }: Cloud, spec: MachineSpec): Promise<MachineSpec> {
-  const needed = (await driver.settingsFor?.(spec, signal)) ?? {};
+export async function forDriver({ signal }: Workspace, { driver, label }: Cloud, spec: MachineSpec): Promise<MachineSpec> {
+  const failed = (cause: unknown): never => {
+    if (cause instanceof SalternError || cause instanceof ConfigError || signal.aborted) throw cause;
+    throw new SalternError("provider-unreachable", `The provider ${label} could not be set up: ${messageOf(cause)}`, { cause });
+  };
+  const needed = (await Promise.resolve(driver.settingsFor?.(spec, signal)).catch(failed)) ?? {};
   const merged = withSettings(spec, needed);
   for (const key of Object.keys(needed)) if (needed[key] === null) delete merged.settings[key];
   return merged;

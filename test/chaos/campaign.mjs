@@ -27,7 +27,9 @@ let etcd;
 const shared = {
   product: options.product,
   parts: await import(pathToFileURL(join(options.product, "parts.mjs"))),
-  pairs: Object.fromEntries(await Promise.all([0, 1, 2, 3, 4, "master", "stranger", "old", "wrong"].map(makePair))),
+  pairs: Object.fromEntries(
+    await Promise.all("m1 m2 m3 m4 m5 added0 added1 added2 master stranger old wrong".split(" ").map(makePair)),
+  ),
   env: { PATH: process.env.PATH, AWS_EC2_METADATA_DISABLED: "true" },
   etcd: () => (etcd ??= startEtcd()),
 };

@@ -14,6 +14,9 @@ export const DISK_BYTES = 4 << 20;
 const HASTY = { verify_timeout: 4, script_timeout: 20, ssh_connect_timeout: 2, api_timeout: 2 };
 const PATIENT = { verify_timeout: 60, script_timeout: 45, ssh_connect_timeout: 60, api_timeout: 60 };
 
+/** A machine keeps its key when another leaves the map. */
+const pairOf = (name, index) => (/^m[1-5]$/.test(name) ? name : `added${index % 3}`);
+
 export class World {
   /** The hosts to saltify, by name. */
   hosts = new Map();
@@ -96,7 +99,9 @@ export class World {
       requires,
       script_env: { FAULT, API_TOKEN: this.#scriptSecret },
       ...(host ? { ssh_host: this.hosts.get(name).address } : extras && this.cloud.extras),
-      ...(givenKey && { priv_key: this.shared.pairs[obstacle === "own-minion" ? "old" : index].privateKey }),
+      ...(givenKey && {
+        priv_key: this.shared.pairs[obstacle === "own-minion" ? "old" : pairOf(name, index)].privateKey,
+      }),
       ...(followUp && { post_deploy: [{ cmd: `echo followed up${failing}` }] }),
       ...(FAULT !== "none" && { verify_timeout: 1 }),
       ...(FAULT.includes("hangs") && { script_timeout: 2 }),

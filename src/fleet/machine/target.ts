@@ -86,10 +86,16 @@ export function mapMasterFor(spec: MachineSpec, ofMap: MachineSpec | undefined):
 }
 
 /** The settings with what the driver needs laid over them. Its `null` unsets one. */
-export async function forDriver({ signal }: Workspace, { driver, label }: Cloud, spec: MachineSpec): Promise<MachineSpec> {
+export async function forDriver(
+  { signal }: Workspace,
+  { driver, label }: Cloud,
+  spec: MachineSpec,
+): Promise<MachineSpec> {
   const failed = (cause: unknown): never => {
     if (cause instanceof SalternError || cause instanceof ConfigError || signal.aborted) throw cause;
-    throw new SalternError("provider-unreachable", `The provider ${label} could not be set up: ${messageOf(cause)}`, { cause });
+    throw new SalternError("provider-unreachable", `The provider ${label} could not be set up: ${messageOf(cause)}`, {
+      cause,
+    });
   };
   const needed = (await Promise.resolve(driver.settingsFor?.(spec, signal)).catch(failed)) ?? {};
   const merged = withSettings(spec, needed);

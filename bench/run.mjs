@@ -91,6 +91,7 @@ async function measureRow(name, options) {
   try {
     const comparisons = await (await import(`./${file}.mjs`))[name](options);
     console.error(`Measured ${name} in ${Math.round((performance.now() - start) / 1000)} s.`);
+    console.error(reportOf([{ name, comparisons }], options.salt));
     return { name, comparisons };
   } catch (error) {
     console.error(`The row ${name} failed.`, error);

@@ -5,7 +5,7 @@ import { mkdirSync, mkdtempSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { capture, succeed } from "./capture.mjs";
 import { BRIDGE, ipv6Of, labFolder, macOf, PREFIX_LENGTH, reserveAddress } from "./network.mjs";
-import { CHECKOUT } from "./servers.mjs";
+import { CHECKOUT, SALT_FOLDERS } from "./servers.mjs";
 import { bootSystemd, ENTER_SYSTEMD, PREPARE_FOR_SYSTEMD } from "./systemd/machine.mjs";
 
 const HOST_ENV = { PATH: "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", HOME: "/root" };
@@ -59,7 +59,7 @@ ip address add ${address}/${PREFIX_LENGTH} dev eth0
 ip link set eth0 up
 [ ! -d /proc/sys/net/ipv6 ] || ip address add ${ipv6Of(address)}/64 dev eth0 nodad
 echo ${word(hostname)} >/proc/sys/kernel/hostname
-rm -rf /etc/salt /etc/ssh/ssh_host_* /etc/hosts /etc/resolv.conf /root/.ssh /root/.bashrc /root/.profile /root/.bash_profile
+rm -rf ${SALT_FOLDERS} /etc/ssh/ssh_host_* /etc/hosts /etc/resolv.conf /root/.ssh /root/.bashrc /root/.profile /root/.bash_profile
 ${write("/etc/hosts", `127.0.0.1 localhost ${hostname}\n::1 localhost`)}
 : >/etc/resolv.conf
 sed -i 's/^root:[^:]*/root:*/' /etc/shadow

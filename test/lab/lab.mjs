@@ -4,7 +4,7 @@ import { chmodSync, mkdtempSync, rmSync } from "node:fs";
 import { constants } from "node:os";
 import { basename } from "node:path";
 import { BRIDGE, BRIDGE_ADDRESS, ipv6Of, macOf, PREFIX_LENGTH } from "./network.mjs";
-import { canMakeNamespaces, labPath, provide } from "./servers.mjs";
+import { canMakeNamespaces, labPath, provide, SALT_FOLDERS } from "./servers.mjs";
 
 // The shell stays as process 1, to reap orphans. When it ends, the kernel kills all that is left.
 const INIT = `set -e
@@ -12,6 +12,7 @@ ip link set lo up
 ip link add ${BRIDGE} address ${macOf(BRIDGE_ADDRESS)} up type bridge
 ip address add ${BRIDGE_ADDRESS}/${PREFIX_LENGTH} dev ${BRIDGE}
 [ ! -d /proc/sys/net/ipv6 ] || ip address add ${ipv6Of(BRIDGE_ADDRESS)}/64 dev ${BRIDGE} nodad
+for folder in ${SALT_FOLDERS}; do [ ! -d $folder ] || mount -t tmpfs lab $folder; done
 "$@"
 exit`;
 const ISOLATE = "setpriv --pdeathsig KILL unshare --net --pid --fork --kill-child --mount-proc".split(" ");

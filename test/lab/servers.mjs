@@ -4,6 +4,8 @@ import { existsSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
 
 export const CHECKOUT = resolve(import.meta.dirname, "../..");
+/** Where this machine's own Salt would keep its files. Neither the tests nor their hosts see what is there. */
+export const SALT_FOLDERS = "/etc/salt /var/log/salt /var/cache/salt /run/salt /srv/salt /srv/pillar";
 const TOOLS = join(CHECKOUT, ".tools");
 export const ANSIBLE = join(TOOLS, "ansible", "bin", "ansible");
 export const OPENSSH_10 = join(TOOLS, "openssh10", "bin", "sshd");

@@ -48,6 +48,12 @@ export function restoreMinionFiles(access: HostAccess, backup: string): Promise<
   return platformOf(access).restoreFiles(Object.values(pathsOf(access)), backupDirOf(access.spec, backup));
 }
 
+/** Does `work`, which ends by dropping the backup. If it does not get that far, the host keeps the pair that signs in. */
+export async function guardingKeys(access: HostAccess, backup: string, work: () => Promise<void>): Promise<void> {
+  const release = await platformOf(access).guardKeys(backupDirOf(access.spec, backup));
+  await work().finally(release);
+}
+
 export function dropBackup(access: HostAccess, backup: string): Promise<void> {
   return platformOf(access).removeFolder(backupDirOf(access.spec, backup));
 }

@@ -1,7 +1,7 @@
 import { SalternError } from "../common/errors.js";
 import { fingerprint, sameKey } from "../common/salt-keys.js";
 import { seconds, sleep, waitFor } from "../common/wait.js";
-import type { Master } from "../master/master.js";
+import type { KeyState, Master } from "../master/master.js";
 import type { Recorded } from "./context.js";
 import { keyTaken, mayReplace, refuseRejected } from "./preseed.js";
 import { restartMinion } from "./restart.js";
@@ -17,16 +17,21 @@ export interface StartedMinion extends Recorded {
   before: { publicKey?: string; logSize: number };
 }
 
-/** Removes the keys that make the master deny ours. Tells whether the minion may have been denied already. */
+/** Deals with the keys that make the master deny ours. Tells whether the minion may have been denied already. */
 async function makeWay(context: StartedMinion, master: Master, publicKey: string): Promise<boolean> {
   const { minionId, record, signal } = context;
   const state = await master.key(minionId, signal);
   refuseRejected(master, minionId, state);
-  const others = (["accepted", "pending"] as const).filter((list) => state[list] && !sameKey(state[list], publicKey));
-  if (others.length === 0) return sameKey(state.denied, publicKey) && !state.accepted && !state.pending;
-  if (state.accepted && others.includes("accepted") && !mayReplace(record.value, master, state.accepted))
-    throw await keyTaken(master, minionId, signal);
-  await master.remove(minionId, others, signal);
+  const isOther = (list: keyof KeyState): boolean => state[list] !== undefined && !sameKey(state[list], publicKey);
+  if (state.accepted && isOther("accepted")) {
+    if (!mayReplace(record.value, master, state.accepted)) throw await keyTaken(master, minionId, signal);
+    // The 3008 line keeps only the first key that it denied.
+    if (isOther("denied")) await master.remove(minionId, ["denied"], signal).then(() => restartMinion(context));
+    // Ours goes from the denied to the accepted in one step, so that the id is never left with no key.
+    await waitForOffer(context, master, publicKey);
+    await master.accept(minionId, publicKey, signal);
+  } else if (!isOther("pending")) return sameKey(state.denied, publicKey) && !state.accepted && !state.pending;
+  if (isOther("pending")) await master.remove(minionId, ["pending"], signal);
   return true;
 }
 
@@ -88,7 +93,7 @@ async function accept(context: StartedMinion, master: Master, publicKey: string)
 
 /**
  * To be run once the minion has been started, at every level of `verify`. A master that cannot be given a key accepts
- * the one that the minion offers, if that is exactly ours. A key that ours replaces is removed only now, so a script
+ * the one that the minion offers, if that is exactly ours. A key that ours replaces goes only now, so a script
  * that fails costs it nothing.
  */
 export async function acceptOfferedKey(context: StartedMinion): Promise<void> {

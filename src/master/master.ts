@@ -57,7 +57,7 @@ export interface Master {
   fingerprints(signal: AbortSignal): Promise<Map<string, KeyState>>;
   /**
    * Accepts exactly this key, in place of any accepted or pending one. Without `takesKeys` it must be the pending key,
-   * or this throws `key-not-offered`.
+   * or the denied one while another is accepted, or this throws `key-not-offered`.
    */
   accept(id: string, publicKey: string, signal: AbortSignal): Promise<void>;
   /** Removes the id's keys from these lists, and checks that they are gone. */

@@ -1,14 +1,16 @@
 // `upgrade` and `rotate-key`, on hosts with systemd and packages.
-import { expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { describeWith, writeTree } from "../lab/index.js";
 import { eventually } from "../lab/salt.js";
-import { PACKAGED, startSystemdHost, systemdProject } from "../lab/systemd.js";
-import { acceptedKey, answers } from "./support.js";
+import { PACKAGED, packagedMaster, startSystemdHost, systemdProject } from "../lab/systemd.js";
+import { acceptedKey, answers, minionPid } from "./support.js";
 
 const KEY = "/etc/salt/pki/minion/minion.pub";
 const installed = (host) => host.must("dpkg-query -W -f '${Version}' salt-minion");
 
 describeWith("root", "systemd")("on packaged hosts", () => {
+  beforeAll(async () => void (await packagedMaster({ api: true })));
+
   // A real master serves only the minions of its own age, and there are few releases to choose from.
   const older = { "3006.16": "3006.0", "3007.8": "3006.16", "3008.0": "3007.8" }[PACKAGED.version];
 
@@ -61,7 +63,7 @@ describeWith("root", "systemd")("on packaged hosts", () => {
 
   test("rotate-key gives a new pair, and leaves one key that works after a failure or a kill", async () => {
     const host = await startSystemdHost();
-    const { run, must, master } = await systemdProject(host);
+    const { run, must, master, setProfile } = await systemdProject(host);
     await must("-p", "host", "turned");
     const hasOneKey = async () => {
       expect([acceptedKey(master, "turned"), await host.must("ls -d /etc/salt*")]).toEqual([
@@ -86,13 +88,37 @@ systemctl daemon-reload`);
     expect(await run("rotate-key", "-y", "turned")).toMatchObject({ code: 1, json: { turned: { left_behind: [] } } });
     expect(await hasOneKey()).toBe(second);
 
-    await guard("{ touch /root/waiting; until [ -e /root/go ]; do sleep 0.1; done; }");
-    const killed = run("rotate-key", "-y", "turned");
-    await expect.poll(() => host.exists("/root/waiting"), { timeout: 120_000 }).toBe(true);
-    killed.child.kill("SIGKILL");
-    await killed;
-    await host.must("touch /root/go");
-    await must("-p", "host", "turned");
-    await hasOneKey();
+    const WAIT = "{ touch /root/waiting; until [ -e /root/go ]; do sleep 0.1; done; }";
+    /** Kills a rotation where the host waits. With no further run, the minion is started anew with the accepted key. */
+    const killAndGiveKey = async () => {
+      const pid = await minionPid(host);
+      await host.must("rm -f /root/waiting /root/go");
+      const killed = run("rotate-key", "-y", "turned");
+      await eventually(() => host.exists("/root/waiting")).toBe(true);
+      killed.child.kill("SIGKILL");
+      await killed;
+      await host.must("touch /root/go");
+      await eventually(async () => (await host.exec("pgrep -fx '/bin/sh -s'")).stdout).toBe("");
+      expect(await host.read(KEY)).toBe(acceptedKey(master, "turned"));
+      await eventually(() => minionPid(host)).not.toMatch(new RegExp(`^(${pid})?$`));
+      await eventually(() => answers(master, "turned")).toBe(true);
+      const kept = await host.read(KEY);
+      await must("-p", "host", "turned");
+      expect([await hasOneKey(), master.keys("minions_denied")]).toEqual([second, []]);
+      return kept;
+    };
+    // The host has the new pair, and the master has not.
+    await host.write("/usr/local/sbin/mv", `#!/bin/sh\n/bin/mv "$@" && case $* in *${KEY}) ${WAIT} ;; esac\n`, 0o755);
+    expect(await killAndGiveKey()).toBe(second);
+    await host.must("rm /usr/local/sbin/mv");
+    // Both have it, and the minion is stopped.
+    await guard(WAIT);
+    expect(await killAndGiveKey()).not.toBe(second);
+
+    // salt-api is given no key, so there the old one must stay until the minion has offered the new.
+    setProfile({ master_access: { api: master.api } });
+    expect(await killAndGiveKey()).toBe(second);
+    await must("rotate-key", "-y", "turned");
+    expect(await hasOneKey()).not.toBe(second);
   }, 900_000);
 });

@@ -58,7 +58,7 @@ describe("through salt-api", () => {
     expect(JSON.stringify(heard(""))).not.toContain(privateKey.split("\n")[3]);
   });
 
-  test("a script that installs nothing is named, and the key that is gone by then is listed", async () => {
+  test("a script that installs nothing is named, and a key that is to be replaced stays, or is listed", async () => {
     const { master, newHost, listsWith } = await lab();
     const { run } = await newHost("api", {}, "#!/bin/sh\n");
     expect((await run("-p", "host", "empty")).json.empty).toMatchObject({
@@ -67,7 +67,10 @@ describe("through salt-api", () => {
     });
     writeTree(master.pkiDir, { "minions/lost": other.publicKey });
     const wrong = await newHost("api", { minion: { ...master.minion, master_port: 9 }, verify_timeout: 2 });
-    const { lost } = (await wrong.run("-p", "host", "lost", "--replace-key")).json;
+    expect((await wrong.run("-p", "host", "lost", "--replace-key")).json.lost.left_behind).toEqual([]);
+    expect(acceptedKey(master, "lost")).toBe(other.publicKey);
+    const startsOnce = scriptAround("", `p=$(command -v salt-minion); rm "$p"; echo 'exit 1' >"$p"; chmod +x "$p"`);
+    const { lost } = (await (await newHost("api", {}, startsOnce)).run("-p", "host", "lost", "--replace-key")).json;
     expect(lost.left_behind).toEqual([expect.stringMatching(/no key for lost .* cannot put back the replaced one/)]);
     expect(listsWith("lost")).toEqual([]);
   });

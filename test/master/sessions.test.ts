@@ -38,6 +38,26 @@ describe.each(SALT_KINDS)("%s Salt", async (kind) => {
     },
     180_000,
   );
+
+  test("through salt-api, a denied key takes the accepted one's place, and that one's session is ended", async () => {
+    const master = await reach("api", lab);
+    const minion = await startMinion(lab, "swapped");
+    await eventually(() => master.ping("swapped", within(5))).toBe(true);
+    writeTree(lab.pkiDir, { "minions_denied/swapped": other.publicKey });
+    await master.accept("swapped", other.publicKey, signal);
+    expect(await master.key("swapped", signal)).toEqual({ accepted: other.publicKey });
+    const rotations = heard("key").length;
+    await master.endSessions(signal);
+    if (kind === "real") await eventually(() => heard("key").length).toBeGreaterThan(rotations);
+    const file = join(tempDir(), "ran");
+    await master.call(
+      { ids: ["swapped"] },
+      { fun: "cmd.run", args: [`touch ${file}`] },
+      within(kind === "real" ? 8 : 0.5),
+    );
+    expect(existsSync(file)).toBe(false);
+    await minion.stop();
+  });
 });
 
 describe("with a salt-key that fails", async () => {

@@ -164,6 +164,11 @@ export interface Platform {
   replaceFiles(files: Replacement[], backupDir?: string): Promise<void>;
   /** Undoes `replaceFiles` for those of `paths` that it replaced. False if there is no such backup. */
   restoreFiles(paths: string[], backupDir: string): Promise<boolean>;
+  /**
+   * For a change of the minion's keys that is backed up in `backupDir`. If the connection ends, or the function that this
+   * gives is called, while that folder exists, the host keeps the pair that its master accepts, and restarts the minion.
+   */
+  guardKeys(backupDir: string): Promise<() => void>;
   removeFolder(dir: string, timeout?: number): Promise<void>;
   /** Gives where the copy is, if one was made. */
   copyConfig(copy: ConfigCopy): Promise<string | undefined>;

@@ -2,7 +2,7 @@ import { SalternError } from "../../common/errors.js";
 import { fingerprint } from "../../common/salt-keys.js";
 import { needsKey } from "../../deploy/intent.js";
 import { suppliedPair } from "../../deploy/key-pairs.js";
-import { dropBackup, replaceMinionFiles } from "../../deploy/minion-files.js";
+import { dropBackup, guardingKeys, replaceMinionFiles } from "../../deploy/minion-files.js";
 import { seedKey } from "../../deploy/preseed.js";
 import type { Result, RollingOptions } from "../api.js";
 import { outputOf, summaryOf } from "../machine/result.js";
@@ -41,17 +41,18 @@ const rotate: Step = {
   name: "rotate-key",
   needed: ({ spec }) => needsKey(spec),
   async run(run) {
-    const { record, keys: old, output } = run;
+    const { record, track, keys: old, output } = run;
     const keys = await run.newKeys();
     const [before, after] = [fingerprint(old?.publicKey ?? ""), fingerprint(keys.publicKey)];
     record.note({ fingerprints: [before, after] });
     run.proof = undefined;
-    await editMinion(run, async (backup) => {
+    const swap = async (backup: string): Promise<void> => {
       await replaceMinionFiles(run, backup, { keys });
       await seedKey(run, keys.publicKey, false);
       await restartAndVerify(run, keys.publicKey, old?.publicKey);
       await dropBackup(run, backup);
-    });
+    };
+    await guardingKeys(run, track.jid, () => editMinion(run, swap));
     await record.save({ editing: undefined, fingerprints: [after], replacedKeys: undefined });
     output.previous_fingerprint = before;
   },

@@ -42,6 +42,8 @@ export class ApiMaster implements Master {
   readonly #running = new SharedWork(() => this.#jobs.probe(this.#lifetime.signal));
   readonly #events = new EventQueue((events) => this.#sendEvents(events));
   readonly #keyRequests = pLimit(KEY_REQUESTS);
+  /** An accepted key has been replaced since the last deletion. */
+  #hasRevoked = false;
 
   constructor(settings: ApiMasterSettings, report: Reporter) {
     this.#report = report;
@@ -87,8 +89,10 @@ export class ApiMaster implements Master {
       });
     const before = await this.key(id, signal);
     if (sameKey(before.accepted, publicKey)) return;
-    if (!sameKey(before.pending, publicKey)) throw notOffered();
-    await this.#wheel("key.accept_dict", { match: { [KEY_FOLDERS.pending]: [id] } }, signal);
+    const list = before.accepted !== undefined && sameKey(before.denied, publicKey) ? "denied" : "pending";
+    if (!sameKey(before[list], publicKey)) throw notOffered();
+    await this.#wheel("key.accept_dict", { match: { [KEY_FOLDERS[list]]: [id] }, include_denied: true }, signal);
+    if (before.accepted !== undefined) this.#hasRevoked = true;
     // Salt accepts by id, so the key may have changed since we read it. It also reports success if it could not write.
     const { accepted } = await this.key(id, signal);
     if (sameKey(accepted, publicKey)) return;
@@ -105,14 +109,25 @@ export class ApiMaster implements Master {
     // Every deletion makes all minions sign in again, so none is asked for in vain.
     const folders = await holding();
     if (folders.length === 0) return;
-    await this.#wheel("key.delete_dict", { match: Object.fromEntries(folders.map((name) => [name, [id]])) }, signal);
+    await this.#delete(Object.fromEntries(folders.map((name) => [name, [id]])), signal);
     // Salt reports success even if it could not remove the file.
     const [left] = await holding();
     if (left) throw denied(`The key of ${id} is still in ${left}, though ${this.label} reported it deleted.`);
   }
 
-  /** Salt has asked for the rotation itself, at each deletion. */
-  async endSessions(): Promise<void> {}
+  /** Salt asks for the rotation itself at each deletion, even of nothing, but not when one key replaces another. */
+  async endSessions(signal: AbortSignal): Promise<void> {
+    if (this.#hasRevoked) await this.#delete({}, signal);
+  }
+
+  async #delete(match: Mapping, signal: AbortSignal): Promise<void> {
+    const hadRevoked = this.#hasRevoked;
+    this.#hasRevoked = false;
+    await this.#wheel("key.delete_dict", { match }, signal).catch((error) => {
+      this.#hasRevoked ||= hadRevoked;
+      throw error;
+    });
+  }
 
   watch(id: string, signal: AbortSignal): Promise<MinionWatch> {
     return this.#feed.watch(id, signal);

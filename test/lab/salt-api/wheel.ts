@@ -5,10 +5,12 @@ import { cannot } from "../../../src/sandbox/exit.js";
 import { KEY_LISTS, KeyDirectory, requestRotation } from "../../../src/sandbox/master/keys.js";
 import type { Options } from "../../../src/sandbox/options.js";
 
-function acceptExactly(keys: KeyDirectory, match: unknown): Mapping {
-  const ids = isMapping(match) ? match.minions_pre : undefined;
-  for (const id of Array.isArray(ids) ? ids : []) {
-    if (keys.read("minions_pre", id) !== undefined) keys.move(id, "minions_pre", "minions");
+function acceptExactly(keys: KeyDirectory, { match, include_denied }: Mapping): Mapping {
+  for (const list of ["minions_pre", ...(include_denied ? ["minions_denied" as const] : [])] as const) {
+    const ids = isMapping(match) ? match[list] : undefined;
+    for (const id of Array.isArray(ids) ? ids : []) {
+      if (keys.read(list, id) !== undefined) keys.move(id, list, "minions");
+    }
   }
   return {};
 }
@@ -37,7 +39,7 @@ export async function runWheel(options: Options, fun: string, args: Mapping): Pr
     case "key.master_key_str":
       return { local: { "master.pub": readFileSync(join(options.pki_dir, "master.pub"), "utf8") } };
     case "key.accept_dict":
-      return acceptExactly(keys, args.match);
+      return acceptExactly(keys, args);
     case "key.delete_dict":
       requestRotation(options);
       return deleteExactly(keys, args.match);

@@ -11,6 +11,8 @@ import { asRoot, mustRun } from "./shell.js";
 const EXISTS = 'exists() { [ -e "$1" ] || [ -h "$1" ]; }';
 /** Ends the name of an empty file in a backup, which says that the host did not have that file. */
 const ABSENT = ".absent";
+/** Ends the name of the copy, in a backup, of a new file that the old one has been put back over. */
+export const UNDONE = ".undone";
 
 /** The folder gets its name only once it is whole. */
 export function backUp({ dir, entries }: Backup): string {
@@ -94,7 +96,10 @@ export async function restoreFiles(access: HostAccess, paths: string[], backupDi
   const putBack = paths.map((path) => {
     const [saved, ready] = [posix.join(backupDir, posix.basename(path)), beside(path, "ready")];
     return sh`rm -f ${ready} ${beside(path, "sent")}
-if exists ${saved}; then cp -pP ${saved} ${ready}; mv -f ${ready} ${path}; elif exists ${saved + ABSENT}; then rm -f ${path}; fi`;
+if exists ${saved}; then
+  ! exists ${path} || cmp -s ${path} ${saved} || cp -pP ${path} ${saved + UNDONE}
+  cp -pP ${saved} ${ready}; mv -f ${ready} ${path}
+elif exists ${saved + ABSENT}; then rm -f ${path}; fi`;
   });
   const script = ["set -e", EXISTS, sh`[ -d ${backupDir} ] || exit 0`, ...putBack, "echo restored"].join("\n");
   return (await mustRun(access, "putting the minion's files back", script)).trim() === "restored";

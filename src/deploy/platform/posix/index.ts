@@ -3,6 +3,7 @@ import type { HostAccess, Platform } from "../platform.js";
 import { runCommand, runFile, saltCall } from "./commands.js";
 import { removeFolder, replaceFiles, restore, restoreFiles } from "./files.js";
 import { configure, install, isInstalling, unstage } from "./install.js";
+import { guardKeys } from "./key-guard.js";
 import { mendPackages } from "./packages.js";
 import { logTail, minionProcess, probe } from "./probe.js";
 import { copyConfig, copyConfigScript, laterRemovalScript, removeMinion } from "./removal.js";
@@ -34,6 +35,7 @@ export function posixPlatform(access: HostAccess): Platform {
     restore: on(restore),
     replaceFiles: on(replaceFiles),
     restoreFiles: on(restoreFiles),
+    guardKeys: on(guardKeys),
     removeFolder: on(removeFolder),
     copyConfig: on(copyConfig),
     removeMinion: on(removeMinion),

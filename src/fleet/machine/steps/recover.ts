@@ -1,9 +1,9 @@
 import { describeError, SalternError, withAdvice } from "../../../common/errors.js";
 import { fingerprint } from "../../../common/salt-keys.js";
 import { needsKey } from "../../../deploy/intent.js";
-import { dropBackup, restoreMinionFiles } from "../../../deploy/minion-files.js";
+import { dropBackup, guardingKeys, restoreMinionFiles } from "../../../deploy/minion-files.js";
 import { acceptOfferedKey } from "../../../deploy/offered-key.js";
-import { seedKey } from "../../../deploy/preseed.js";
+import { isRecordedKey, seedKey } from "../../../deploy/preseed.js";
 import { probe } from "../../../deploy/probe.js";
 import { restartAndWatch } from "../../../deploy/restart.js";
 import { verifyHost } from "../../../deploy/verify.js";
@@ -30,16 +30,21 @@ export async function restartAndVerify(
 
 /** Puts back the files from before the edit, and has the masters accept the key that is among them. */
 async function takeBack(run: MachineRun): Promise<void> {
-  const { record, masters, login } = run;
+  const { record, masters, minionId, login, signal } = run;
   const backup = record.value.editing as string;
   const former = await probe(run);
   await restoreMinionFiles(run, backup);
   const state = await probe(run);
   if (!isMinionOf(record.value, state))
-    throw new SalternError("other-minion", `${login.label} is no longer the minion "${run.minionId}".`);
+    throw new SalternError("other-minion", `${login.label} is no longer the minion "${minionId}".`);
   const { publicKey } = state;
   if (publicKey && masters.length > 0) await seedKey(run, publicKey, false);
   await restartAndVerify(run, publicKey, former.publicKey);
+  // The host may have tried both pairs.
+  for (const master of masters) {
+    const { denied } = await master.key(minionId, signal);
+    if (denied && isRecordedKey(record.value, denied)) await master.remove(minionId, ["denied"], signal);
+  }
   await dropBackup(run, backup);
   const fingerprints = publicKey && masters.length > 0 ? [fingerprint(publicKey)] : record.value.fingerprints;
   await record.save({ editing: undefined, fingerprints, replacedKeys: undefined });
@@ -67,7 +72,7 @@ export const recover: Step = {
   needed: ({ record }) => record.value.editing !== undefined,
   async run(run) {
     await demandRunning(run);
-    await takeBack(run);
+    await guardingKeys(run, run.record.value.editing as string, () => takeBack(run));
     run.recovered = true;
   },
 };

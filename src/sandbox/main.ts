@@ -10,5 +10,6 @@ await runProgram({
   salt: async (args) => (await import("./commands/salt.js")).saltCommand(args),
   "salt-call": async (args) => (await import("./commands/salt-call.js")).saltCallCommand(args),
   "salt-key": async (args) => (await import("./commands/salt-key.js")).saltKeyCommand(args),
+  "check-real": async (args) => (await import("./commands/check-real.js")).checkRealCommand(args),
   sshd: async (args) => (await import("./sshd.js")).sshdCommand(args),
 });

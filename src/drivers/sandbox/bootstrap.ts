@@ -93,8 +93,8 @@ export const ENABLED_DAEMONS = "var/lib/salt/enabled";
  * A deploy script that takes salt-bootstrap's flags and places files as it does, but downloads nothing. `locate` is
  * shell text that sets `root` (empty for `/`), `bin`, and `uploads` for when there is no `-c`.
  */
-export function bootstrapScript(kind: SaltKind, locate: string): string {
-  const commands = launchers(kind).filter(([name]) => name !== "salt-api");
+export function bootstrapScript(kind: SaltKind, locate: string, { confined = false } = {}): string {
+  const commands = launchers(kind, { confined }).filter(([name]) => name !== "salt-api");
   return [
     "#!/bin/sh",
     "# Takes the place of bootstrap-salt. Having that name in its text gets it the same flags.",
@@ -117,9 +117,11 @@ export function sandboxBootstrap(kind: SaltKind): string {
     kind,
     `root=\${${OWNER_VARIABLE}:-}
 [ -n "$root" ] || fail "This script runs only on a sandbox host."
+[ -d "$root" ] || fail "The sandbox host $root is gone."
 bin=$root/bin uploads=''
 for dir in "$root"/tmp/.saltcloud*; do
   if [ -d "$dir" ] && { [ -z "$uploads" ] || [ "$dir" -nt "$uploads" ]; }; then uploads=$dir; fi
 done`,
+    { confined: true },
   );
 }

@@ -2,10 +2,12 @@ import { accessSync, constants, mkdirSync, readdirSync, rmSync, symlinkSync } fr
 import { delimiter, isAbsolute, join } from "node:path";
 import { codeOf } from "../../common/errors.js";
 import { packageFile, pathSegment, writeAtomic } from "../../common/files.js";
+import { COMMAND_VARIABLE } from "../../sandbox/confine.js";
 import { versionLine } from "../../sandbox/exit.js";
+import type { SaltKind } from "../../sandbox/options.js";
 import { sh } from "../../ssh/quote.js";
 
-export type SaltKind = "stand-in" | "real";
+export type { SaltKind };
 
 export const SALT_COMMANDS = ["salt-master", "salt-minion", "salt-syndic", "salt", "salt-call", "salt-key", "salt-api"];
 
@@ -33,21 +35,28 @@ export function findProgram(name: string): string | undefined {
     .find(isProgram);
 }
 
-/** The text of each of Salt's commands, as a shell script that runs it. Real Salt need not have them all. */
-export function launchers(kind: SaltKind): [name: string, script: string][] {
+/**
+ * The text of each of Salt's commands, as a shell script that runs it. Real Salt need not have them all. Those that
+ * are `confined` keep to the folder that holds their `bin`.
+ */
+export function launchers(kind: SaltKind, { confined = false } = {}): [name: string, script: string][] {
+  const start = confined ? `#!/bin/sh\nexport ${COMMAND_VARIABLE}="$0"\n` : "#!/bin/sh\n";
   return SALT_COMMANDS.flatMap((name): [string, string][] => {
-    if (kind === "stand-in") return name === "salt-api" ? [] : [[name, standInLauncher(name)]];
+    if (kind === "stand-in") return name === "salt-api" ? [] : [[name, start + runStandIn(name)]];
     const real = findProgram(name);
-    return real ? [[name, sh`#!/bin/sh\nexec ${real} "$@"\n`]] : [];
+    return real ? [[name, start + (confined ? checkReal(name) : "") + sh`exec ${real} "$@"\n`]] : [];
   });
 }
 
 /** Every verification asks for the version, which is not worth a start of Node. */
-function standInLauncher(name: string): string {
-  return sh`#!/bin/sh
-[ "$1" != --version ] || exec echo ${versionLine(name)}
+function runStandIn(name: string): string {
+  return sh`[ "$1" != --version ] || exec echo ${versionLine(name)}
 exec ${[process.execPath, ...sandboxProgram(name)]} "$@"
 `;
+}
+
+function checkReal(name: string): string {
+  return sh`[ "$1" = --version ] || ${[process.execPath, ...sandboxProgram("check-real"), name]} "$@" >&2 || exit\n`;
 }
 
 export async function installCommands(kind: SaltKind, binDir: string): Promise<void> {

@@ -2,9 +2,10 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { messageOf } from "../../common/errors.js";
 import { readIfPresent } from "../../common/files.js";
+import { requireNamedMaster } from "../confine.js";
 import { Exit } from "../exit.js";
 import { type Log, openLog } from "../log.js";
-import { loadOptions, type Options, type Role } from "../options.js";
+import { isMasterless, loadOptions, type Options, type Role } from "../options.js";
 import { endWithRoot, reportStart, runsProgram } from "../processes.js";
 import { parseFlags } from "./arguments.js";
 import { detach } from "./detach.js";
@@ -61,8 +62,11 @@ export function masterCommand(args: string[]): Promise<void> {
 }
 
 export function minionCommand(args: string[]): Promise<void> {
+  const start: Daemon["start"] = async (options) => {
+    if (!isMasterless(options)) requireNamedMaster(options.master, options.config_dir);
+  };
   const run: Daemon["run"] = async (...given) => (await import("../minion/daemon.js")).runMinion(...given);
-  return runDaemon(args, { name: "salt-minion", role: "minion", run });
+  return runDaemon(args, { name: "salt-minion", role: "minion", start, run });
 }
 
 export function syndicCommand(args: string[]): Promise<void> {

@@ -6,7 +6,7 @@ import { Channel } from "../channel.js";
 import { Exit } from "../exit.js";
 import { ownKeys } from "../identity.js";
 import type { Log } from "../log.js";
-import { loadOptions, type Options } from "../options.js";
+import { isMasterless, loadOptions, type Options } from "../options.js";
 import { callFunction } from "./functions.js";
 import { localMinion, type Minion } from "./minion.js";
 import { type Address, mastersOf, PENDING, REJECTED, servedBy, signIn } from "./sign-in.js";
@@ -103,7 +103,7 @@ export async function runSyndic(below: Options, log: Log): Promise<void> {
 /** Serves every master at once, and ends only on a fault that Salt too takes as fatal. */
 export async function runMinion(options: Options, log: Log): Promise<void> {
   const minion = localMinion(options);
-  if (options.master_type === "disable" || (options.file_client === "local" && !options.use_master_when_local)) return;
+  if (isMasterless(options)) return;
   const pair = await ownKeys(options, "minion");
   await Promise.all(mastersOf(options).map((master) => stayConnected({ minion, pair, master, log })));
 }

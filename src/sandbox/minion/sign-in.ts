@@ -5,6 +5,7 @@ import type { Mapping } from "../../common/data.js";
 import { readIfPresent } from "../../common/files.js";
 import { fingerprint, type KeyPair } from "../../common/salt-keys.js";
 import type { Channel } from "../channel.js";
+import { requireNamedMaster } from "../confine.js";
 import { Exit } from "../exit.js";
 import { isSignedBy, signText } from "../identity.js";
 import type { Options } from "../options.js";
@@ -23,6 +24,7 @@ export const REJECTED =
   "The Salt Master has rejected this minion's public key! Delete it there, and restart this minion.";
 
 export function mastersOf(options: Options): Address[] {
+  requireNamedMaster(options.master, options.config_dir);
   return [options.master ?? "salt"].flat().map((entry) => {
     const [, host = String(entry), port = options.master_port] =
       /^\[(.+)\](?::(\d+))?$/.exec(String(entry)) ?? /^([^:]+):(\d+)$/.exec(String(entry)) ?? [];

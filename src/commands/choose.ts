@@ -4,7 +4,7 @@ import type { Problem } from "../common/problem.js";
 import { usageError } from "./command.js";
 import { FLAGS, type FlagName, type Flags, flagLabel, MODE_FLAGS } from "./flags.js";
 import type { CommandLine } from "./parse.js";
-import { type Entry, EXCLUSIVE, MODES, VERBS } from "./table.js";
+import { type Entry, EXCLUSIVE, MODES, passesCommand, VERBS } from "./table.js";
 
 export interface Choice {
   entry: Entry;
@@ -25,19 +25,14 @@ function given(flags: Flags): FlagName[] {
   return Object.keys(flags) as FlagName[];
 }
 
-function findVerb({ flags, words: [first = "", ...words], leading, literal }: CommandLine): Found | undefined {
+function findVerb({ flags, words: [first = "", ...words], leading }: CommandLine): Found | undefined {
   const entry = Object.hasOwn(VERBS, first) ? VERBS[first] : undefined;
   if (!entry) return undefined;
-  // In `saltern ssh web1 ls -d /tmp`, the -d is meant for ls, and must not destroy anything.
-  const isPassed = entry.passesCommand && !leading.some((name) => MODE_FLAGS.includes(name));
-  if (isPassed && words.length - literal > 1) {
-    throw usageError("The command must come after --.", `Write: saltern ${first} NAME -- COMMAND`);
-  }
   // In `verify -m FILE` the map selects machines; in `-m FILE verify`, as in salt-cloud, "verify" is a machine.
   const selects = (name: FlagName): boolean =>
     entry.takes.includes(name) && !leading.includes(name) && (name === "map" || flags.roster !== undefined);
   const isMode = MODE_FLAGS.some((name) => name in flags && !selects(name));
-  return isMode && !isPassed ? undefined : { entry, label: `saltern ${first}`, words };
+  return isMode && !passesCommand(first, leading) ? undefined : { entry, label: `saltern ${first}`, words };
 }
 
 function findMode(flags: Flags, words: string[]): Found | undefined {

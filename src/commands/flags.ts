@@ -78,7 +78,7 @@ const running = {
     about: "With inventory, the tool to write for",
   },
   failed: { ...guarded, about: "With jobs, only what did not succeed" },
-  machine: { ...guarded, takes: ["NAME"], about: "With jobs, only this machine" },
+  machine: { ...guarded, takes: ["TARGET"], about: "With jobs, only these names or globs" },
   "older-than": { ...guarded, takes: ["AGE"], about: "With gc, the age of what is removed, by default 30d" },
 } as const;
 

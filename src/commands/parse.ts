@@ -2,13 +2,12 @@ import type { Mapping } from "../common/data.js";
 import { nearest } from "../common/nearest.js";
 import type { Problem } from "../common/problem.js";
 import { FLAG_NAMES, FLAGS, type FlagName, type Flags, flagLabel } from "./flags.js";
+import { passesCommand } from "./table.js";
 
 export interface CommandLine {
   flags: Flags;
   /** All that is not a flag or a flag's value, as typed. */
   words: string[];
-  /** How many of the words came after `--`. */
-  literal: number;
   /** The flags that stood before the first word. */
   leading: FlagName[];
   /** The rest of the line is still read, so that its reports can tell of these. */
@@ -58,20 +57,27 @@ export function setFlag(flags: Flags, name: FlagName, values: string[]): string 
 
 /** salt-cloud's grammar, which is that of Python's optparse. */
 class Parser {
-  readonly line: CommandLine = { flags: {}, words: [], literal: 0, leading: [], problems: [] };
+  readonly line: CommandLine = { flags: {}, words: [], leading: [], problems: [] };
   readonly #rest: string[];
 
   constructor(args: string[]) {
     this.#rest = [...args];
     for (let arg = this.#rest.shift(); arg !== undefined; arg = this.#rest.shift()) {
-      if (arg === "--") {
-        this.line.literal = this.#rest.length;
-        this.line.words.push(...this.#rest.splice(0));
-      } else if (arg.startsWith("--")) this.#long(arg.slice(2));
+      if (arg === "--") this.line.words.push(...this.#rest.splice(0));
+      else if (arg.startsWith("--")) this.#long(arg.slice(2));
       else if (/^-\D/.test(arg)) this.#cluster(arg.slice(1));
       else if (/^[\u2010-\u2015\u2212]/.test(arg)) this.#typographic(arg);
-      else this.line.words.push(arg);
+      else this.#word(arg);
     }
+  }
+
+  #word(word: string): void {
+    const { words, leading } = this.line;
+    const [verb = "", name] = words;
+    if (name === undefined || !passesCommand(verb, leading)) return void words.push(word);
+    // In `saltern ssh web1 ls -d /tmp`, the -d is meant for ls, so the rest is not read as our flags.
+    this.#rest.length = 0;
+    this.#fail("bad-usage", "The command must come after --.", `Write: saltern ${verb} NAME -- COMMAND`);
   }
 
   #long(text: string): void {

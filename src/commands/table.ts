@@ -1,6 +1,6 @@
 // Every command and mode. The parser, help and completion all read this table, so a new command is one entry here.
 import type { Command } from "./command.js";
-import type { FlagName } from "./flags.js";
+import { type FlagName, MODE_FLAGS } from "./flags.js";
 
 export interface Entry {
   /** The arguments that follow it, for help. */
@@ -179,6 +179,11 @@ export const VERBS: Record<string, Verb> = {
     load: async () => (await import("./completion.js")).completion,
   },
 };
+
+/** Whether a line's first word is a verb that takes another program's command line. After a mode, it is a machine. */
+export function passesCommand(word: string, leading: FlagName[]): boolean {
+  return VERBS[word]?.passesCommand === true && !leading.some((name) => MODE_FLAGS.includes(name));
+}
 
 const create = async (): Promise<Command> => (await machines()).create;
 

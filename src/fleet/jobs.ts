@@ -1,6 +1,7 @@
 // Past runs: `saltern jobs` and `saltern gc`.
 import { secondsIn } from "../common/duration.js";
 import { ConfigError } from "../common/errors.js";
+import { globMatcher, splitGlobs } from "../common/glob.js";
 import { timeOfJid } from "../common/jid.js";
 import { jidsWithLogs, type MachineLogFile, readMachineLog, removeLogs } from "../store/machine-logs.js";
 import type { Job, JobSummary } from "../store/store.js";
@@ -13,7 +14,7 @@ const LONGEST_RUN_MS = 24 * 3600 * 1000;
 export interface JobFilter extends Cancellable {
   /** Only what did not succeed, which includes a run that was killed or is still going. */
   failed?: boolean;
-  /** Only this machine. */
+  /** Only these machines: a name, a glob or a comma-separated list. */
   machine?: string;
 }
 
@@ -37,7 +38,9 @@ export interface GcResult {
 
 /** Where machines of one run share a name, the job knows each as `name (what tells them apart)`. */
 function isNamed(target: string, machine: string | undefined): boolean {
-  return machine === undefined || target === machine || target.startsWith(`${machine} (`);
+  if (machine === undefined) return true;
+  const names = [target, target.replace(/ \(.*/s, "")];
+  return [machine, ...splitGlobs(machine)].some((glob) => names.includes(glob) || names.some(globMatcher(glob)));
 }
 
 function narrowed(job: Job, { failed, machine }: JobFilter): Job {

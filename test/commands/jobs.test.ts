@@ -39,6 +39,11 @@ test("a failed machine has its error and its log file, and the filters choose jo
   expect(await user.run("jobs last --failed --machine a")).toMatchObject({ code: 1, stdout: "" });
 });
 
+test("--machine takes globs and lists", async () => {
+  expect(Object.keys(await json("jobs --machine b*"))).toEqual([mixed, good]);
+  expect((await json(`jobs ${mixed} --machine x,?ad`)).targets).toEqual(["bad"]);
+});
+
 test("a run that was killed shows what its machine printed last", async () => {
   expect((await user.run(`jobs ${KILLED}`)).stdout).toMatch(
     /^old: unfinished\n {2}Last output:\n +\| Unpacking salt$/m,

@@ -58,6 +58,17 @@ describe("the flags", () => {
 });
 
 describe("the grammar", () => {
+  test.each(["uname -a", "ls -la", "df -h", "python3 --version", "make --junit x", "ls -- -l"])(
+    "says that ssh's command %s belongs after --, and takes none of its flags",
+    (command) => {
+      const { flags, problems } = parse(`ssh web1 ${command}`);
+      const told = { message: "The command must come after --.", fix: "Write: saltern ssh NAME -- COMMAND" };
+      expect([flags, problems]).toEqual([{}, [{ code: "bad-usage", ...told }]]);
+      expect(choose(`ssh web1 -- ${command}`).words).toEqual(["web1", ...command.split(" ")]);
+      expect(choose("-d ssh web1 web2").words).toEqual(["ssh", "web1", "web2"]);
+    },
+  );
+
   test.each([
     ["-Pym f a", { parallel: true, "assume-yes": true, map: "f" }, ["a"]],
     ["-ypweb a", { "assume-yes": true, profile: "web" }, ["a"]],

@@ -50,7 +50,10 @@ export interface LoadOptions {
 export interface Sourced<Own = Mapping> {
   /** Merged and checked, with defaults, `sdb://` values and absolute paths. Machines share values: change none. */
   settings: MachineSettings & Own;
-  /** For a setting that was not written, the place of the machine, profile or provider that lacks it. */
+  /**
+   * For a setting that was not written, the place of the machine, profile or provider that lacks it. A machine's `name`
+   * has a place only in a map or roster.
+   */
   positionOf(...path: (string | number)[]): Position | undefined;
   /** `undefined` for a default. */
   layerOf(...path: (string | number)[]): Layer | undefined;

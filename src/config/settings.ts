@@ -117,10 +117,7 @@ const deploy = {
   salt_version: text(
     "The Salt that the default script installs: `master` for the master's own version, which is the default; `latest`; a line such as `3006`; or a release.",
   )
-    .regex(
-      /^(master|latest|\d{4}(\.\d+){0,2})$/,
-      "It must be master, latest, a line such as 3006, or a release such as 3006.9.",
-    )
+    .regex(/^(master|latest|\d{4}(\.\d+){0,2})$/, "master, latest, a line such as 3006, or a release such as 3006.9")
     .optional(),
   enable_service: flag(
     "Have Salt's services start at boot, and verify that they do. If false, that is left as it is.",

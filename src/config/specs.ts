@@ -93,7 +93,7 @@ export class Specs {
     const reader = this.#reader(schema);
     return {
       settings: sourced.settings,
-      positionOf: sourced.positionOf,
+      positionOf: (...path) => (path[0] === "name" ? request.at : sourced.positionOf(...path)),
       layerOf: sourced.layerOf,
       name,
       entry,

@@ -187,7 +187,8 @@ function demandOf(issue: z.core.$ZodIssue): string {
   }
   if (issue.code === "too_big" && issue.origin !== "string") return `at most ${issue.maximum}`;
   if (issue.code === "invalid_type") return issue.expected === "int" ? "a whole number" : `a valid ${issue.expected}`;
-  return issue.message;
+  // zod's own messages, and those of some plug-ins, are sentences that cannot follow "must be".
+  return /^[A-Z][a-z]+[ :]/.test(issue.message) ? `a valid value (${issue.message.replace(/\.$/, "")})` : issue.message;
 }
 
 function describeValue(node: Node, secret: boolean): string {

@@ -21,7 +21,8 @@ function checkId(spec: MachineSpec, complain: Complain): void {
   const fault = minionIdFault(id);
   if (fault) {
     const message = `${JSON.stringify(id)} cannot be a minion id: ${fault}.`;
-    complain(["minion", "id"], "bad-minion-id", message, "Choose another name, or set minion.id.");
+    const path = spec.layerOf("minion", "id") ? ["minion", "id"] : ["name"];
+    complain(path, "bad-minion-id", message, "Choose another name, or set minion.id.");
   }
   for (const seeded of Object.keys(spec.settings.preseed_minion_keys ?? {})) {
     if (!minionIdFault(seeded)) continue;

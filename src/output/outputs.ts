@@ -9,7 +9,7 @@ import { annotation } from "./github.js";
 import { OutFile } from "./out-file.js";
 import { onGitHub, type ReportFlags, Reports } from "./reports.js";
 import { Screen } from "./screen.js";
-import { planText, showMachines } from "./summary.js";
+import { dryRunText, showMachines } from "./summary.js";
 import { type Paint, painter, printable, withoutCommands } from "./text.js";
 import { wrap } from "./wrap.js";
 
@@ -116,7 +116,7 @@ export class Outputs {
     try {
       await this.print(this.#dataOf(result), result.outputter);
     } finally {
-      if (isDryRun) this.screen.say(`${planText(result.plan ?? [])}\nThis was a dry run. Nothing was changed.`);
+      if (isDryRun) this.screen.say(dryRunText(result));
       this.summarize(result);
     }
   }

@@ -48,6 +48,11 @@ export function planText(plan: PlanEntry[]): string {
   return sections.length > 0 ? sections.join("\n") : "There is nothing to do.";
 }
 
+export function dryRunText({ ok, plan = [] }: Result): string {
+  const text = ok || plan.length > 0 ? planText(plan) : "No plan could be made.";
+  return `${text}\nThis was a dry run. Nothing was changed.`;
+}
+
 /** All that is known of one machine's failure. */
 export function failureText({ error, summary, leftBehind, logFile }: MachineResult): string {
   const left = leftBehind.map((thing) => `Left behind: ${thing}`);

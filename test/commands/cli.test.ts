@@ -9,6 +9,18 @@ import { toyUser } from "./support.js";
 
 const LISTED = { toys: { toy: { a: { id: "toy-a", state: "running" } } } };
 
+test("a dry run that cannot ask its provider does not say that there is nothing to do", async () => {
+  const { code, stderr } = await toyUser({ "machines/damaged": "{" }).run("-p bare a --dry-run");
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/^No plan could be made.*could not be asked/ms)]);
+  expect(stderr).not.toContain("nothing to do");
+});
+
+test("a bad name is blamed on its line of a map, and on no line if it was typed", async () => {
+  const user = toyUser({ "cloud.profiles": "web:\n  provider: toys\n  minion: {master: m}\n", map: "web:\n  - a/b\n" });
+  expect((await user.run("-p web a/b --explain")).stderr).toMatch(/^error: "a\/b" cannot be a minion id/m);
+  expect((await user.run("-m map --explain")).stderr).toMatch(/map:2:5: "a\/b" cannot be a minion id/);
+});
+
 describe("with one machine", () => {
   const user = toyUser({ "fleet.map": "bare: [a, b]\n", saved: "salt-cloud:\n  output: json\n  output_indent: -1\n" });
   const json = async (line) => JSON.parse((await user.run(`${line} --out json`)).stdout);

@@ -37,6 +37,12 @@ test.each([
   expect(warnings.filter((warning) => !warning.includes("use_winrm"))).toEqual([]);
 });
 
+test("a salt_version of another form is refused in one sentence", async () => {
+  await expect(machineWith("salt_version: v3007")).rejects.toThrow(
+    'salt_version must be master, latest, a line such as 3006, or a release such as 3006.9, and is "v3007".',
+  );
+});
+
 test("a relative path that is not in the working directory is found beside its file", async () => {
   const { settings, explained, dir } = await machineWith("key_filename: keys/id", { "keys/id": "" });
   expect([settings.key_filename, explained.settings.key_filename]).toEqual([

@@ -2,11 +2,12 @@
 import { posix } from "node:path";
 import type { MachineSpec } from "../config/config.js";
 import type { MachineRecord } from "../store/record.js";
-import type { Deployment, Recorded, Undo } from "./context.js";
+import type { HostContext } from "./context.js";
 import { isSyndic } from "./intent.js";
 import { backupDirOf, type Daemon, keyFiles, layoutOf, minionFiles } from "./layout.js";
 import { platformOf } from "./platform/index.js";
 import type { Backup, ServiceAction, Staging } from "./platform/platform.js";
+import type { HostState } from "./probe.js";
 import { grainsText } from "./salt-files.js";
 
 type Previous = NonNullable<MachineRecord["previous"]>;
@@ -32,7 +33,7 @@ function backupOf(spec: MachineSpec, { backup, master }: Pick<Previous, "backup"
 }
 
 /** What the host had before us. A resumed deploy keeps the first answer, since the host now shows our own work. */
-export function previousOf({ spec, record, before }: Deployment): Previous {
+export function previousOf({ spec, record }: HostContext, before: HostState): Previous {
   const master = before.has.has("master-key") || before.pids.master !== undefined;
   const inTheWay = before.has.has("files") || (spec.settings.make_master && !master && before.has.has("master-config"));
   return (
@@ -48,8 +49,11 @@ export function previousOf({ spec, record, before }: Deployment): Previous {
 }
 
 /** Backs Salt's files up, once, and then clears the way, so that any script can place ours. */
-export function makeWay(deployment: Deployment, previous: Previous): Pick<Staging, "backup" | "remove"> {
-  const { spec, before, record } = deployment;
+export function makeWay(
+  { spec, record }: HostContext,
+  before: HostState,
+  previous: Previous,
+): Pick<Staging, "backup" | "remove"> {
   const { make_minion, make_master } = spec.settings;
   const layout = layoutOf(spec);
   const inConfig = (name: string): string => posix.join(layout.configDir, name);
@@ -72,32 +76,29 @@ export function makeWay(deployment: Deployment, previous: Previous): Pick<Stagin
   };
 }
 
-export const restoreHost: Undo<Recorded> = {
-  name: "bootstrap",
-  leaves({ spec, record: { value } }) {
-    if (!value.previous) return [];
-    const where = value.login?.host ?? spec.name;
-    const files = `minion configuration and keys in ${layoutOf(spec).configDir} on ${where}`;
-    return value.previous.backup ? [files, `its earlier ones in ${value.previous.backup}`] : [files];
-  },
-  async run(context) {
-    const { spec, record } = context;
-    const { backup = "", running, configured, master, installed, disabled = [] } = record.value.previous ?? {};
-    const masterDaemons: Daemon[] = isSyndic(spec) ? ["syndic", "master"] : ["master"];
-    const newDaemons = spec.settings.make_master && !master ? masterDaemons : [];
-    const each = (verb: ServiceAction[0], daemons: Daemon[]): ServiceAction[] =>
-      daemons.map((daemon) => [verb, daemon]);
-    await platformOf(context).restore({
-      backup: backupOf(spec, { backup, master }),
-      always: each("disable", disabled),
-      before: [
-        ...each("stop", ["minion", ...newDaemons]),
-        // A service that was there before us is disabled only if it was so then.
-        ...each("disable", configured || installed ? newDaemons : ["minion", ...newDaemons]),
-      ],
-      after: each("start", running ? ["minion"] : []),
-    });
-    await record.save({ previous: undefined });
-    return [];
-  },
-};
+export function filesLeft({ spec, record: { value } }: HostContext): string[] {
+  if (!value.previous) return [];
+  const where = value.login?.host ?? spec.name;
+  const files = `minion configuration and keys in ${layoutOf(spec).configDir} on ${where}`;
+  return value.previous.backup ? [files, `its earlier ones in ${value.previous.backup}`] : [files];
+}
+
+export async function restoreHost(context: HostContext): Promise<string[]> {
+  const { spec, record } = context;
+  const { backup = "", running, configured, master, installed, disabled = [] } = record.value.previous ?? {};
+  const masterDaemons: Daemon[] = isSyndic(spec) ? ["syndic", "master"] : ["master"];
+  const newDaemons = spec.settings.make_master && !master ? masterDaemons : [];
+  const each = (verb: ServiceAction[0], daemons: Daemon[]): ServiceAction[] => daemons.map((daemon) => [verb, daemon]);
+  await platformOf(context).restore({
+    backup: backupOf(spec, { backup, master }),
+    always: each("disable", disabled),
+    before: [
+      ...each("stop", ["minion", ...newDaemons]),
+      // A service that was there before us is disabled only if it was so then.
+      ...each("disable", configured || installed ? newDaemons : ["minion", ...newDaemons]),
+    ],
+    after: each("start", running ? ["minion"] : []),
+  });
+  await record.save({ previous: undefined });
+  return [];
+}

@@ -7,7 +7,7 @@ import { minionIdFault } from "../common/salt-keys.js";
 import type { MachineSpec } from "../config/config.js";
 import { VARIABLE } from "../ssh/quote.js";
 import { checkFollowUps } from "./after/index.js";
-import type { Deployment } from "./context.js";
+import type { HostContext } from "./context.js";
 import { isMasterless, isSyndic, minionIdOf, needsKey, startsNoMinion, usesDefaultScript } from "./intent.js";
 import { suppliedPair } from "./key-pairs.js";
 import { minionConfig, templateContext } from "./salt-files.js";
@@ -151,7 +151,7 @@ export async function checkDeploy(
 /** Has the script at hand, and renders it once on trial, so that a fault in it is found before anything is made. */
 export async function checkScript(
   spec: MachineSpec,
-  { scripts, opts, pillar, signal }: { scripts: Scripts; signal: AbortSignal } & Pick<Deployment, "opts" | "pillar">,
+  { scripts, opts, pillar, signal }: { scripts: Scripts; signal: AbortSignal } & Pick<HostContext, "opts" | "pillar">,
   report: Reporter,
 ): Promise<void> {
   const trial = { ...spec, written: { pub_key: "", priv_key: "", ...spec.written } };

@@ -9,8 +9,7 @@ import { isMasterless, needsKey, usesNoMaster } from "./intent.js";
 import { suppliedPair } from "./key-pairs.js";
 import { acceptedKeys, isRecordedKey, keyTaken, mayReplace } from "./preseed.js";
 import type { HostState } from "./probe.js";
-import { grainsText, minionConfig } from "./salt-files.js";
-import { pinnedConfig } from "./upload.js";
+import { grainsText, minionConfig, pinnedConfig } from "./salt-files.js";
 
 /** What a deploy can make use of, of the minion that a host already has. */
 export interface ExistingMinion {

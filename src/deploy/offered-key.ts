@@ -2,7 +2,7 @@ import { SalternError } from "../common/errors.js";
 import { fingerprint, sameKey } from "../common/salt-keys.js";
 import { seconds, sleep, waitFor } from "../common/wait.js";
 import type { KeyState, Master } from "../master/master.js";
-import type { Recorded } from "./context.js";
+import type { HostContext } from "./context.js";
 import { keyTaken, mayReplace, refuseRejected } from "./preseed.js";
 import { restartMinion } from "./restart.js";
 import { verifyHost } from "./verify.js";
@@ -10,15 +10,15 @@ import { verifyHost } from "./verify.js";
 /** Salt's default `acceptance_wait_time`: how long a minion whose key is pending sleeps before it asks again. */
 const ACCEPTANCE_WAIT_S = 10;
 
-/** A host whose minion has been started with a key that `seedKey` has noted. */
-export interface StartedMinion extends Recorded {
-  keys?: { publicKey: string };
-  /** The host before that: the key that it held, and how long its minion's log was. */
-  before: { publicKey?: string; logSize: number };
+/** The key that a minion was started with just now, and how long its log was before that. */
+interface Offer {
+  publicKey: string;
+  logFrom: number;
 }
 
 /** Deals with the keys that make the master deny ours. Tells whether the minion may have been denied already. */
-async function makeWay(context: StartedMinion, master: Master, publicKey: string): Promise<boolean> {
+async function makeWay(context: HostContext, master: Master, offer: Offer): Promise<boolean> {
+  const { publicKey } = offer;
   const { minionId, record, signal } = context;
   const state = await master.key(minionId, signal);
   refuseRejected(master, minionId, state);
@@ -28,15 +28,15 @@ async function makeWay(context: StartedMinion, master: Master, publicKey: string
     // The 3008 line keeps only the first key that it denied.
     if (isOther("denied")) await master.remove(minionId, ["denied"], signal).then(() => restartMinion(context));
     // Ours goes from the denied to the accepted in one step, so that the id is never left with no key.
-    await waitForOffer(context, master, publicKey);
+    await waitForOffer(context, master, offer);
     await master.accept(minionId, publicKey, signal);
   } else if (!isOther("pending")) return sameKey(state.denied, publicKey) && !state.accepted && !state.pending;
   if (isOther("pending")) await master.remove(minionId, ["pending"], signal);
   return true;
 }
 
-async function waitForOffer(context: StartedMinion, master: Master, publicKey: string): Promise<void> {
-  const { spec, minionId, before } = context;
+async function waitForOffer(context: HostContext, master: Master, { publicKey, logFrom }: Offer): Promise<void> {
+  const { spec, minionId } = context;
   const timeoutMs = spec.settings.verify_timeout * 1000;
   const over = new AbortController();
   const signal = AbortSignal.any([context.signal, over.signal]);
@@ -49,7 +49,7 @@ async function waitForOffer(context: StartedMinion, master: Master, publicKey: s
   };
   if (await isOffered()) return;
   // The host can say why no key comes, and often long before the deadline.
-  const started = { logFrom: before.logSize, watches: [] };
+  const started = { logFrom, watches: [] };
   const onHost = verifyHost({ ...context, ownMaster: undefined, signal }, { level: "pending", publicKey, started });
   const message = `The minion runs, but has not offered its key to ${master.label} in ${seconds(timeoutMs)}.`;
   const never = new SalternError("key-not-offered", message, {
@@ -73,11 +73,12 @@ async function waitForOffer(context: StartedMinion, master: Master, publicKey: s
 }
 
 /** Accepts the key, and sits out the minion's sleep, so that the sleep takes nothing from `verify_timeout`. */
-async function accept(context: StartedMinion, master: Master, publicKey: string): Promise<void> {
+async function accept(context: HostContext, master: Master, offer: Offer): Promise<void> {
+  const { publicKey } = offer;
   const { spec, minionId, signal } = context;
   const { verify, minion } = spec.settings;
   if (sameKey((await master.key(minionId, signal)).accepted, publicKey)) return;
-  await waitForOffer(context, master, publicKey);
+  await waitForOffer(context, master, offer);
   const watch = await master.watch(minionId, signal);
   const over = new AbortController();
   try {
@@ -96,15 +97,19 @@ async function accept(context: StartedMinion, master: Master, publicKey: string)
  * the one that the minion offers, if that is exactly ours. A key that ours replaces goes only now, so a script
  * that fails costs it nothing.
  */
-export async function acceptOfferedKey(context: StartedMinion): Promise<void> {
-  const { masters, minionId, keys, before, signal } = context;
-  if (!keys) return;
-  const { publicKey } = keys;
+export async function acceptOfferedKey(
+  context: HostContext,
+  publicKey: string | undefined,
+  before: { publicKey?: string; logSize: number },
+): Promise<void> {
+  const { masters, minionId, signal } = context;
+  if (!publicKey) return;
+  const offer = { publicKey, logFrom: before.logSize };
   const asking = masters.filter(({ takesKeys }) => !takesKeys);
-  const wasDenied = await Promise.all(asking.map((master) => makeWay(context, master, publicKey)));
+  const wasDenied = await Promise.all(asking.map((master) => makeWay(context, master, offer)));
   // A minion that has been denied does not ask again.
   if (wasDenied.includes(true)) await restartMinion(context);
-  await Promise.all(asking.map((master) => accept(context, master, publicKey)));
+  await Promise.all(asking.map((master) => accept(context, master, offer)));
   // The host's earlier minion may have asked once more while the script ran.
   const hadOtherKey = before.publicKey !== undefined && !sameKey(before.publicKey, publicKey);
   for (const master of hadOtherKey ? masters : asking.filter((_, index) => wasDenied[index])) {

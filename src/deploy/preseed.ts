@@ -2,8 +2,7 @@ import { codeOf, SalternError } from "../common/errors.js";
 import { fingerprint, sameKey } from "../common/salt-keys.js";
 import type { KeyState, Master } from "../master/master.js";
 import type { MachineRecord } from "../store/record.js";
-import type { Deployment, HostContext, Recorded, Step, Undo } from "./context.js";
-import { needsKey } from "./intent.js";
+import type { HostContext } from "./context.js";
 
 const ANSWER_MS = 3000;
 
@@ -51,7 +50,7 @@ export function acceptedKeys({ masters, minionId, signal }: HostContext): Promis
  * Notes the key in the record, and has it accepted on each master that can be given one. The others accept it in
  * `acceptOfferedKey`. Throws `key-exists` if another machine's key is accepted, unless `replaceKey`.
  */
-export async function seedKey(context: Recorded, publicKey: string, replaceKey: boolean): Promise<void> {
+export async function seedKey(context: HostContext, publicKey: string, replaceKey: boolean): Promise<void> {
   const { masters, minionId, record, signal } = context;
   // Asked again now: the check may be many minutes ago.
   const accepted = await acceptedKeys(context);
@@ -78,22 +77,6 @@ export async function seedKey(context: Recorded, publicKey: string, replaceKey: 
   }
 }
 
-export const preseed: Step<Deployment> = {
-  name: "preseed",
-  async run(deployment) {
-    const { spec, masters, minionId, servesItself, output, report } = deployment;
-    if (!needsKey(spec)) return;
-    deployment.keys ??= await deployment.newKeys();
-    const { publicKey } = deployment.keys;
-    deployment.record.note({ step: "preseed" });
-    await seedKey(deployment, publicKey, deployment.replaceKey);
-    if (masters.length > 0 || servesItself) return;
-    output.public_key = publicKey;
-    const message = `Accept this key for "${minionId}" on the master. Its fingerprint is ${fingerprint(publicKey)}`;
-    report({ type: "notice", machine: spec.name, message: `${message}\n${publicKey.trimEnd()}` });
-  },
-};
-
 /** Removes the id's keys that `isOurs` knows, from every list but the rejected. Tells what became of the accepted one. */
 export async function removeKeys(
   master: Master,
@@ -107,7 +90,7 @@ export async function removeKeys(
   return lists.includes("accepted") ? "removed" : state.accepted === undefined ? "absent" : "another";
 }
 
-async function withdrawFrom(master: Master, { minionId, record, signal }: Recorded): Promise<string[]> {
+async function withdrawFrom(master: Master, { minionId, record, signal }: HostContext): Promise<string[]> {
   const replaced = record.value.replacedKeys?.[master.label];
   const isOurs = (key: string): boolean => isRecordedKey(record.value, key) && !sameKey(key, replaced);
   if ((await removeKeys(master, minionId, isOurs, signal)) === "another" || replaced === undefined) return [];
@@ -121,25 +104,17 @@ async function withdrawFrom(master: Master, { minionId, record, signal }: Record
   );
 }
 
-export function withdrawKey(master: Master): Undo<Recorded> {
-  return {
-    name: "preseed",
-    leaves({ minionId, record: { value } }) {
-      const seeded = value.masters?.includes(master.label);
-      return seeded ? [`accepted key ${minionId} on ${master.label}`] : [];
-    },
-    async run(context) {
-      const lost = await withdrawFrom(master, context);
-      const { masters = [], replacedKeys = {}, fingerprints } = context.record.value;
-      const { [master.label]: restored, ...others } = replacedKeys;
-      await context.record.save({
-        masters: masters.filter((label) => label !== master.label),
-        replacedKeys: others,
-        keyRequested: undefined,
-        // A key that was there before us must not pass for ours in a later run.
-        fingerprints: fingerprints.filter((known) => !restored || known !== fingerprint(restored)),
-      });
-      return lost;
-    },
-  };
+/** Takes our key off the master, and puts back the one that it replaced. Gives what it could not put right. */
+export async function withdrawKey(context: HostContext, master: Master): Promise<string[]> {
+  const lost = await withdrawFrom(master, context);
+  const { masters = [], replacedKeys = {}, fingerprints } = context.record.value;
+  const { [master.label]: restored, ...others } = replacedKeys;
+  await context.record.save({
+    masters: masters.filter((label) => label !== master.label),
+    replacedKeys: others,
+    keyRequested: undefined,
+    // A key that was there before us must not pass for ours in a later run.
+    fingerprints: fingerprints.filter((known) => !restored || known !== fingerprint(restored)),
+  });
+  return lost;
 }

@@ -2,6 +2,7 @@ import { isMapping, type Mapping } from "../common/data.js";
 import type { MachineSpec } from "../config/config.js";
 import { dumpSaltYaml } from "../config/yaml-writer.js";
 import { rootsConfig } from "./after/index.js";
+import type { HostContext } from "./context.js";
 import { isMasterless, isSyndic, minionIdOf } from "./intent.js";
 
 /** The minion's configuration. `masterFinger` is the one master's fingerprint, to be pinned unless the user did. */
@@ -28,6 +29,13 @@ export function minionConfig(spec: MachineSpec, masterFinger?: string): Mapping 
       grains: { "salt-cloud": { driver, provider: `${alias}:${driver}`, profile: spec.profile ?? null } },
     }),
   };
+}
+
+/** The minion's configuration, pinned to its master if there is just one and we can read its key. */
+export async function pinnedConfig({ spec, masters, signal }: HostContext): Promise<Mapping> {
+  const [only] = masters.length === 1 ? masters : [];
+  const info = await only?.check({ running: false }, signal);
+  return minionConfig(spec, await info?.fingerprint(String(spec.settings.minion.hash_type ?? "sha256"), signal));
 }
 
 export function grainsText({ settings: { minion, grains } }: MachineSpec): string | undefined {

@@ -7,7 +7,9 @@ import type { Reporter } from "../common/events.js";
 import { expandHome } from "../common/files.js";
 import type { Config, MachineSpec } from "../config/config.js";
 import { bootstrapUrl, cachedBootstrap } from "./bootstrap-download.js";
+import type { HostContext } from "./context.js";
 import { DEFAULT_SCRIPT, NO_SCRIPT } from "./intent.js";
+import { templateContext } from "./salt-files.js";
 
 export interface DeployScript {
   path: string;
@@ -90,4 +92,15 @@ export async function renderScript(
   const { text, warnings } = renderTemplate(clean.toString(), { file: path, context: await context(), plain: true });
   for (const problem of warnings) report?.({ type: "warning", problem });
   return Buffer.from(text);
+}
+
+/** The script as this host is to get it. `extra` is added to the template's `vm`. */
+export function scriptFor(
+  { spec, opts, pillar }: HostContext,
+  script: DeployScript,
+  minion: Mapping,
+  extra: Mapping,
+): Promise<Buffer> {
+  const withExtra = { ...spec, written: { ...spec.written, ...extra } };
+  return renderScript(script, async () => templateContext(withExtra, opts, await pillar(), minion));
 }

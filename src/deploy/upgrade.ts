@@ -1,7 +1,6 @@
 import { posix } from "node:path";
 import { SalternError } from "../common/errors.js";
-import { outwaitEarlierRun } from "./bootstrap.js";
-import type { Deployment, Recorded } from "./context.js";
+import type { HostContext } from "./context.js";
 import { settledState } from "./first-boot.js";
 import { enabling, planInstall, RESTART, scriptCall, takesBootstrapFlags } from "./install-plan.js";
 import { isSyndic, usesDefaultScript } from "./intent.js";
@@ -10,15 +9,15 @@ import { platformOf } from "./platform/index.js";
 import type { ServiceAction } from "./platform/platform.js";
 import { watchingStart } from "./restart.js";
 import { mendOurPackages, runScript } from "./run-script.js";
+import { pinnedConfig } from "./salt-files.js";
+import { type DeployScript, scriptFor } from "./script.js";
 import { readScriptArgs } from "./script-args.js";
-import { pinnedConfig, renderedScript } from "./upload.js";
+import { outwaitEarlierRun } from "./uploads.js";
 import type { Started } from "./verify-minion.js";
 import { assertInstalled, scriptChoosesVersion } from "./versions.js";
 
-export type Upgrading = Recorded & Pick<Deployment, "script" | "opts" | "pillar">;
-
 /** Not every package restarts its daemon, and one that runs on has the old Salt in memory. */
-function restarts({ spec }: Upgrading): ServiceAction[] {
+function restarts({ spec }: HostContext): ServiceAction[] {
   const { make_master, make_minion } = spec.settings;
   const others = [...(make_master ? ["master" as const] : []), ...(isSyndic(spec) ? ["syndic" as const] : [])];
   const restart = (daemon: "master" | "syndic"): ServiceAction[] => [
@@ -29,16 +28,16 @@ function restarts({ spec }: Upgrading): ServiceAction[] {
 }
 
 /**
- * Brings an installed Salt to `version`, which is `latest`, a line or a release, and restarts it. A script of the user's own
- * is handed the host's configuration and key, so that it puts back what is there.
- * Give `started` to `verifyHost`. After a
- * failure, `removeUploads` clears up.
+ * Brings an installed Salt to `version`, which is `latest`, a line or a release, and restarts it. A script of the user's
+ * own is handed the host's configuration and key, so that it puts back what is there. Give `started` to `verifyHost`.
+ * After a failure, `removeUploads` clears up.
  */
 export async function upgradeSalt(
-  context: Upgrading,
+  context: HostContext,
+  script: DeployScript,
   version: string,
 ): Promise<{ from: string | undefined; to: string | undefined; started: Started }> {
-  const { spec, record, script } = context;
+  const { spec, record } = context;
   const platform = platformOf(context);
   const { configDir, pkiDir } = layoutOf(spec);
   const args = readScriptArgs(spec.settings.script_args);
@@ -55,7 +54,7 @@ export async function upgradeSalt(
   }
   await mendOurPackages(context, before);
   const dir = newUploadDir(spec);
-  const content = await renderedScript(context, await pinnedConfig(context), { salt_version: version });
+  const content = await scriptFor(context, script, await pinnedConfig(context), { salt_version: version });
   // With -F, salt-bootstrap sets up a yum repository anew, which is where the version is.
   const call = scriptCall(spec, before, planInstall(spec, before, version), { dir, content, force: true });
   const named = takesBootstrapFlags(content) && !args.namesInstallType;

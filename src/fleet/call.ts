@@ -5,7 +5,7 @@ import type { CallOptions, Result } from "./api.js";
 import { findByTarget } from "./find/find.js";
 import { recall } from "./find/recall.js";
 import { kindOf } from "./machine/kinds/index.js";
-import { asSaltHost, withRun } from "./machine/run.js";
+import { withRun } from "./machine/run.js";
 import type { Target } from "./machine/target.js";
 import { plainResult } from "./results.js";
 import { runTasks, type Turn } from "./run/run.js";
@@ -29,7 +29,7 @@ export async function call(workspace: Workspace, options: CallOptions): Promise<
       const answer: Mapping = {};
       const note = (ret: unknown, retcode: number): void => void Object.assign(answer, { ret, retcode });
       return track
-        .step("call", () => callOnHost(asSaltHost(run), fun, args, note))
+        .step("call", () => callOnHost(run, fun, args, note))
         .then(
           ({ value }): Ending => ({ outcome: "done", summary: fun, output: value }),
           (error): Ending => ({ outcome: "failed", error, output: answer }),

@@ -115,9 +115,9 @@ testWith("root", "systemd")(
       confirm: async () => {},
     };
     const script = { path: "bootstrap-salt.sh", content: Buffer.from(bootstrapScript()) };
-    const context = { ...(await contextOf(lab, dir, "older")), record, script, opts: {}, pillar: async () => ({}) };
+    const context = { ...(await contextOf(lab, dir, "older")), record, opts: {}, pillar: async () => ({}) };
     const before = await probe(context);
-    const { started, ...versions } = await upgradeSalt(context, PACKAGED.version);
+    const { started, ...versions } = await upgradeSalt(context, script, PACKAGED.version);
     await verifyHost(context, { level: "connected", publicKey: before.publicKey, started });
     const after = await probe(context);
     expect([versions, record.value]).toEqual([

@@ -1,6 +1,6 @@
+import type { HostContext } from "../context.js";
 import { isMasterless } from "../intent.js";
 import { show } from "./command-output.js";
-import type { SaltHost } from "./context.js";
 import type { TreeChanges } from "./host-tree.js";
 import { syncOnHost } from "./modules.js";
 import { callAwaitingModule } from "./new-module.js";
@@ -15,7 +15,7 @@ export interface SyncSummary extends Partial<TreeChanges> {
   modules: string[];
 }
 
-async function bringUpToDate(target: SaltHost): Promise<SyncSummary> {
+async function bringUpToDate(target: HostContext): Promise<SyncSummary> {
   const { spec, report } = target;
   const pillar = isMasterless(spec) ? await target.pillar() : {};
   if (rootsOf(spec).length > 0 || Object.keys(pillar).length > 0) {
@@ -31,7 +31,7 @@ async function bringUpToDate(target: SaltHost): Promise<SyncSummary> {
 
 /** Runs a function by the host's own Salt, with its roots and modules current. `args` are as typed. */
 export async function callOnHost(
-  target: SaltHost,
+  target: HostContext,
   fun: string,
   args: string[],
   onAnswer?: (value: unknown, retcode: number) => void,

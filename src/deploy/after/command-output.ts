@@ -1,11 +1,11 @@
 import { SalternError, sentence } from "../../common/errors.js";
 import { tailOf } from "../../common/lines.js";
 import type { RunResult } from "../../ssh/host.js";
+import type { HostContext } from "../context.js";
 import { outputOf } from "../output.js";
-import type { SaltHost } from "./context.js";
 
 /** Shows output that was held back. */
-export function show(target: SaltHost, text: string): void {
+export function show(target: HostContext, text: string): void {
   const lines = outputOf(target);
   lines.write(text);
   lines.end();

@@ -1,6 +1,7 @@
 import { SalternError } from "../../common/errors.js";
 import type { MachineSpec } from "../../config/config.js";
-import type { Progress, SaltHost } from "./context.js";
+import type { HostContext } from "../context.js";
+import type { Progress } from "./plan.js";
 import { type Step, stepsOf } from "./plan.js";
 import { runStep, type Values } from "./step.js";
 
@@ -18,7 +19,12 @@ export function holdSecret(spec: MachineSpec, name: string, value: string): void
 }
 
 /** What these finished steps export. A secret that this run has not seen is asked for by running its step again. */
-export async function valuesOf(target: SaltHost, progress: Progress, steps: Step[], imports: Values): Promise<Values> {
+export async function valuesOf(
+  target: HostContext,
+  progress: Progress,
+  steps: Step[],
+  imports: Values,
+): Promise<Values> {
   const values: Values = {};
   const known = secretsOf(target.spec);
   for (const step of steps) {
@@ -40,7 +46,7 @@ export async function valuesOf(target: SaltHost, progress: Progress, steps: Step
 
 /** A finished machine's values, for those that require it. Give `imports` if a secret's step may need its own. */
 export async function exportsOf(
-  target: SaltHost & { imports?(): Promise<Values> },
+  target: HostContext & { imports?(): Promise<Values> },
   progress: Progress,
 ): Promise<Values> {
   const steps = stepsOf(target.spec);

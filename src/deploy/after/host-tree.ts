@@ -1,8 +1,8 @@
 // A masterless host's copy of its roots: what differs from the local files, and is to be sent.
 import type { Upload } from "../../ssh/host.js";
+import type { HostContext } from "../context.js";
 import { platformOf } from "../platform/index.js";
 import type { HostTree } from "../platform/platform.js";
-import type { SaltHost } from "./context.js";
 import { privateFile, type Tree, type TreeFile } from "./local-tree.js";
 
 /** The minion settings that go with a tree. `minion.d` has a link to it, so both change at once. */
@@ -17,7 +17,7 @@ export interface TreeChanges {
 }
 
 /** The host hashes its own files, so one that was changed or lost there is seen as well. */
-export function listTree(target: SaltHost, noteFile: string): Promise<HostTree> {
+export function listTree(target: HostContext, noteFile: string): Promise<HostTree> {
   return platformOf(target).listTree(noteFile);
 }
 
@@ -27,7 +27,7 @@ function withLayout({ files, emptyFolders }: Tree): Tree {
 }
 
 /** Makes the host's tree equal to `wanted`, sending only what differs from `old`. */
-export async function sendTree(target: SaltHost, wanted: Tree, old: HostTree): Promise<TreeChanges> {
+export async function sendTree(target: HostContext, wanted: Tree, old: HostTree): Promise<TreeChanges> {
   const tree = withLayout(wanted);
   const changed = [...tree.files].filter(([path, { hash }]) => old.hashes.get(path) !== hash);
   const gone = [...old.hashes.keys()].filter((path) => !tree.files.has(path));

@@ -3,7 +3,7 @@ import { isMapping } from "../../common/data.js";
 import { SalternError } from "../../common/errors.js";
 import { seconds } from "../../common/wait.js";
 import type { Master, SaltReturn } from "../../master/master.js";
-import type { SaltHost } from "./context.js";
+import type { HostContext } from "../context.js";
 import { rootsOf } from "./roots.js";
 import { asText } from "./salt-answer.js";
 import { demandSuccess, saltCall, saltFailed } from "./salt-call.js";
@@ -28,7 +28,7 @@ function syncedIn(fun: string, answer: SaltReturn): string[] {
 }
 
 /** By the host's salt-call, which asks its master if it has one, and needs no daemon. */
-export async function syncOnHost(target: SaltHost, fun = syncFunction("all")): Promise<string[]> {
+export async function syncOnHost(target: HostContext, fun = syncFunction("all")): Promise<string[]> {
   // By itself Salt syncs only from the environments that the top file gives this host.
   const roots = rootsOf(target.spec).filter(({ setting }) => setting === "file_roots");
   const saltenv = [...new Set(roots.map(({ environment }) => environment))].join(",");
@@ -44,7 +44,7 @@ export async function syncOnHost(target: SaltHost, fun = syncFunction("all")): P
   return syncedIn(fun, answer);
 }
 
-export async function syncThroughMaster(target: SaltHost, master: Master, fun: string): Promise<string[]> {
+export async function syncThroughMaster(target: HostContext, master: Master, fun: string): Promise<string[]> {
   const { spec, minionId, signal } = target;
   const timeoutMs = spec.settings.verify_timeout * 1000;
   const answer = (await master.call({ ids: [minionId] }, { fun }, { timeoutMs, signal })).get(minionId);

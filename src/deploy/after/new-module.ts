@@ -2,19 +2,19 @@
 import { isMapping } from "../../common/data.js";
 import { codeOf } from "../../common/errors.js";
 import { waitFor } from "../../common/wait.js";
+import type { HostContext } from "../context.js";
 import { isMasterless } from "../intent.js";
-import type { SaltHost } from "./context.js";
 import { syncOnHost } from "./modules.js";
 import { type SaltAnswer, type SaltRequest, saltCall } from "./salt-call.js";
 
 const LISTING_MS = 60_000;
 
-async function ask(target: SaltHost, fun: string, word: string): Promise<unknown> {
+async function ask(target: HostContext, fun: string, word: string): Promise<unknown> {
   return (await saltCall(target, { fun, subject: `the call of ${fun}`, words: [fun, word] })).value;
 }
 
 /** Like `saltCall`. If the function is missing though the master has a file for it, waits for that file and syncs. */
-export async function callAwaitingModule(target: SaltHost, request: SaltRequest): Promise<SaltAnswer> {
+export async function callAwaitingModule(target: HostContext, request: SaltRequest): Promise<SaltAnswer> {
   try {
     return await saltCall(target, request);
   } catch (error) {

@@ -5,10 +5,21 @@ import { mask } from "../../common/secrets.js";
 import type { MachineSpec } from "../../config/config.js";
 import type { PostDeployStep } from "../../config/settings.js";
 import { dumpSaltYaml } from "../../config/yaml-writer.js";
+import type { MachineRecord } from "../../store/record.js";
 import { isMasterless } from "../intent.js";
-import type { Progress } from "./context.js";
 import { localPathOf } from "./local-path.js";
 import { rootsOf } from "./roots.js";
+
+/** What is remembered between runs. Never a secret. */
+export interface Progress {
+  /** The follow-ups that are done, each by a digest of its settings. */
+  followUps: string[];
+  exports: Record<string, string>;
+}
+
+export function progressOf(record: MachineRecord | undefined): Progress {
+  return { followUps: record?.followUps ?? [], exports: record?.exports ?? {} };
+}
 
 /** A step of `post_deploy`, with its script's path resolved. */
 export interface Step extends Omit<PostDeployStep, "export"> {

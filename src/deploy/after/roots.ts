@@ -2,9 +2,10 @@ import { posix } from "node:path";
 import type { Mapping } from "../../common/data.js";
 import { pathSegment } from "../../common/files.js";
 import type { MachineSpec } from "../../config/config.js";
-import { sh } from "../../ssh/quote.js";
 import { isMasterless } from "../intent.js";
 import { layoutOf, rootsFiles } from "../layout.js";
+import { platformOf } from "../platform/index.js";
+import type { HostAccess } from "../platform/platform.js";
 import { localPathOf } from "./local-path.js";
 
 export const ROOT_SETTINGS = ["file_roots", "pillar_roots"] as const;
@@ -53,7 +54,9 @@ export function rootsConfig(spec: MachineSpec): Mapping {
 }
 
 /** As an external pillar, etcd's needs no place in the user's top file, and its values never meet Jinja. */
-export function etcdPillarConfig(spec: MachineSpec): Mapping {
+export function etcdPillarConfig(access: HostAccess): Mapping {
+  const { spec } = access;
+  const cmd_yaml = platformOf(access).throughMinion.printFile(posix.join(treesDir(spec), "current", ETCD_PILLAR));
   const own = [spec.settings.minion.ext_pillar ?? []].flat();
-  return { ext_pillar: [...own, { cmd_yaml: sh`cat ${posix.join(treesDir(spec), "current", ETCD_PILLAR)}` }] };
+  return { ext_pillar: [...own, { cmd_yaml }] };
 }

@@ -1,13 +1,23 @@
 import type { Mapping } from "../../common/data.js";
 import { maskDeep } from "../../common/secrets.js";
+import type { HostContext } from "../context.js";
 import { isMasterless } from "../intent.js";
 import { platformOf } from "../platform/index.js";
 import { commandFailed, show } from "./command-output.js";
-import type { FollowUpContext, Progress } from "./context.js";
 import { holdSecret, valuesOf } from "./exports.js";
 import { syncFunction, syncOnHost, syncThroughMaster } from "./modules.js";
 import { callAwaitingModule } from "./new-module.js";
-import { type FollowUp, followUpsOf, HAS_TREE, keepsTree, makesMinion, type Step, takesTree } from "./plan.js";
+import {
+  type FollowUp,
+  followUpsOf,
+  HAS_TREE,
+  keepsTree,
+  makesMinion,
+  type Progress,
+  progressOf,
+  type Step,
+  takesTree,
+} from "./plan.js";
 import { describeAnswer, maskAnswer } from "./salt-answer.js";
 import { demandSuccess, saltFailed } from "./salt-call.js";
 import { FUNCTION_NAME, splitWords, wordsAsTyped } from "./salt-words.js";
@@ -16,6 +26,15 @@ import { type SentRoots, sendRoots, sendsAllModules } from "./sync.js";
 
 /** The fields that follow-ups add to a machine's result. */
 export const FOLLOW_UP_RESULTS: readonly string[] = ["sync", "sync_after_install", "ret", "post_deploy"];
+
+interface FollowUpContext extends HostContext {
+  /** The values exported by the machines that this one requires. Asked only when a step is about to run. */
+  imports(): Promise<Values>;
+  /** Each follow-up adds to it as it ends, so a failure loses none. */
+  output: Mapping;
+  /** Runs `work` as a named, timed step of the machine. A failure in it becomes the result's `failed_step`. */
+  step<T>(name: string, work: () => Promise<T>): Promise<T>;
+}
 
 /** One machine's follow-ups in one run. */
 class FollowUps {
@@ -29,7 +48,7 @@ class FollowUps {
 
   constructor(context: FollowUpContext) {
     this.#context = context;
-    this.#progress = context.progress;
+    this.#progress = progressOf(context.record.value);
     this.#all = followUpsOf(context.spec);
     for (const each of this.#all) {
       if (each.kind !== "post_deploy") continue;
@@ -64,14 +83,16 @@ class FollowUps {
       followUps: [...this.#progress.followUps.filter((each) => current.has(each)), id],
       exports: { ...Object.fromEntries(kept), ...exported },
     };
-    await this.#context.save(this.#progress);
+    await this.#context.record.save({ ...this.#progress });
   }
 
   /** A minion that is known to work. Any other is asked to sync only if a step needs Salt. */
   get #provedMinion(): boolean {
-    const { spec, master } = this.#context;
+    const { spec, masters } = this.#context;
     const { verify } = spec.settings;
-    return makesMinion(spec) && verify !== "none" && (isMasterless(spec) || (!!master && verify !== "pending"));
+    return (
+      makesMinion(spec) && verify !== "none" && (isMasterless(spec) || (masters.length > 0 && verify !== "pending"))
+    );
   }
 
   async #sendRoots(): Promise<void> {
@@ -89,12 +110,13 @@ class FollowUps {
 
   async #sync(kind: string): Promise<string[]> {
     const context = this.#context;
+    const [master] = context.masters;
     const fun = syncFunction(kind);
     const all = this.#roots !== undefined || fun === syncFunction("all");
     const synced =
       (await this.#roots?.syncModules()) ??
-      (await (context.master && this.#provedMinion && !isMasterless(context.spec)
-        ? syncThroughMaster(context, context.master, fun)
+      (await (master && this.#provedMinion && !isMasterless(context.spec)
+        ? syncThroughMaster(context, master, fun)
         : syncOnHost(context, fun)));
     this.#modulesCurrent ||= all;
     return synced;
@@ -152,7 +174,7 @@ async function runInline(context: FollowUpContext, command: string): Promise<voi
   if (ran.code !== 0) throw commandFailed(subject, ran);
 }
 
-/** Runs what `progress` does not show as done. With nothing to do, it does not log in. */
+/** Runs what the record does not show as done. With nothing to do, it does not log in. */
 export function runFollowUps(context: FollowUpContext): Promise<void> {
   return new FollowUps(context).run();
 }

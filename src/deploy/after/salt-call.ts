@@ -4,10 +4,10 @@ import { tailOf } from "../../common/lines.js";
 import { mask } from "../../common/secrets.js";
 import type { SaltReturn } from "../../master/master.js";
 import { parsePythonJson } from "../../master/python-json.js";
+import type { HostContext } from "../context.js";
 import { isMasterless } from "../intent.js";
 import { platformOf } from "../platform/index.js";
 import type { CommandOptions } from "../platform/platform.js";
-import type { SaltHost } from "./context.js";
 import { faultIn } from "./salt-answer.js";
 
 export interface SaltRequest extends CommandOptions {
@@ -34,7 +34,7 @@ function splitOutput(stdout: string): { answer: unknown; printed: string } {
   return { answer: isMapping(parsed) && parsed.local, printed: lines.with(index, line.slice(0, start)).join("\n") };
 }
 
-function notAvailable({ spec }: SaltHost, words: string): SalternError {
+function notAvailable({ spec }: HostContext, words: string): SalternError {
   const fix = isMasterless(spec)
     ? "Check the name. A custom module belongs in _modules, in a folder of file_roots."
     : "Check the name. A custom module belongs in _modules on the master.";
@@ -42,12 +42,12 @@ function notAvailable({ spec }: SaltHost, words: string): SalternError {
 }
 
 /** Runs one function in a new process of the host's own Salt. Throws if the function did not return. */
-export async function saltCall(target: SaltHost, request: SaltRequest): Promise<SaltAnswer> {
+export async function saltCall(target: HostContext, request: SaltRequest): Promise<SaltAnswer> {
   const { fun, words, subject } = request;
   const options = ["--out=json", "--out-indent=-1", "--metadata", ...(isMasterless(target.spec) ? ["--local"] : [])];
   const result = await platformOf(target).saltCall([...options, ...words], request);
   if (!result) {
-    const { label } = await target.host();
+    const { label } = await target.host(target.signal);
     throw new SalternError("no-salt", `${target.spec.name} has no Salt: salt-call was not found on ${label}.`, {
       fix: "Install Salt there first, as a profile of the saltify driver does.",
     });

@@ -5,10 +5,10 @@ import { messageOf, SalternError, sentence } from "../../common/errors.js";
 import { MASK, mask, registerSecret } from "../../common/secrets.js";
 import { seconds, sleep } from "../../common/wait.js";
 import { typedKeys } from "../../config/scalars.js";
+import type { HostContext } from "../context.js";
 import { platformOf } from "../platform/index.js";
 import type { CommandOptions } from "../platform/platform.js";
 import { commandFailed, show } from "./command-output.js";
-import type { SaltHost } from "./context.js";
 import { callAwaitingModule } from "./new-module.js";
 import type { Step } from "./plan.js";
 import { asText, describeAnswer, maskAnswer } from "./salt-answer.js";
@@ -35,7 +35,7 @@ export interface StepReport {
 }
 
 interface Attempt {
-  target: SaltHost;
+  target: HostContext;
   step: Step;
   values: Values;
   options: CommandOptions;
@@ -153,7 +153,7 @@ export function usesSalt(step: Step): boolean {
 }
 
 /** Gives the step's output as text. `values` are the exported values that it may use. */
-export async function runStep(target: SaltHost, step: Step, values: Values, report: StepReport): Promise<string> {
+export async function runStep(target: HostContext, step: Step, values: Values, report: StepReport): Promise<string> {
   const env = { ...values, ...fillIn(step.env, values) };
   const options = { subject: `the step "${step.name}"`, env, timeout: step.timeout };
   const { attempts, interval } = step.retry ?? { attempts: 1, interval: 0 };

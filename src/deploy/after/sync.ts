@@ -5,9 +5,9 @@ import type { Mapping } from "../../common/data.js";
 import { sha256 } from "../../common/digest.js";
 import type { MachineSpec } from "../../config/config.js";
 import { dumpSaltYaml } from "../../config/yaml-writer.js";
+import type { HostContext } from "../context.js";
 import { layoutOf } from "../layout.js";
 import { platformOf } from "../platform/index.js";
-import type { SaltHost } from "./context.js";
 import { listTree, sendTree, TREE_CONFIG, type TreeChanges } from "./host-tree.js";
 import { privateFile, readTree } from "./local-tree.js";
 import { syncOnHost } from "./modules.js";
@@ -38,15 +38,15 @@ export function sendsAllModules(spec: MachineSpec): boolean {
   return !spec.settings.minion.fileserver_backend && rootsOf(spec).some(({ setting }) => setting === "file_roots");
 }
 
-export async function sendRoots(target: SaltHost, pillar: Mapping): Promise<SentRoots> {
+export async function sendRoots(target: HostContext, pillar: Mapping): Promise<SentRoots> {
   const { spec, report, signal } = target;
-  await target.host();
+  await target.host(signal);
   const start = performance.now();
   const [old, tree] = await Promise.all([listTree(target, stampFile(spec)), readTree(rootsOf(spec), signal)]);
   withholdOthersPillar(spec, tree);
   const hasPillar = Object.keys(pillar).length > 0;
   if (hasPillar) tree.files.set(ETCD_PILLAR, privateFile(dumpSaltYaml(pillar)));
-  const config = { ...rootsConfig(spec), ...(hasPillar && etcdPillarConfig(spec)) };
+  const config = { ...rootsConfig(spec), ...(hasPillar && etcdPillarConfig(target)) };
   tree.files.set(TREE_CONFIG, privateFile(dumpSaltYaml(config)));
   const changes = await sendTree(target, tree, old);
   const { sent, removed, unchanged } = changes;

@@ -121,8 +121,9 @@ export interface TreeUpdate {
   config: string;
 }
 
-/** Text for `cmd.run`, for a host that we have no login for. */
+/** Commands that the minion is to run itself, as by `cmd.run` on a host that we have no login for. */
 export interface MinionCommands {
+  printFile(path: string): string;
   /** Prints what `bootId` gives. */
   bootId: string;
   /** Prints what `copyConfig` gives. */

@@ -103,7 +103,7 @@ export async function removeRecordedKeys(run: MachineRun): Promise<{ said: strin
   if (target.record && (status === "unfinished" || halfUndone)) {
     const states = await Promise.all(masters.map((master) => master.key(minionId, signal)));
     // A key that its deploy replaced goes back.
-    for (const master of masters) await withdrawKey(master).run(run);
+    for (const master of masters) await withdrawKey(run, master);
     const from = masters.filter((_, index) => states[index]?.accepted).map(({ label }) => label);
     return { said: from.length > 0 ? "withdrawn" : "none was accepted", from };
   }

@@ -2,7 +2,6 @@ import { randomBytes } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { sha256 } from "../../common/digest.js";
 import { SalternError } from "../../common/errors.js";
-import type { Progress } from "../../deploy/after/context.js";
 import type { SavedRecord } from "../../deploy/context.js";
 import { minionIdOf } from "../../deploy/intent.js";
 import type { Journal, Resource } from "../../drivers/driver.js";
@@ -80,10 +79,6 @@ export async function currentRecord(
 
 function isSame(one: Resource, other: Resource): boolean {
   return one.kind === other.kind && one.id === other.id;
-}
-
-export function progressOf(record: MachineRecord | undefined): Progress {
-  return { followUps: record?.followUps ?? [], exports: record?.exports ?? {} };
 }
 
 /** A record in memory and in the store. Writes go in the order that they were asked for. */

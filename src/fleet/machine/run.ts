@@ -1,12 +1,15 @@
+import type { Mapping } from "../../common/data.js";
 import { type KeyPair, makeKeyPair } from "../../common/salt-keys.js";
 import { abortable } from "../../common/wait.js";
 import type { VerifyLevel } from "../../config/settings.js";
-import type { SaltHost } from "../../deploy/after/context.js";
-import type { Deployment } from "../../deploy/context.js";
+import type { HostContext } from "../../deploy/context.js";
 import type { ExistingMinion } from "../../deploy/existing-minion.js";
+import type { InstallPlan } from "../../deploy/install-plan.js";
 import { levelOf, minionIdOf, needsKey } from "../../deploy/intent.js";
 import { suppliedPair } from "../../deploy/key-pairs.js";
+import type { HostState } from "../../deploy/probe.js";
 import type { Proof } from "../../deploy/verify.js";
+import type { MinionWatch } from "../../master/master.js";
 import type { MachineRecord } from "../../store/record.js";
 import type { CreateOptions, SettingChange } from "../api.js";
 import type { Turn } from "../run/run.js";
@@ -35,7 +38,17 @@ export interface Facts {
   earlier?: MachineRecord;
   /** An earlier run began this machine, so that it is not this run's to remove unasked. */
   resumed?: boolean;
+  /** Set by `connect`: the host as it was before this run changed it. */
+  before?: HostState;
   existing?: ExistingMinion;
+  /** The private half is absent when the host keeps its own key. */
+  keys?: { publicKey: string; privateKey?: string };
+  /** Set by `upload`: the folder of uploads on the host, and the command that runs the script in it. */
+  staged?: InstallPlan & { dir: string; command: string };
+  /** Set by `bootstrap`: the host as the script left it, unless anything was done to it since. */
+  afterScript?: HostState;
+  /** Listening for the start event of a minion that this run has started. */
+  watches?: MinionWatch[];
   /** The minion is in place but does not work, and a restart may be all that it needs. */
   needsRestart?: boolean;
   restarted?: boolean;
@@ -61,10 +74,7 @@ export interface Facts {
  * One machine's part in one command: all that a step is given. `spec` is the target's, pointed at its map's master.
  * `output` takes fields for the result, and no step reads it.
  */
-export interface MachineRun
-  extends Omit<Deployment, "script" | "before">,
-    Partial<Pick<Deployment, "script" | "before">>,
-    Facts {
+export interface MachineRun extends HostContext, Facts {
   workspace: Workspace;
   target: Target;
   request: Request;
@@ -73,21 +83,29 @@ export interface MachineRun
   record: LockedRecord;
   login: Login;
   level: VerifyLevel;
+  /** Its minion answers to `ownMaster`. */
+  servesItself: boolean;
+  /** Whether an accepted key that is not this machine's may be replaced. */
+  replaceKey: boolean;
+  /** Gives the same pair each time. */
+  newKeys(): Promise<KeyPair>;
+  output: Mapping;
+  /** Fires `salt/cloud/NAME/SUFFIX`. */
+  announce(suffix: string, label: string, data?: Mapping): void;
   /** An undo goes on after an interrupt, and stops only if the lock is lost. */
   undoSignal: AbortSignal;
   /** Fires the held-back events of this suffix. */
   releaseEvents(suffix: string): void;
 }
 
-/** The run, for the functions that need the script and the host's first state. */
-export function asDeployment(run: MachineRun): MachineRun & Deployment {
-  if (!run.script || !run.before) throw new Error("This step must come after `inspect`.");
-  return run as MachineRun & Deployment;
+/** For the steps that come after `connect`. */
+export function hostBefore({ before }: MachineRun): HostState {
+  if (!before) throw new Error("This step must come after `connect`.");
+  return before;
 }
 
-/** The run, as the follow-ups and `call` see it. */
-export function asSaltHost({ spec, minionId, masters, report, signal, pillar, host }: MachineRun): SaltHost {
-  return { spec, minionId, master: masters[0], report, signal, pillar, host: () => host(signal) };
+export function needsInstall({ spec, proof, restarted }: MachineRun): boolean {
+  return spec.settings.deploy && !proof && !restarted;
 }
 
 export interface Opening extends Partial<Facts> {

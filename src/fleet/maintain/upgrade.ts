@@ -2,7 +2,7 @@ import { SalternError } from "../../common/errors.js";
 import { sameKey } from "../../common/salt-keys.js";
 import { probe } from "../../deploy/probe.js";
 import { upgradeSalt } from "../../deploy/upgrade.js";
-import { removeUploads } from "../../deploy/upload.js";
+import { removeUploads, uploadsLeft } from "../../deploy/uploads.js";
 import { verifyHost } from "../../deploy/verify.js";
 import { askedVersion, checkSaltVersion, isNewer, masterVersions, wantedVersion } from "../../deploy/versions.js";
 import type { Result, RollingOptions } from "../api.js";
@@ -66,7 +66,7 @@ const upgrade: Step = {
     if (state.saltVersion !== version || record.value.upgrading) {
       await record.save({ upgrading: true });
       const script = await workspace.scripts.get(spec, signal);
-      const { from, to, started } = await upgradeSalt({ ...run, script }, version);
+      const { from, to, started } = await upgradeSalt(run, script, version);
       Object.assign(output, { salt_version: to, previous_salt_version: from });
       Object.assign(run, {
         saltVersion: to,
@@ -85,8 +85,8 @@ const upgrade: Step = {
       applied: applied && "salt_version" in applied ? { ...applied, salt_version } : applied,
     });
   },
-  leaves: removeUploads.leaves,
-  undo: removeUploads.run,
+  leaves: uploadsLeft,
+  undo: removeUploads,
 };
 
 const UPGRADE = [recover, upgrade, verifyAgain];

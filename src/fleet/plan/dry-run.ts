@@ -1,12 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
-import type { SaltHost } from "../../deploy/after/context.js";
 import { listTree } from "../../deploy/after/host-tree.js";
 import { readTree } from "../../deploy/after/local-tree.js";
-import { keepsTree } from "../../deploy/after/plan.js";
+import { keepsTree, progressOf } from "../../deploy/after/plan.js";
 import { ROOT_SETTINGS, rootsOf } from "../../deploy/after/roots.js";
 import { probe } from "../../deploy/probe.js";
-import { newRecord, progressOf } from "../machine/record.js";
-import { asSaltHost, type MachineRun, type Request, withRun } from "../machine/run.js";
+import { newRecord } from "../machine/record.js";
+import { type MachineRun, type Request, withRun } from "../machine/run.js";
 import { inspectHost } from "../machine/steps/inspect.js";
 import type { Target } from "../machine/target.js";
 import type { Workspace } from "../workspace.js";
@@ -16,11 +15,8 @@ import { changesFor } from "./entries.js";
 // What a dry run learns by logging in. Nothing here changes anything.
 
 /** Whether a masterless host's copies of its roots differ from the local files in name or content. */
-async function hasStaleRoots(target: SaltHost): Promise<boolean> {
-  const [theirs, ours] = await Promise.all([
-    listTree(target, "/dev/null"),
-    readTree(rootsOf(target.spec), target.signal),
-  ]);
+async function hasStaleRoots(run: MachineRun): Promise<boolean> {
+  const [theirs, ours] = await Promise.all([listTree(run, "/dev/null"), readTree(rootsOf(run.spec), run.signal)]);
   const copies = [...theirs.hashes].filter(([path]) => ROOT_SETTINGS.some((root) => path.startsWith(`${root}/`)));
   return !isDeepStrictEqual(new Map(copies), new Map([...ours.files].map(([path, { hash }]) => [path, hash])));
 }
@@ -58,6 +54,6 @@ export async function afterLogin(
   return withRun(workspace, target, { request, ...opening }, async (run) => {
     const inPlace = !cloud.existingHosts || (await isInPlace(run, changesFor(target, decision).length > 0));
     if (!inPlace || change === "resume") return { ...decision, change: change === "create" ? change : "resume" };
-    return { ...decision, change: "keep", staleRoots: hasRoots && (await hasStaleRoots(asSaltHost(run))) };
+    return { ...decision, change: "keep", staleRoots: hasRoots && (await hasStaleRoots(run)) };
   });
 }

@@ -120,7 +120,7 @@ describeWith("root")("the roots of a masterless host", () => {
   test("with nothing to do, nothing logs in", async () => {
     const { dir } = await project(MASTERLESS);
     const [spec] = await (await open(dir)).config.fromProfile("host", ["web1"]);
-    const context = { spec, pillar: async () => ({}), progress: { followUps: [], exports: {} }, output: {}, signal };
+    const context = { spec, pillar: async () => ({}), record: { value: {} }, output: {}, signal };
     await expect(runFollowUps({ ...context, host: () => expect.unreachable("a login") })).resolves.toBeUndefined();
   });
 });

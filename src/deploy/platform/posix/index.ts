@@ -1,3 +1,4 @@
+import { sh } from "../../../ssh/quote.js";
 import { layoutOf } from "../../layout.js";
 import type { HostAccess, Platform } from "../platform.js";
 import { runCommand, runFile, saltCall } from "./commands.js";
@@ -40,6 +41,7 @@ export function posixPlatform(access: HostAccess): Platform {
     copyConfig: on(copyConfig),
     removeMinion: on(removeMinion),
     throughMinion: {
+      printFile: (path) => sh`cat ${path}`,
       bootId: BOOT_ID,
       copyConfig: (copy) => copyConfigScript(layoutOf(access.spec), copy),
       removeMinion: (removal) => laterRemovalScript(layoutOf(access.spec), removal),

@@ -1,5 +1,5 @@
 import { restoreHost } from "../../../deploy/backup.js";
-import { removeUploads } from "../../../deploy/upload.js";
+import { removeUploads } from "../../../deploy/uploads.js";
 import type { DestroyRequest } from "../../../drivers/driver.js";
 import type { MachineRun } from "../run.js";
 import { demandRunning } from "../steps/verify-again.js";
@@ -55,7 +55,8 @@ export const adopted: MachineKind = {
     const stays = why === "clear" ? step !== "destroy" : status === "destroying" && step === "release";
     if (!stays) return remove(run, why, { rollback: false });
     if (why === "destroy" && liveMachine(run.target)) {
-      for (const undo of [removeUploads, restoreHost]) if (undo.leaves(run).length > 0) await undo.run(run);
+      if (run.record.value.uploads) await removeUploads(run);
+      if (run.record.value.previous) await restoreHost(run);
     }
     return { ...(await remove(run, why, { rollback: true, keepMachine: true })), stays };
   },

@@ -4,7 +4,7 @@ import { restoreHost } from "../../../deploy/backup.js";
 import { inspectMinion } from "../../../deploy/existing-minion.js";
 import { type HostState, probe } from "../../../deploy/probe.js";
 import { powerLater, removeMinion, removeMinionThrough } from "../../../deploy/remove.js";
-import { removeUploads } from "../../../deploy/upload.js";
+import { removeUploads } from "../../../deploy/uploads.js";
 import type { SaltifySettings } from "../../../drivers/saltify/index.js";
 import type { Master } from "../../../master/master.js";
 import { grainsOf, runsOn } from "../../find/evidence.js";
@@ -120,8 +120,8 @@ async function release(run: MachineRun): Promise<Released> {
   if (target.record && target.record.minionId === undefined) return removed();
   if (master && !(await login.isPossible())) return throughMaster(master);
   await connect(run);
-  if (record.value.uploads) await removeUploads.run(run);
-  if (record.value.status === "unfinished" && record.value.previous) return restoreHost.run(run).then(() => removed());
+  if (record.value.uploads) await removeUploads(run);
+  if (record.value.status === "unfinished" && record.value.previous) return restoreHost(run).then(() => removed());
 
   const state = await probe(run);
   const minion = await minionAt(run, state);

@@ -7,7 +7,7 @@ import { labelsFor } from "../labels.js";
 import { inCloud } from "../left-behind.js";
 import { forgetLogin, loginKeyFile, provideLoginKey } from "../login.js";
 import type { Step } from "../step.js";
-import { prepareAhead } from "./preseed.js";
+import { prepareAhead } from "./connect.js";
 
 export const create: Step = {
   name: "create",

@@ -1,8 +1,7 @@
 import type { TreeChanges } from "../../../deploy/after/host-tree.js";
 import { exportsOf, hasWorkLeft, runFollowUps } from "../../../deploy/after/index.js";
-import { followUpsOf } from "../../../deploy/after/plan.js";
-import { progressOf } from "../record.js";
-import { asSaltHost, type MachineRun, withRun } from "../run.js";
+import { followUpsOf, progressOf } from "../../../deploy/after/plan.js";
+import { type MachineRun, withRun } from "../run.js";
 import type { Step } from "../step.js";
 import { type Target, withSettings } from "../target.js";
 
@@ -15,7 +14,7 @@ async function importsOf(run: MachineRun, target: Target): Promise<Record<string
     // Opening it as a master would close the SSH connection that its minions share.
     const plain = { ...other, mapMaster: undefined, spec: withSettings(other.spec, { make_master: false }) };
     const exported = await withRun(workspace, plain, {}, (theirs) =>
-      exportsOf({ ...asSaltHost(theirs), imports: () => importsOf(run, other) }, progressOf(other.record)),
+      exportsOf({ ...theirs, imports: () => importsOf(run, other) }, progressOf(other.record)),
     );
     for (const [name, value] of Object.entries(exported)) {
       if (Object.hasOwn(values, name) && values[name] !== value) {
@@ -55,14 +54,8 @@ export const followUps: Step = {
       if (hasWorkLeft(spec, progress)) await record.save({});
     }
     const output: { sync?: TreeChanges } = {};
-    await runFollowUps({
-      ...asSaltHost(run),
-      progress,
-      save: (now) => record.save({ ...now }),
-      imports: () => importsOf(run, target),
-      output,
-      step: track.step,
-    }).finally(() => Object.assign(run.output, output));
+    const imports = (): Promise<Record<string, string>> => importsOf(run, target);
+    await runFollowUps({ ...run, imports, output, step: track.step }).finally(() => Object.assign(run.output, output));
     const { sent = 0, removed = 0 } = output.sync ?? {};
     run.followedUp = record.value.followUps !== progress.followUps || sent + removed > 0;
   },

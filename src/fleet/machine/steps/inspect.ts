@@ -1,13 +1,13 @@
 import { SalternError } from "../../../common/errors.js";
 import { fingerprint } from "../../../common/salt-keys.js";
 import { hasWorkLeft } from "../../../deploy/after/index.js";
+import { progressOf } from "../../../deploy/after/plan.js";
 import { type ExistingMinion, inspectMinion } from "../../../deploy/existing-minion.js";
 import { acceptedKeys, isRecordedKey } from "../../../deploy/preseed.js";
 import type { HostState } from "../../../deploy/probe.js";
 import type { MachineRecord } from "../../../store/record.js";
 import { forgetAdvice } from "../../identity.js";
 import { changesOf } from "../../plan/changes.js";
-import { progressOf } from "../record.js";
 import type { MachineRun, Request } from "../run.js";
 import { deployArguments } from "../salt-events.js";
 import type { Step } from "../step.js";
@@ -89,13 +89,12 @@ export const inspect: Step = {
   name: "inspect",
   silent: true,
   async run(run) {
-    const { workspace, target, spec, before, record, request, login, signal } = run;
+    const { target, spec, before, record, request, login, signal } = run;
     if (target.machine) await target.cloud.driver.afterLogin?.(target.machine, record.journal, signal);
     run.releaseEvents("attaching_volumes");
     if (!before) return followAddress(run, undefined);
     run.existing = await inspectHost(run, before);
     if (run.existing.heldKey) run.keys = { publicKey: run.existing.heldKey };
-    run.script = await workspace.scripts.get(spec, signal);
     if (request.showDeployArgs) run.output.deploy_kwargs = deployArguments(spec, login.access().host);
   },
 };

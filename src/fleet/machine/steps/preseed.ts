@@ -1,21 +1,11 @@
+import { fingerprint } from "../../../common/salt-keys.js";
 import { needsKey } from "../../../deploy/intent.js";
-import { prepareDeploy } from "../../../deploy/prepare.js";
-import { preseed as seedKey, withdrawKey } from "../../../deploy/preseed.js";
+import { seedKey, withdrawKey } from "../../../deploy/preseed.js";
+import type { Master } from "../../../master/master.js";
 import { kindOf } from "../kinds/index.js";
-import { asDeployment, type MachineRun } from "../run.js";
+import { type MachineRun, needsInstall } from "../run.js";
 import { deployArguments } from "../salt-events.js";
 import type { Step } from "../step.js";
-
-export function needsInstall({ spec, proof, restarted }: MachineRun): boolean {
-  return spec.settings.deploy && !proof && !restarted;
-}
-
-/** Starts on what needs no host: the minion's keys, which take about as long as a login, and the masters' answers. */
-export function prepareAhead(run: MachineRun): void {
-  // A failure is thrown when the keys are asked for.
-  if (needsKey(run.spec)) run.newKeys().catch(() => {});
-  prepareDeploy(run);
-}
 
 /** From here on the host changes, so a finished host's record is that of an unfinished one until it is verified. */
 function beginDeploy(run: MachineRun): void {
@@ -36,26 +26,38 @@ function beginDeploy(run: MachineRun): void {
   run.announce("deploying", "executing deploy script", { kwargs: deployArguments(spec, login.access().host) });
 }
 
+function seededMasters({ masters, record }: MachineRun): Master[] {
+  return masters.filter(({ label }) => record.value.masters?.includes(label));
+}
+
+/** Has the minion's key accepted on its masters, before the minion exists. */
 export const preseed: Step = {
   name: "preseed",
   needed: needsInstall,
   async run(run) {
+    const { workspace, spec, record, masters, minionId, servesItself, output, report, signal } = run;
+    // A script that cannot be had is to fail before anything is changed.
+    await workspace.scripts.get(spec, signal);
     beginDeploy(run);
-    await seedKey.run(asDeployment(run));
+    if (!needsKey(spec)) return;
+    run.keys ??= await run.newKeys();
+    const { publicKey } = run.keys;
+    record.note({ step: "preseed" });
+    await seedKey(run, publicKey, run.replaceKey);
+    if (masters.length > 0 || servesItself) return;
+    output.public_key = publicKey;
+    const message = `Accept this key for "${minionId}" on the master. Its fingerprint is ${fingerprint(publicKey)}`;
+    report({ type: "notice", machine: spec.name, message: `${message}\n${publicKey.trimEnd()}` });
   },
   undoneEvenIfKept: true,
-  leaves: (run) => run.masters.flatMap((master) => withdrawKey(master).leaves(run)),
+  leaves: (run) => seededMasters(run).map(({ label }) => `accepted key ${run.minionId} on ${label}`),
   async undo(run) {
     const goesWithMachine =
       run.request.onError !== "keep" && !kindOf(run).outlivesUndo(run) ? run.ownMaster : undefined;
-    const undos = run.masters.filter((master) => master !== goesWithMachine).map(withdrawKey);
+    const masters = seededMasters(run).filter((master) => master !== goesWithMachine);
+    const withdrawals = masters.map((master) => withdrawKey(run, master));
     // A master that cannot be asked must not keep the key on the others.
-    const outcomes = await Promise.allSettled(
-      undos.filter((undo) => undo.leaves(run).length > 0).map((undo) => undo.run(run)),
-    );
-    return outcomes.flatMap((outcome) => {
-      if (outcome.status === "rejected") throw outcome.reason;
-      return outcome.value;
-    });
+    await Promise.allSettled(withdrawals);
+    return (await Promise.all(withdrawals)).flat();
   },
 };

@@ -24,7 +24,7 @@ export async function restartAndVerify(
   const started = needsKey(spec) ? await restartAndWatch(run) : undefined;
   run.watches = [...(run.watches ?? []), ...(started?.watches ?? [])];
   run.keys = publicKey === undefined || !started ? undefined : { publicKey };
-  if (started) await acceptOfferedKey({ ...run, before: { publicKey: formerKey, logSize: started.logFrom } });
+  if (started) await acceptOfferedKey(run, publicKey, { publicKey: formerKey, logSize: started.logFrom });
   run.proof = await verifyHost(run, { level, publicKey: run.keys?.publicKey, started });
 }
 

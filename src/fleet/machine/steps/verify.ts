@@ -2,7 +2,7 @@ import { fingerprint } from "../../../common/salt-keys.js";
 import { acceptOfferedKey } from "../../../deploy/offered-key.js";
 import { type Proof, verifyHost } from "../../../deploy/verify.js";
 import { warnIfNewer } from "../../../deploy/versions.js";
-import { asDeployment, type MachineRun } from "../run.js";
+import { hostBefore, type MachineRun } from "../run.js";
 import type { Step } from "../step.js";
 import { withSettings } from "../target.js";
 
@@ -51,10 +51,11 @@ export const verify: Step = {
   name: "verify",
   needed: ({ spec, proof }) => spec.settings.deploy && !proof,
   async run(run) {
-    const { level, keys, before, afterScript: probed, watches = [], masters } = asDeployment(run);
-    await acceptOfferedKey(asDeployment(run));
+    const { level, keys, afterScript: probed, watches = [], masters } = run;
+    const before = hostBefore(run);
+    await acceptOfferedKey(run, keys?.publicKey, before);
     if (level !== "none") await joinOwnMaster(run);
-    const compared = level !== "none" && masters.length > 0 ? warnIfNewer(asDeployment(run)) : undefined;
+    const compared = level !== "none" && masters.length > 0 ? warnIfNewer(run) : undefined;
     const started = { logFrom: before.logSize, watches };
     noteProof(
       run,

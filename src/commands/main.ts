@@ -79,12 +79,12 @@ class Invocation {
     const warn = (problem: Problem): void => void held.push(problem);
     try {
       if (line.problems.length > 0) throw new ConfigError(line.problems);
-      const saltfile = await savedFlags(line.flags.saltfile, warn);
+      const saltfile = savedFlags(line.flags.saltfile, warn);
       saved = saltfile.flags;
       choice = chooseCommand(line, saved);
       held.push(...choice.warnings);
       if (choice.entry.apart) outputs.skipDefaultLog();
-      else configured = await configuredFlags(choice.flags["config-dir"], saltfile.off, warn);
+      else configured = configuredFlags(choice.flags["config-dir"], saltfile.off, warn);
     } finally {
       // Bad usage, too, belongs in the reports.
       outputs.openReports(layered(configured, saved, line.flags));
@@ -97,7 +97,7 @@ class Invocation {
       const policy = flags["on-error"] ?? "rollback";
       this.#cleanUp = `Nothing new is started, and ${ON_INTERRUPT[policy]} (--on-error ${policy}). `;
     }
-    return (await entry.load())(this.#context(words));
+    return entry.run(this.#context(words));
   }
 
   #context(words: string[]): Context {

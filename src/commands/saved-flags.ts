@@ -3,6 +3,7 @@ import { expandHome } from "../common/files.js";
 import { nearest } from "../common/nearest.js";
 import type { Problem } from "../common/problem.js";
 import type { WrittenFlag } from "../config/main-flags.js";
+import { readMainFlags } from "../config/main-flags.js";
 import type { Warn } from "../config/problems.js";
 import { readSaltfile } from "../config/saltfile.js";
 import { DEFAULT_LOG_FILE } from "../output/reports.js";
@@ -58,16 +59,15 @@ function flagsFrom(options: WrittenFlag[], warn: Warn): SavedFlags {
 }
 
 /** What the Saltfile sets, if there is one. */
-export async function savedFlags(path: string | undefined, warn: Warn): Promise<SavedFlags> {
-  const saltfile = await readSaltfile(path);
+export function savedFlags(path: string | undefined, warn: Warn): SavedFlags {
+  const saltfile = readSaltfile(path);
   const at = saltfile && { file: saltfile.file };
   const options = Object.entries(saltfile?.options ?? {}).map(([key, value]) => ({ key, value, at }));
   return flagsFrom(options, warn);
 }
 
 /** The flags that the main file sets, which lie under the Saltfile's, less those that it turns `off`. */
-export async function configuredFlags(configDir: string | undefined, off: FlagName[], warn: Warn): Promise<Flags> {
-  const { readMainFlags } = await import("../config/main-flags.js");
+export function configuredFlags(configDir: string | undefined, off: FlagName[], warn: Warn): Flags {
   const options = readMainFlags(configDir).filter(({ key, value, at }) => {
     if (key !== "log_file") return true;
     const isSyslog = /^((udp|tcp):\/\/|file:\/\/\/dev\/log)/.test(String(value));

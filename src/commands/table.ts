@@ -1,6 +1,10 @@
 // Every command and mode. The parser, help and completion all read this table, so a new command is one entry here.
 import type { Command } from "./command.js";
+import * as fleet from "./fleet.js";
 import { type FlagName, MODE_FLAGS } from "./flags.js";
+import * as jobs from "./jobs.js";
+import * as machines from "./machines.js";
+import * as queries from "./queries.js";
 
 export interface Entry {
   /** The arguments that follow it, for help. */
@@ -14,7 +18,7 @@ export interface Entry {
   refuses?: FlagName[];
   /** It has nothing to do with the user's machines, so it stays out of their configuration and default log file. */
   apart?: true;
-  load(): Promise<Command>;
+  run: Command;
 }
 
 export interface Verb extends Entry {
@@ -39,18 +43,13 @@ const FROM_FILES: FlagName[] = [...CREATE, ...PARALLEL, "no-deploy", "explain", 
 
 const TARGETS = "A target is a name, a glob or a comma-separated list.";
 
-const machines = () => import("./machines.js");
-const queries = () => import("./queries.js");
-const fleet = () => import("./fleet.js");
-const jobs = () => import("./jobs.js");
-
 export const VERBS: Record<string, Verb> = {
   status: {
     usage: "[TARGET...]",
     about: "Show one line a machine: its state, Salt, key, drift and expiry",
     details: `${TARGETS} With none, it also lists the keys that have no machine.`,
     takes: [...SELECT, "profile"],
-    load: async () => (await fleet()).status,
+    run: fleet.status,
   },
   ssh: {
     usage: "NAME [-- COMMAND]",
@@ -59,21 +58,21 @@ export const VERBS: Record<string, Verb> = {
     examples: [["saltern ssh web1 -- df -h /", "Run one command"]],
     passesCommand: true,
     takes: ["map", "roster", "provider", "profile"],
-    load: async () => (await fleet()).ssh,
+    run: fleet.ssh,
   },
   inventory: {
     usage: "[TARGET...]",
     about: "List machines and their logins for salt-ssh, Ansible or ssh",
     examples: [["saltern inventory --format ansible > hosts.yml", "Write an Ansible inventory"]],
     takes: ["format", ...SELECT, "profile"],
-    load: async () => (await fleet()).inventory,
+    run: fleet.inventory,
   },
   verify: {
     usage: "[TARGET...]",
     about: "Verify machines again, now",
     details: `${TARGETS} With none, every known machine is verified.`,
     takes: [...SELECT, "profile", ...PARALLEL],
-    load: async () => (await machines()).verify,
+    run: machines.verify,
   },
   call: {
     usage: "TARGET FUNCTION [ARG...]",
@@ -84,7 +83,7 @@ export const VERBS: Record<string, Verb> = {
       ["saltern call db state.apply test=True", "Show what a highstate would change"],
     ],
     takes: [...SELECT, "profile", "batch"],
-    load: async () => (await machines()).call,
+    run: machines.call,
   },
   jobs: {
     usage: "[JID | last]",
@@ -94,46 +93,46 @@ export const VERBS: Record<string, Verb> = {
       ["saltern jobs --machine web1", "List the runs that worked on web1"],
     ],
     takes: ["failed", "machine"],
-    load: async () => (await jobs()).jobs,
+    run: jobs.jobs,
   },
   gc: {
     usage: "",
     about: "Remove old jobs and their logs",
     details: "It never removes a machine's record or a key.",
     takes: ["older-than", "dry-run"],
-    load: async () => (await jobs()).gc,
+    run: jobs.gc,
   },
   reap: {
     usage: "",
     about: "Destroy the machines that are past their ttl",
     takes: [...ASK, "provider", "map", ...PARALLEL],
     refuses: ["exclude"],
-    load: async () => (await machines()).reap,
+    run: machines.reap,
   },
   upgrade: {
     usage: "TARGET...",
     about: "Bring minions to salt_version, one batch at a time",
     takes: [...SELECT, ...ASK, "batch"],
-    load: async () => (await machines()).upgrade,
+    run: machines.upgrade,
   },
   "rotate-key": {
     usage: "TARGET...",
     about: "Give minions new keys",
     takes: [...SELECT, ...ASK, "batch"],
-    load: async () => (await machines()).rotateKey,
+    run: machines.rotateKey,
   },
   replace: {
     usage: "TARGET...",
     about: "Build cloud machines again from today's settings",
     takes: [...SELECT, ...ASK, "batch"],
-    load: async () => (await machines()).replace,
+    run: machines.replace,
   },
   forget: {
     usage: "NAME...",
     about: "Drop a machine's record and key, and leave the machine",
     takes: [...ASK, "provider"],
     refuses: ["exclude"],
-    load: async () => (await machines()).forget,
+    run: machines.forget,
   },
   etcd: {
     usage: "COMMAND [ARG...]",
@@ -148,27 +147,27 @@ export const VERBS: Record<string, Verb> = {
       ["saltern etcd import [returns]", "Copy the state folder, or only its jobs"],
     ],
     takes: ["etcd-profile", "ttl", "recurse", "count"],
-    load: async () => (await import("./etcd.js")).etcd,
+    run: async (context) => (await import("./etcd.js")).etcd(context),
   },
   "salt-setup": {
     usage: "",
     about: "Make Salt's cloud runner, module and states use saltern",
     details: "Run it as root on the master. It shows what it will do, asks, and can be run again.",
     takes: ["dry-run", "assume-yes"],
-    load: async () => (await import("./salt.js")).saltSetup,
+    run: async (context) => (await import("./salt.js")).saltSetup(context),
   },
   "salt-request": {
     usage: "",
     about: "Answer one call of those, as JSON on stdin and stdout",
     takes: [],
-    load: async () => (await import("./salt.js")).saltRequest,
+    run: async (context) => (await import("./salt.js")).saltRequest(context),
   },
   demo: {
     usage: "",
     about: "See it work on sandbox machines, with no account",
     apart: true,
     takes: [],
-    load: async () => (await import("./demo.js")).demo,
+    run: async (context) => (await import("./demo.js")).demo(context),
   },
   completion: {
     usage: "",
@@ -176,7 +175,7 @@ export const VERBS: Record<string, Verb> = {
     examples: [["saltern completion >> ~/.bashrc", "Complete flags and commands in bash"]],
     apart: true,
     takes: [],
-    load: async () => (await import("./completion.js")).completion,
+    run: async (context) => (await import("./completion.js")).completion(context),
   },
 };
 
@@ -185,32 +184,30 @@ export function passesCommand(word: string, leading: FlagName[]): boolean {
   return VERBS[word]?.passesCommand === true && !leading.some((name) => MODE_FLAGS.includes(name));
 }
 
-const create = async (): Promise<Command> => (await machines()).create;
-
 /** In salt-cloud's order: of several that are given, the first runs. */
 export const MODES: Mode[] = [
-  { flags: ["update-bootstrap"], takes: [], load: async () => (await queries()).updateBootstrap },
-  { flags: ["query", "full-query", "select-query"], takes: SELECT, load: async () => (await queries()).query },
-  { flags: ["list-providers"], takes: [], load: async () => (await queries()).listProviders },
-  { flags: ["list-profiles"], takes: [], load: async () => (await queries()).listProfiles },
-  { flags: ["list-locations", "list-images", "list-sizes"], takes: [], load: async () => (await queries()).catalog },
+  { flags: ["update-bootstrap"], takes: [], run: queries.updateBootstrap },
+  { flags: ["query", "full-query", "select-query"], takes: SELECT, run: queries.query },
+  { flags: ["list-providers"], takes: [], run: queries.listProviders },
+  { flags: ["list-profiles"], takes: [], run: queries.listProfiles },
+  { flags: ["list-locations", "list-images", "list-sizes"], takes: [], run: queries.catalog },
   {
     flags: ["destroy"],
     usage: "NAME...",
     takes: [...SELECT, ...ASK, "profile", ...PARALLEL],
-    load: async () => (await machines()).destroy,
+    run: machines.destroy,
   },
   {
     flags: ["action"],
     usage: "NAME... [KEY=VALUE...]",
     takes: [...SELECT, ...ASK, ...PARALLEL],
-    load: async () => (await machines()).action,
+    run: machines.action,
   },
-  { flags: ["function"], usage: "[KEY=VALUE...]", takes: [], load: async () => (await queries()).callFunction },
-  { flags: ["profile"], usage: "NAME...", takes: [...FROM_FILES, "roster"], load: create },
-  { flags: ["map"], usage: "[NAME...]", takes: [...FROM_FILES, "assume-yes", "hard"], load: create },
-  { flags: ["bootstrap"], usage: "[ID] [KEY=VALUE...]", takes: CREATE, load: async () => (await machines()).bootstrap },
-  { flags: ["roster"], usage: "[NAME...]", takes: FROM_FILES, load: create },
+  { flags: ["function"], usage: "[KEY=VALUE...]", takes: [], run: queries.callFunction },
+  { flags: ["profile"], usage: "NAME...", takes: [...FROM_FILES, "roster"], run: machines.create },
+  { flags: ["map"], usage: "[NAME...]", takes: [...FROM_FILES, "assume-yes", "hard"], run: machines.create },
+  { flags: ["bootstrap"], usage: "[ID] [KEY=VALUE...]", takes: CREATE, run: machines.bootstrap },
+  { flags: ["roster"], usage: "[NAME...]", takes: FROM_FILES, run: machines.create },
 ];
 
 /** Flags of which only one may be given. */

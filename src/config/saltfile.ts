@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import type { Mapping } from "../common/data.js";
 import { ConfigError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
+import { parseTable } from "./salt-yaml.js";
 import { readTextFile } from "./text-file.js";
 import { isEmpty, mapScalars, merge, nodeAt, table, toData } from "./tree.js";
 
@@ -12,20 +13,19 @@ export interface Saltfile {
 }
 
 /** The first of `path`, `$SALT_SALTFILE`, `./Saltfile` and `~/.salt/Saltfile`. One that was asked for must exist. */
-export async function readSaltfile(path?: string): Promise<Saltfile | undefined> {
+export function readSaltfile(path?: string): Saltfile | undefined {
   const named = path ?? (process.env.SALT_SALTFILE || undefined);
   for (const candidate of named === undefined ? ["Saltfile", "~/.salt/Saltfile"] : [named]) {
     const file = resolve(expandHome(candidate));
     const text = readTextFile(file);
-    if (text !== undefined) return { file, options: await optionsIn(text, file) };
+    if (text !== undefined) return { file, options: optionsIn(text, file) };
   }
   if (named === undefined) return undefined;
   const fix = "Correct --saltfile or SALT_SALTFILE.";
   throw new ConfigError({ code: "missing-file", at: { file: named }, message: "There is no such Saltfile.", fix });
 }
 
-async function optionsIn(text: string, file: string): Promise<Mapping> {
-  const { parseTable } = await import("./salt-yaml.js");
+function optionsIn(text: string, file: string): Mapping {
   const root = parseTable(text, { file, layer: "command line" }, "salt-cloud: {config_dir: DIR}");
   let options = table([], root);
   for (const name of ["salt-cloud", "saltern"]) {

@@ -2,6 +2,8 @@ import type { Mapping } from "../common/data.js";
 import { ConfigError } from "../common/errors.js";
 import type { StampedEvent } from "../common/events.js";
 import type { Config } from "../config/config.js";
+import { loadConfig } from "../config/load.js";
+import { findDriver } from "../drivers/registry.js";
 import { EtcdClient } from "../etcd/client.js";
 import { listFolder, readTree, removeKeys, setValue } from "../etcd/keys.js";
 import { hasPillar, readPillar } from "../etcd/pillar.js";
@@ -166,10 +168,6 @@ class OpenEtcd implements Etcd {
 export async function openEtcd(options: EtcdOptions = {}): Promise<Etcd> {
   const { configDir, overrides, reporter, profile } = options;
   const report = safeReporter(reporter);
-  const [{ loadConfig }, { findDriver }] = await Promise.all([
-    import("../config/load.js"),
-    import("../drivers/registry.js"),
-  ]);
   const config = await loadConfig({
     configDir,
     overrides,

@@ -1,6 +1,5 @@
 import { isMapping } from "../common/data.js";
 import { mask } from "../common/secrets.js";
-import { highstate } from "./highstate.js";
 import { nested } from "./nested.js";
 import { pformat, repr, splitLines } from "./python.js";
 import { inertJson, type Paint, printable } from "./text.js";
@@ -29,7 +28,7 @@ function txt(data: unknown): string {
 
 export const FORMATS = {
   nested: (data, { paint }) => nested(data, paint),
-  highstate: (data, { paint }) => highstate(data, paint),
+  highstate: async (data, { paint }) => (await import("./highstate.js")).highstate(data, paint),
   json: (data, { indent }) => json(data, indent),
   yaml: async (data, { indent }) => (await import("./yaml.js")).yaml(data, indent),
   raw: (data) => (typeof data === "string" ? printable(data) : repr(data)),

@@ -8,10 +8,9 @@ import { FORMATS, type FormatName, format, isFormat } from "./formats.js";
 import { annotation } from "./github.js";
 import { OutFile } from "./out-file.js";
 import { onGitHub, type ReportFlags, Reports } from "./reports.js";
-import { Screen } from "./screen.js";
+import { Screen, wrap } from "./screen.js";
 import { dryRunText, showMachines } from "./summary.js";
 import { type Paint, painter, printable, withoutCommands } from "./text.js";
-import { wrap } from "./wrap.js";
 
 export interface OutputFlags extends ReportFlags {
   out?: string;

@@ -4,7 +4,10 @@ import { type Level, shows } from "./levels.js";
 import type { Live } from "./live.js";
 import { type Color, counted, indented, type Paint, painter, printable, withoutCommands } from "./text.js";
 import { wordsFor } from "./wording.js";
-import { wrap } from "./wrap.js";
+
+const hasTerminal = process.stdout.isTTY || process.stderr.isTTY;
+/** Only a terminal has a width to wrap at, and the library takes a tenth of a second to load. */
+export const wrap = hasTerminal ? (await import("./wrap.js")).wrap : (text: string): string => text;
 
 /** Remote output is dropped while this much waits for a slow reader. Waiting instead would stall every deadline. */
 const MOST_UNREAD_BYTES = 8 * 1024 * 1024;

@@ -270,7 +270,7 @@ test.each([
 });
 
 describeWith("root")("bootstrap-salt", () => {
-  test("is downloaded in step 1, checked against its digest, and cached", async () => {
+  test("is downloaded in the check, checked against its digest, and cached", async () => {
     const digest = createHash("sha256").update(WITNESS).digest("hex");
     const pages = { "/v1/bootstrap-salt.sh": WITNESS, "/bootstrap-salt.sh.sha256": "0".repeat(64) };
     const server = createServer(({ url }, reply) => {

@@ -5,7 +5,6 @@ import type { Problem } from "../../common/problem.js";
 import type { Layer, MachineSpec } from "../../config/config.js";
 import { VARIABLE } from "../../ssh/quote.js";
 import { isMasterless } from "../intent.js";
-import { ownPillarProblems } from "./own-pillar.js";
 import { actionOf, makesMinion, type Step, stepsOf } from "./plan.js";
 import { ROOT_SETTINGS, rootsOf } from "./roots.js";
 import { FUNCTION_NAME, KEYWORD, splitWords } from "./salt-words.js";
@@ -154,11 +153,12 @@ async function folderFaults(spec: MachineSpec): Promise<Fault[]> {
   return faults;
 }
 
-/** Step 1, offline: all that is wrong with what is to follow the deploy. */
+/** All that is wrong with what is to follow the deploy. Needs no network. */
 export async function checkFollowUps(spec: MachineSpec): Promise<Problem[]> {
   const steps = stepsOf(spec);
   const ofSteps = await Promise.all(steps.map((step, index) => stepFaults(spec, step, steps.slice(0, index))));
   const faults = [...rootSettingFaults(spec), ...(await folderFaults(spec)), ...actionFaults(spec), ...ofSteps.flat()];
-  if (faults.length === 0) return [...(await ownPillarProblems(spec))];
+  if (faults.length === 0 && spec.settings.pillar_roots)
+    return [...(await (await import("./own-pillar.js")).ownPillarProblems(spec))];
   return faults.map(([path, code, message, fix]) => ({ code, message, fix, at: spec.positionOf(...path) }));
 }

@@ -11,7 +11,6 @@ import { platformOf } from "../platform/index.js";
 import { listTree, sendTree, TREE_CONFIG, type TreeChanges } from "./host-tree.js";
 import { privateFile, readTree } from "./local-tree.js";
 import { syncOnHost } from "./modules.js";
-import { withholdOthersPillar } from "./own-pillar.js";
 import { ETCD_PILLAR, etcdPillarConfig, rootsConfig, rootsOf } from "./roots.js";
 
 export interface SentRoots {
@@ -43,7 +42,7 @@ export async function sendRoots(target: HostContext, pillar: Mapping): Promise<S
   await target.host(signal);
   const start = performance.now();
   const [old, tree] = await Promise.all([listTree(target, stampFile(spec)), readTree(rootsOf(spec), signal)]);
-  withholdOthersPillar(spec, tree);
+  (await import("./own-pillar.js")).withholdOthersPillar(spec, tree);
   const hasPillar = Object.keys(pillar).length > 0;
   if (hasPillar) tree.files.set(ETCD_PILLAR, privateFile(dumpSaltYaml(pillar)));
   const config = { ...rootsConfig(spec), ...(hasPillar && etcdPillarConfig(target)) };

@@ -7,7 +7,6 @@ import { mask } from "../../common/secrets.js";
 import type { Access } from "../../drivers/driver.js";
 import { saltifiedMachine } from "../../drivers/saltify/machine.js";
 import type { Host, OpenSshLogin, Target as SshTarget } from "../../ssh/host.js";
-import { makeLoginKey } from "../../ssh/login-key.js";
 import type { MachineRecord } from "../../store/record.js";
 import type { Workspace } from "../workspace.js";
 import { type Found, liveMachine, type Target } from "./target.js";
@@ -22,6 +21,7 @@ export async function provideLoginKey(workspace: Workspace, token: string): Prom
   const file = loginKeyFile(workspace, token);
   const known = await readIfPresent(`${file}.pub`);
   if (known) return known;
+  const { makeLoginKey } = await import("../../ssh/login-key.js");
   const { privateKey, publicKey } = await makeLoginKey();
   await writeAtomic(file, privateKey, { durable: true });
   await writeAtomic(`${file}.pub`, publicKey, { durable: true });

@@ -1,5 +1,4 @@
 // Reads the answer of `probe-script.ts`.
-import { isIP } from "node:net";
 import { isMapping, type Mapping } from "../../../common/data.js";
 import { messageOf, SalternError } from "../../../common/errors.js";
 import { sameKey } from "../../../common/salt-keys.js";
@@ -62,8 +61,8 @@ function configFile({ about: path, text }: Part): ConfigFile {
 
 /** From the output of `ip addr` or of any `ifconfig`. */
 function addressesIn(text = ""): string[] {
-  const all = [...text.matchAll(/\binet6? (?:addr: ?)?([\da-f.:]+)/gi)].map(([, address = ""]) => address);
-  return [...new Set(all.filter((address) => isIP(address) && !/^(127\.|169\.254\.|::1$|fe80:)/i.test(address)))];
+  const all = [...text.matchAll(/\binet6? (?:addr: ?)?([\da-f]*[.:][\da-f.:]+)/gi)].map(([, address = ""]) => address);
+  return [...new Set(all.filter((address) => !/^(127\.|169\.254\.|::1$|fe80:)/i.test(address)))];
 }
 
 function processesIn(answer: Answer): Pick<HostState, "pids" | "servicePid"> {

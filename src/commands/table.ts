@@ -1,7 +1,7 @@
 // Every command and mode. The parser, help and completion all read this table, so a new command is one entry here.
 import type { Command } from "./command.js";
-import * as fleet from "./fleet.js";
 import { type FlagName, MODE_FLAGS } from "./flags.js";
+import * as fleet from "./fleet.js";
 import * as jobs from "./jobs.js";
 import * as machines from "./machines.js";
 import * as queries from "./queries.js";

@@ -144,7 +144,8 @@ function minionColumns(
 function stateOf(target: Target): string {
   const { record, cloud } = target;
   const machine = liveMachine(target);
-  if (record?.status === "unfinished" || record?.status === "destroying") return record.status;
+  if (record?.status === "destroying" && (machine || record.resources.length > 0)) return record.status;
+  if (record?.status === "unfinished") return record.status;
   if (!machine) return record ? "gone" : "absent";
   return cloud.existingHosts ? "existing" : machine.phase;
 }

@@ -75,7 +75,8 @@ export async function keepTrying<T>(
       return isTransient(error) || (booting && WHILE_BOOTING.includes(error.code)) ? connectDeadline : 0;
     }
     loginDeadline ??= performance.now() + loginMs;
-    if (!triedAll) return Number.POSITIVE_INFINITY;
+    // Each name gets its try, unless the pauses between them would pass a deadline that the user has set.
+    if (!triedAll) return delay() > 0 && settings.wait_for_passwd_timeout ? loginDeadline : Number.POSITIVE_INFINITY;
     if (booting && [...refusals.values()].some(showsBoot)) {
       loginDeadline = undefined;
       return connectDeadline;
@@ -99,7 +100,10 @@ export async function keepTrying<T>(
         const effort = wasRepeated ? ` Tried ${tries} times in ${seconds(performance.now() - start)}.` : "";
         throw lastError(error, refusalOf(refusals), effort);
       }
-      if (refused > 0 && refused < usernames.length && wasRefused) continue;
+      if (wasRefused && refused < usernames.length) {
+        if (delay() > 0) onWait?.(error);
+        continue;
+      }
       onWait?.((wasRefused && refusalOf(refusals)) || error);
       // Knocking on a port is cheap. A login costs the host more, and a cloud limits its callers.
       const isCheap = isTransient(error) && error.code !== "ssh-proxy-failed";

@@ -6,7 +6,7 @@ import { startEc2 } from "../lab/ec2.js";
 import { describeWith, loginKey, startHost } from "../lab/index.js";
 import { answers, bareProject, ec2Project, minionPid, SHORT_VERIFY, saltifyProject } from "./support.js";
 
-test("a new size is drift that is left alone, and a new tag is set", async () => {
+test("a new size is drift until the machine has it, and a new tag is set", async () => {
   const { account } = await startDigitalOcean();
   const { run, setProfile } = bareProject(
     account,
@@ -39,6 +39,12 @@ test("a new size is drift that is left alone, and a new tag is set", async () =>
   setProfile({ ...edited, ignore_changes: ["size", "userdata"] });
   expect(await run("-m", "map", "--detailed-exitcode")).toMatchObject({ code: 0 });
   expect(account.droplets).toEqual([droplet]);
+
+  setProfile({ ...edited, ignore_changes: ["userdata"] });
+  droplet.size_slug = edited.size;
+  expect(await run("-m", "map", "--detailed-exitcode")).toMatchObject({ code: 0 });
+  expect((await run("-m", "map")).stderr).toContain("a: unchanged");
+  expect((await run("status")).json.machines[0].drift).toEqual([]);
 });
 
 describeWith("root", "moto")("a runner with no records", () => {

@@ -76,6 +76,7 @@ describeWith("root", "moto")("replace", () => {
     const { code, json, stderr } = await run("replace", "-y", "only");
     expect(stderr).toContain("destroyed BEFORE");
     expect([code, json.only.Error]).toEqual([1, expect.stringContaining("so now there is none")]);
+    expect((await run("status")).json.machines[0].state).toBe("gone");
     write({ "cloud.profiles": "web: {provider: box}" });
     expect(await run("replace", "-y", "only")).toMatchObject({ code: 0, json: { only: { verified: "ping" } } });
     await run("-dy", "only");

@@ -55,6 +55,14 @@ describeWith("root")("a first boot", () => {
     expect(await whoami(host)).toBe("late");
   });
 
+  test("a refusal is shown before the first pause between names, and a login deadline that is set cuts them short", async () => {
+    const run = newRun();
+    const usernames = ["a", "b", "c", "d", "e", "f", "g", "root"];
+    const error = await failure(run.connect(lab, { wait_for_passwd_timeout: 4 }, { ...booting, usernames }));
+    expect([error.code, run.traced("login").length < 6]).toEqual(["ssh-key-refused", true]);
+    expect(run.notices()[0]).toMatch(/refused the key/);
+  });
+
   test("with ssh_username set, no other name is tried", async () => {
     const run = newRun();
     await failure(run.connect(lab, { ssh_username: ["nobody-here"] }, { usernames: ["ann"] }));

@@ -5,8 +5,8 @@ import { probe } from "../../deploy/probe.js";
 import type { MachineRecord } from "../../store/record.js";
 import type { MachineRun } from "../machine/run.js";
 import { isMinionOf } from "../machine/steps/inspect.js";
-import type { Found } from "../machine/target.js";
-import { digestOf, minionFileTexts, saltSettings, withSecretsHashed } from "./changes.js";
+import type { Found, Target } from "../machine/target.js";
+import { changesOf, digestOf, minionFileTexts, saltSettings, withSecretsHashed } from "./changes.js";
 
 // A record of format 1 has no settings last applied, and nor has a machine of ours that is known only by its labels.
 // What the cloud and the host show stands in for them.
@@ -51,6 +51,11 @@ async function hostBaseline(run: MachineRun): Promise<Baseline> {
   return { applied: withSecretsHashed(applied, token), written, saltVersion: state.saltVersion };
 }
 
+/** The settings that only a new machine would follow, as far as the record knows. */
+export function driftedSettings(target: Target): string[] {
+  return changesOf(target).flatMap(({ setting, by }) => (by === "replace" ? setting : []));
+}
+
 export function lacksBaseline({ record, machine }: Pick<Found, "record" | "machine">): boolean {
   if (!record) return machine?.labels.token !== undefined && !machine.labels.adopted;
   if (record.adopted || record.status === "unfinished") return false;
@@ -62,6 +67,12 @@ export async function observeBaseline(run: MachineRun): Promise<Baseline> {
   const { machine, cloud } = target;
   const { applied, token, minionId } = record.value;
   const shown = machine && (await cloud.driver.observe?.(machine, target.spec, signal));
+  if (!lacksBaseline(target)) {
+    // It may have been brought to its settings by other means, as by `-a resize`.
+    const met = driftedSettings(target).filter((name) => shown?.[name] && shown[name] === target.spec.settings[name]);
+    const values = Object.fromEntries(met.map((name) => [name, shown?.[name]]));
+    return met.length > 0 ? { applied: { ...applied, ...withSecretsHashed(values, token) } } : {};
+  }
   const hasMinion =
     minionId !== undefined && spec.settings.deploy && spec.settings.make_minion && machine?.phase === "running";
   const onHost = hasMinion && (await login.isPossible()) ? await hostBaseline(run) : {};

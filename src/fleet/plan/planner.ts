@@ -14,7 +14,7 @@ import { type Request, withRun } from "../machine/run.js";
 import { keyOf, keyText, type Target } from "../machine/target.js";
 import type { LockedTurn } from "../run/run.js";
 import type { Cloud, Workspace } from "../workspace.js";
-import { lacksBaseline, observeBaseline } from "./baseline.js";
+import { driftedSettings, lacksBaseline, observeBaseline } from "./baseline.js";
 import { checkKeys, checkMakeable, checkMasters } from "./checks.js";
 import { type Decision, decide, refusal } from "./decide.js";
 import { afterLogin } from "./dry-run.js";
@@ -67,10 +67,12 @@ export class Planner {
         this.#decisions.set(target, decision);
       }),
     );
-    const unknown = chosen.filter(
-      (target) => this.decisionOf(target).change === "keep" && lacksBaseline(this.decisionOf(target)),
-    );
-    await this.#onHosts(unknown, (target, decision) => this.#withBaseline(target, decision));
+    const toObserve = chosen.filter((target) => {
+      const { change, machine, record } = this.decisionOf(target);
+      const kept = { ...target, machine, record };
+      return change === "keep" && (lacksBaseline(kept) || driftedSettings(kept).length > 0);
+    });
+    await this.#onHosts(toObserve, (target, decision) => this.#withBaseline(target, decision));
   }
 
   /** For a dry run, which has no later chance to log in to the hosts. */
@@ -166,7 +168,10 @@ export class Planner {
       };
     } catch (error) {
       this.#workspace.signal.throwIfAborted();
-      const message = `Its settings were not compared, since none are recorded and they could not be read from it. ${messageOf(error)}`;
+      const what = lacksBaseline(decision)
+        ? "Its settings were not compared, since none are recorded and they could not be read from it."
+        : "Its settings were compared only with its record, since they could not be read from its cloud.";
+      const message = `${what} ${messageOf(error)}`;
       this.#workspace.report({ type: "warning", machine: target.name, problem: { code: "no-baseline", message } });
       return decision;
     }

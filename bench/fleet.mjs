@@ -8,9 +8,16 @@ import { hostsOf, readyMadeKeys, SCRIPT, stopHosts } from "./job.mjs";
 import { standInCommand, startMaster } from "./master.mjs";
 import { bundled, folderOf, interleave, saltern, secondsOf, ssh, stopwatch } from "./measure.mjs";
 
-const INSTALL_STAND_IN = `${SCRIPT}${["salt-minion", "salt-call"]
-  .map((name) => `cat >/usr/local/bin/${name} <<'END'\n${standInCommand(name)}END\nchmod 755 /usr/local/bin/${name}\n`)
-  .join("")}setsid salt-minion </dev/null >/dev/null 2>&1 &
+const ONEDIR = "/opt/saltstack/salt";
+const command = (name) => `cat >${ONEDIR}/${name} <<'END'
+${standInCommand(name)}END
+chmod 755 ${ONEDIR}/${name}; ln -s ${ONEDIR}/${name} /usr/local/bin`;
+
+/** Laid out as Salt's packages are, which have the version in a file. */
+const INSTALL_STAND_IN = `${SCRIPT}mkdir -p ${ONEDIR}/lib/python3.10/site-packages/salt
+${["salt-minion", "salt-call"].map(command).join("\n")}
+salt-minion --version | cut -d' ' -f2 >${ONEDIR}/lib/python3.10/site-packages/salt/_version.txt
+setsid salt-minion </dev/null >/dev/null 2>&1 &
 `;
 
 export async function unchanged({ runs, small }) {

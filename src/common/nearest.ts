@@ -13,10 +13,9 @@ function distance(from: string, to: string): number {
   return costs[to.length] ?? 0;
 }
 
-/** The name that `typed` is most likely a slip for, if any is close. */
-export function nearest(typed: string, names: string[]): string | undefined {
+/** The name that `typed` is most likely a slip for, if any is within `most` characters of it. */
+export function nearest(typed: string, names: string[], most = Math.max(2, typed.length / 3)): string | undefined {
   if (typed.length > LONGEST_COMPARED) return undefined;
-  const most = Math.max(2, typed.length / 3);
   const alike = names.filter((name) => Math.abs(name.length - typed.length) <= most);
   const costs = alike.map((name) => ({ name, cost: distance(typed.toLowerCase(), name.toLowerCase()) }));
   const [best] = costs.sort((a, b) => a.cost - b.cost);

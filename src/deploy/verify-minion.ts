@@ -16,7 +16,7 @@ const START_MS = 30_000;
 const START_EVENT_MS = 2000;
 const FIRST_PING_MS = 5000;
 /** Each probe slows a minion that is slow to start, and its start event ends the pause anyway. */
-const PAUSE_MS = { listening: { first: 300, longest: 5000 }, deaf: { first: 100, longest: 2000 } };
+const PAUSE_MS = { listening: { first: 1000, longest: 5000 }, deaf: { first: 100, longest: 2000 } };
 const MOST_RESTARTS = 3;
 
 /** Of a minion that was started just now. */

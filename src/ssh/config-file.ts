@@ -5,10 +5,19 @@ import { dirname, join, resolve, sep } from "node:path";
 import { ConfigError, messageOf, SalternError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
 import { isGlob } from "../common/glob.js";
+import { nearest } from "../common/nearest.js";
 import { glob } from "../config/glob.js";
 
 const DEEPEST_INCLUDE = 16;
 const SYSTEM_FILE = "/etc/ssh/ssh_config";
+
+/** The options that decide which host is reached, or whether it is trusted. */
+export const DECIDING = `host match hostname port user proxyjump proxycommand proxyusefdpass addressfamily bindaddress
+  bindinterface canonicalizehostname refuseconnection tag include stricthostkeychecking userknownhostsfile
+  globalknownhostsfile hostkeyalias hostkeyalgorithms revokedhostkeys requiredrsasize knownhostscommand
+  checkhostip`.split(/\s+/);
+/** OpenSSH's own keywords that look like a slip for one of those. */
+const LOOK_ALIKES = ["macs", "userknownhostsfile2", "globalknownhostsfile2"];
 
 export interface Directive {
   /** In lower case. */
@@ -43,6 +52,12 @@ function readDirectives(file: string, folder: string, depth: number): Directive[
     const [, name, text = ""] = /^(\w+)(?:\s*=|\s)\s*(.*)$/.exec(line.trim()) ?? [];
     if (!name) return [];
     const directive = { keyword: name.toLowerCase(), values: wordsOf(text), name, text, at: `${file}:${index + 1}` };
+    const meant = nearest(name, [...DECIDING, ...LOOK_ALIKES], 2);
+    if (meant && meant !== directive.keyword)
+      throw invalidConfig(
+        directive.at,
+        `${name} is no option of ssh, which would refuse it too. The nearest is ${meant}`,
+      );
     if (directive.keyword !== "include") return [directive];
     if (depth >= DEEPEST_INCLUDE) throw invalidConfig(directive.at, "Include goes round in a circle");
     const files = directive.values.flatMap((path) => filesAt(resolve(folder, expandHome(path)), directive.at));

@@ -15,6 +15,8 @@ import { SshHost } from "./ssh-host.js";
 
 /** The last attempt before a deadline still gets this long. */
 const SHORTEST_ATTEMPT_MS = 5000;
+/** A port that is closed for this long is what any booting machine shows. */
+const QUIET_WAIT_MS = 30_000;
 
 export function createConnector({ hostKeys, report }: { hostKeys: HostKeyMemory; report: Reporter }): Connector {
   const privateKeys = new PrivateKeys();
@@ -43,13 +45,14 @@ export function createConnector({ hostKeys, report }: { hostKeys: HostKeyMemory;
     };
   }
 
-  /** Says, once for each, what the host has said and which login it has refused. */
+  /** Says, once for each, what the host has said and which login it has refused, and after a while any other cause. */
   function waitNotices({ machine }: Target, hop: Hop): (error: SalternError) => void {
     const told = new Set<string>();
+    const quietUntil = performance.now() + QUIET_WAIT_MS;
     return (error) => {
       const { code, output, message } = error;
-      const refusal = isRefusal(error) && code !== "ssh-no-shell" && message;
-      const reason = [refusal, output && `It says: ${output}`].filter(Boolean).join(" ");
+      const isNews = isRefusal(error) ? code !== "ssh-no-shell" : performance.now() > quietUntil;
+      const reason = [isNews && message, output && `It says: ${output}`].filter(Boolean).join(" ");
       if (!reason || told.has(reason)) return;
       told.add(reason);
       report({ type: "notice", machine, message: `Waiting to log in to ${nameOf(hop)}. ${reason}` });

@@ -15,13 +15,13 @@ export interface Credentials {
 export async function credentialsFor(hop: Hop, privateKeys: PrivateKeys): Promise<Credentials> {
   const agent = (hop.agent && process.env.SSH_AUTH_SOCK) || undefined;
   const found: Credentials = { keys: [], passedOver: [], agent, password: hop.password };
-  for (const { path, setting } of hop.keyFiles) {
+  for (const { path, setting, guessed } of hop.keyFiles) {
     if (found.keys.some((known) => known.path === path)) continue;
     try {
       found.keys.push({ path, key: await privateKeys.load(path, hop.passphrase) });
     } catch (error) {
       if (setting) throw error;
-      if (codeOf(error) !== "key-file-missing") found.passedOver.push(messageOf(error));
+      if (!guessed || codeOf(error) !== "key-file-missing") found.passedOver.push(messageOf(error));
     }
   }
   if (found.keys.length > 0 || agent || hop.password !== undefined) return found;

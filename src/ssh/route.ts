@@ -16,6 +16,8 @@ export interface KeyFile {
   path: string;
   /** The setting that names it. Without one it is only a candidate, and is passed over if it cannot be used. */
   setting?: string[];
+  /** Nothing names it, so that it is no news if it is missing. */
+  guessed?: true;
 }
 
 /** One SSH server: the target, or a gateway on the way to it. */
@@ -134,7 +136,7 @@ function gatewayAt(endpoint: Endpoint, defaultUser: string, context: Context, vi
   const viaItself = config.proxyJump !== undefined && parseEndpoint(config.proxyJump)?.host === endpoint.host;
   const before = via ?? (viaItself ? undefined : jumpsOf(config, context, depth + 1));
   const hop = hopTo(endpoint.host, config, context.settings, before);
-  const usual = USUAL_KEYS.map((name) => ({ path: join(homedir(), ".ssh", name) }));
+  const usual = USUAL_KEYS.map((name) => ({ path: join(homedir(), ".ssh", name), guessed: true as const }));
   return {
     ...hop,
     usernames: [endpoint.user ?? config.user ?? defaultUser],

@@ -5,7 +5,7 @@ import { isIP } from "node:net";
 import { homedir, hostname, userInfo } from "node:os";
 import { SalternError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
-import { type Directive, invalidConfig } from "./config-file.js";
+import { DECIDING, type Directive, invalidConfig } from "./config-file.js";
 import { matchesList } from "./patterns.js";
 
 const MATCH_EXEC_MS = 30_000;
@@ -21,13 +21,6 @@ const HOST_KEY_CHECKING = {
   off: "warn",
 } as const;
 const FAMILIES = { any: 0, inet: 4, inet6: 6 } as const;
-
-/** A block whose `Match` cannot be judged is refused if it has one of these. */
-const DECIDING = new Set(
-  `hostname port user proxyjump proxycommand proxyusefdpass addressfamily bindaddress bindinterface canonicalizehostname
-  refuseconnection tag include stricthostkeychecking userknownhostsfile globalknownhostsfile hostkeyalias hostkeyalgorithms
-  revokedhostkeys requiredrsasize knownhostscommand checkhostip`.split(/\s+/),
-);
 
 type Tokens = Record<string, string>;
 
@@ -151,7 +144,7 @@ class Options {
       else if (keyword === "match") active = this.#meets(directive) ?? directive;
       else if (active === false || this.first.has(slot)) continue;
       else if (active !== true) {
-        if (DECIDING.has(keyword)) throw unsupported(active);
+        if (DECIDING.includes(keyword)) throw unsupported(active);
       } else if (included) for (const file of included) this.#apply(file);
       else if (keyword === "identityfile") for (const file of values) this.identityFiles.add(file);
       else this.first.set(slot, directive);

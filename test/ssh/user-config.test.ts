@@ -92,6 +92,28 @@ test.each([
   expect(await newRun().check({ password: "x" }, { host: "db" })).toEqual([]);
 });
 
+test.each(["ProxyComand nc %h %p", "StrictHostKeyCheking yes", "Prot 2222", "Hots db"])(
+  "the slip %j is refused",
+  async (line) => {
+    homeWith({ config: `Host other\n${line}` });
+    expect(await newRun().check({ password: "x" }, { host: "web" })).toMatchObject([
+      { code: "ssh-config-invalid", message: expect.stringContaining(`config:2: ${line.split(" ")[0]} is no option`) },
+    ]);
+  },
+);
+
+testWith("sshd")("no option that ssh has is taken for a slip", async () => {
+  homeWith({ config: `Host other\n${await succeed("ssh", ["-G", "-F", "none", "web"])}MACs x\nUseKeychain yes` });
+  expect(await newRun().check({ password: "x" }, { host: "web" })).toEqual([]);
+});
+
+test("an IdentityFile that is missing is named, if there is no other way in", async () => {
+  const home = homeWith({ config: "IdentityFile ~/nokey" });
+  expect(await newRun().check({}, { host: "web" })).toMatchObject([
+    { code: "ssh-no-login", message: expect.stringContaining(`${home}/nokey does not exist`) },
+  ]);
+});
+
 test("an Include folder that cannot be read is not taken for an empty one", async () => {
   const folder = join(homeWith({ config: "\nInclude more/*" }), ".ssh/more");
   // A link to itself, since root can read a folder of any mode.

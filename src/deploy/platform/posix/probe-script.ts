@@ -64,11 +64,17 @@ if [ -n "$pid" ]; then say pid minion; echo "$pid"; elif [ -e "$pidfile" ]; then
 
 // Salt may run the minion proper in a child of that process. Without /proc, it takes sockstat or lsof.
 const CONNECTIONS = `
-family() { echo "$1"; for child in $(cat /proc/"$1"/task/*/children 2>/dev/null); do family "$child"; done; }
+family() {
+  folders="$folders /proc/$1/fd"
+  for file in /proc/"$1"/task/*/children; do
+    children=''; read -r children <"$file"
+    for child in $children; do family "$child"; done
+  done
+}
 if [ -z "$pid" ]; then :
 elif [ -d /proc/self ]; then
   say hex-ports
-  { for each in $(family "$pid"); do ls -l "/proc/$each/fd"; done; cat "/proc/$pid/net/tcp" "/proc/$pid/net/tcp6"; } 2>/dev/null |
+  { folders=''; family "$pid"; ls -ln $folders; cat "/proc/$pid/net/tcp" "/proc/$pid/net/tcp6"; } 2>/dev/null |
     awk '/socket:/ { n = $NF; gsub(/[^0-9]/, "", n); own[n] = 1; next } $4 == "01" && ($10 in own) { sub(/.*:/, "", $3); print $3 }'
 elif command -v sockstat >/dev/null; then
   say ports; sockstat -c | awk -v pid="$pid" '$3 == pid { sub(/.*:/, "", $7); print $7 }'

@@ -21,10 +21,6 @@ type Found = Pick<Choice, "entry" | "label" | "words"> & { own?: FlagName };
 /** Another command passes over what a Saltfile sets for some, but to pass over these would make a trial real. */
 const CHANGE_NOTHING: FlagName[] = ["dry-run", "detailed-exitcode", "explain"];
 
-function given(flags: Flags): FlagName[] {
-  return Object.keys(flags) as FlagName[];
-}
-
 function findVerb({ flags, words: [first = "", ...words], leading }: CommandLine): Found | undefined {
   const entry = Object.hasOwn(VERBS, first) ? VERBS[first] : undefined;
   if (!entry) return undefined;
@@ -78,7 +74,7 @@ export function chooseCommand(line: CommandLine, saved: Flags): Choice {
 
   const problems: Problem[] = [];
   const warnings: Problem[] = [];
-  for (const name of given(flags)) {
+  for (const name of Object.keys(flags) as FlagName[]) {
     const { strict } = FLAGS[name];
     if (name === own || entry.takes.includes(name)) continue;
     if (!strict && name !== "hard" && !MODE_FLAGS.includes(name)) continue;

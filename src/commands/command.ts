@@ -34,7 +34,8 @@ export interface Context {
 
 /** A result is printed and sets the exit code. A command that prints for itself gives none, or an exit code, and throws to fail. */
 export type Command = (context: Context) => Promise<Ending>;
-export type Ending = ShownResult | { exitCode: number } | undefined;
+// biome-ignore lint/suspicious/noConfusingVoidType: most commands print for themselves
+export type Ending = ShownResult | { exitCode: number } | void;
 
 export function usageError(message: string, fix?: string): ConfigError {
   return new ConfigError({ code: "bad-usage", message, fix });

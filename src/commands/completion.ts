@@ -5,5 +5,4 @@ import { type Command, refuseWords } from "./command.js";
 export const completion: Command = async ({ words }) => {
   refuseWords(words, "completion");
   yargs().scriptName("saltern").completion("completion").showCompletionScript();
-  return undefined;
 };

@@ -117,5 +117,4 @@ export const demo: Command = async (context) => {
   await context.printText(
     "The demo passed: 4 minions verified, 1 broken script caught, 1 edit applied, and nothing left behind.",
   );
-  return undefined;
 };

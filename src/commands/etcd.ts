@@ -103,5 +103,4 @@ export const etcd: Command = async (context) => {
   const action = actionOf(context);
   const opened = await openEtcd({ configDir: flags["config-dir"], profile: flags["etcd-profile"], reporter, signal });
   await action.run(opened, words.slice(1), context).finally(() => opened.close());
-  return undefined;
 };

@@ -4,14 +4,14 @@ import { statusText } from "../output/status.js";
 import type { Attachment } from "../ssh/host.js";
 import { type Command, selectionOf, targetsIn, usageError } from "./command.js";
 
-function failIfIncomplete(errors: string[]): undefined {
+function failIfIncomplete(errors: string[]): void {
   if (errors.length > 0) throw new SalternError("incomplete", errors.join("\n"));
 }
 
 export const status: Command = async (context) => {
   const found = await (await context.open()).status(selectionOf(context, targetsIn(context.words)));
   await (context.flags.out ? context.print(found) : context.printText(statusText(found)));
-  return failIfIncomplete(found.errors);
+  failIfIncomplete(found.errors);
 };
 
 export const inventory: Command = async (context) => {
@@ -22,7 +22,7 @@ export const inventory: Command = async (context) => {
     format,
   });
   await context.printText(text.trimEnd(), { verbatim: true });
-  return failIfIncomplete(errors);
+  failIfIncomplete(errors);
 };
 
 /** While a session has it, each key goes to the host as it is typed, Ctrl-C included. */

@@ -57,7 +57,7 @@ function overview(): string[] {
 }
 
 function helpOn(entry: Entry, typed: string, about: string): string[] {
-  const flags = [...entry.takes, ...(entry.apart ? [] : ALWAYS)].map((name) => flagLine([name, FLAGS[name]]));
+  const flags = [...entry.takes, ...(entry.standalone ? [] : ALWAYS)].map((name) => flagLine([name, FLAGS[name]]));
   return [
     ["Usage: saltern", typed, entry.usage, flags.length > 0 && "[FLAGS]"].filter(Boolean).join(" "),
     `${about}.${entry.details ? ` ${entry.details}` : ""}`,

@@ -14,18 +14,16 @@ export const jobs: Command = async ({ flags, words: [jid, ...others], signal, op
     else await printText(all.length > 0 ? jobList(all) : none);
     const faults = all.flatMap(({ error }) => error ?? []);
     if (faults.length > 0) throw new SalternError("job-unreadable", faults.join("\n"));
-    return undefined;
+    return;
   }
   const job = await saltern.job(jid, filter);
   const missing = jid === "last" ? none : `There is no job ${jid}.`;
   if (!job) throw new SalternError("no-such-job", missing, { fix: '"saltern jobs" lists them.' });
   await (flags.out ? print(job) : printText(jobTimeline(job)));
-  return undefined;
 };
 
 export const gc: Command = async ({ flags, words, signal, planned: { dryRun }, open, print, printText }) => {
   refuseWords(words, "gc");
   const result = await (await open()).gc({ olderThan: flags["older-than"], dryRun, signal });
   await (flags.out ? print(result) : printText(gcText(result, Boolean(dryRun))));
-  return undefined;
 };

@@ -44,7 +44,6 @@ export function onTargets(
 const explain: Command = async (context) => {
   const names = namesMachines(context, context.words) ? context.words : [context.flags.profile ?? ""];
   await context.print(await (await context.open()).explain(selectionOf(context, names)));
-  return undefined;
 };
 
 export const create: Command = async (context) => {

@@ -1,12 +1,15 @@
+import { arch, release, type } from "node:os";
 import { inspect } from "node:util";
 import { ConfigError, describeError, messageOf, SalternError } from "../common/errors.js";
 import type { Problem } from "../common/problem.js";
+import { VERSION } from "../common/version.js";
 import type { OnError, OpenOptions, Saltern } from "../fleet/api.js";
 import { shows } from "../output/levels.js";
 import { Outputs } from "../output/outputs.js";
 import { inFlightText, planText } from "../output/summary.js";
+import { columns } from "../output/text.js";
 import { type Choice, chooseCommand } from "./choose.js";
-import { type Command, type Context, type Ending, overridesOf, usageError } from "./command.js";
+import { type Context, type Ending, overridesOf, usageError } from "./command.js";
 import type { Flags } from "./flags.js";
 import { Interrupts } from "./interrupts.js";
 import { type CommandLine, parseCommandLine } from "./parse.js";
@@ -15,8 +18,8 @@ import { configuredFlags, layered, savedFlags } from "./saved-flags.js";
 
 const EXIT = { ok: 0, failed: 1, changesPending: 2, usage: 64 } as const;
 
-/** How long a process that must leave at once waits for its last words to be read. */
-const LAST_WORDS_MS = 1000;
+/** How long a process that must leave at once waits for stderr to be read. */
+const FLUSH_TIMEOUT_MS = 1000;
 
 const ON_INTERRUPT: Record<OnError, string> = {
   rollback: "unverified machines are rolled back",
@@ -24,14 +27,17 @@ const ON_INTERRUPT: Record<OnError, string> = {
   destroy: "unfinished machines are destroyed",
 };
 
-async function aboutSaltern(line: CommandLine): Promise<Command | undefined> {
-  const { flags } = line;
-  if (flags.help) {
-    const text = (await import("./help.js")).helpText(line);
-    return async ({ printText }) => void (await printText(text));
-  }
-  if (flags.version) return (await import("./versions.js")).version;
-  return flags["versions-report"] && (await import("./versions.js")).versionsReport;
+/** The text that `--help`, `--version` or `--versions-report` asks for. */
+async function aboutSaltern(line: CommandLine): Promise<string | undefined> {
+  if (line.flags.help) return (await import("./help.js")).helpText(line);
+  if (line.flags.version) return `saltern ${VERSION}`;
+  if (!line.flags["versions-report"]) return undefined;
+  return columns([
+    ["saltern:", VERSION],
+    ["Node:", process.versions.node],
+    ["OpenSSL:", process.versions.openssl],
+    ["System:", `${type()} ${release()} ${arch()}`],
+  ]).join("\n");
 }
 
 /** One run of the command, from its arguments to its exit code. */
@@ -39,29 +45,30 @@ class Invocation {
   readonly #outputs = new Outputs();
   readonly #interrupts = new Interrupts(
     (name) => this.#outputs.screen.say(`Interrupted by ${name}. ${this.#cleanUp}Interrupt again to leave at once.`),
-    () => this.#leave(new SalternError("interrupted", "Left at once, without cleaning up.")),
+    () => this.#exitNow(new SalternError("interrupted", "Left at once, without cleaning up.")),
   );
   #flags: Flags = {};
   #cleanUp = "";
   #saltern: Saltern | undefined;
   #answer: Answer = "yes";
-  #leaving = false;
+  #exiting = false;
 
   async run(line: CommandLine): Promise<void> {
-    process.on("uncaughtException", (error) => this.#leave(error));
+    process.on("uncaughtException", (error) => this.#exitNow(error));
     this.#flags = line.flags;
     const code = await this.#execute(line).catch((error) => this.#fail(error));
     const closed = await this.#close().catch((error) => this.#fail(error));
-    if (this.#leaving) return;
+    if (this.#exiting) return;
     await this.#exit(code || (closed ?? EXIT.ok));
   }
 
   async #execute(line: CommandLine): Promise<number> {
     // `saltern -p --help` asks for help, although -p has no value.
-    const isSound =
+    const isValid =
       line.problems.length === 0 || (line.flags.help && line.problems.every(({ code }) => code === "bad-flag"));
-    const about = isSound && (await aboutSaltern(line));
-    const result = await (about ? about(this.#context([])) : this.#dispatch(line));
+    const about = isValid && (await aboutSaltern(line));
+    if (about) return this.#outputs.printText(about).then(() => EXIT.ok);
+    const result = await this.#dispatch(line);
     if (!this.#interrupts.signal.aborted) this.#requireConsent();
     if (!result) return EXIT.ok;
     if ("exitCode" in result) return result.exitCode;
@@ -83,7 +90,7 @@ class Invocation {
       saved = saltfile.flags;
       choice = chooseCommand(line, saved);
       held.push(...choice.warnings);
-      if (choice.entry.apart) outputs.skipDefaultLog();
+      if (choice.entry.standalone) outputs.skipDefaultLog();
       else configured = configuredFlags(choice.flags["config-dir"], saltfile.off, warn);
     } finally {
       // Bad usage, too, belongs in the reports.
@@ -163,13 +170,13 @@ class Invocation {
   }
 
   /** Ends the process in the middle of its work, saying what that leaves. */
-  #leave(error: unknown): void {
-    if (this.#leaving) return;
-    this.#leaving = true;
+  #exitNow(error: unknown): void {
+    if (this.#exiting) return;
+    this.#exiting = true;
     const unfinished = this.#saltern?.inFlight() ?? [];
     this.#fail(error instanceof SalternError ? error : new Error(`Crashed: ${messageOf(error)}`, { cause: error }));
     if (unfinished.length > 0) this.#outputs.failure(inFlightText(unfinished));
-    setTimeout(() => process.exit(this.#interrupts.exitCode ?? EXIT.failed), LAST_WORDS_MS);
+    setTimeout(() => process.exit(this.#interrupts.exitCode ?? EXIT.failed), FLUSH_TIMEOUT_MS);
     void this.#exit(EXIT.failed);
   }
 

@@ -1,4 +1,3 @@
-import { abortable } from "../common/wait.js";
 import type { Screen } from "../output/screen.js";
 
 export type Answer = "yes" | "no" | "no-terminal";
@@ -6,18 +5,10 @@ export type Answer = "yes" | "no" | "no-terminal";
 async function readLine(signal: AbortSignal): Promise<string | undefined> {
   const { createInterface } = await import("node:readline");
   // The terminal keeps editing the line itself, so Ctrl-C stays a signal.
-  const lines = createInterface({ input: process.stdin, terminal: false });
-  const typed = new Promise<string | undefined>((resolve) => {
-    lines.once("line", resolve).once("close", () => resolve(undefined));
-  });
-  try {
-    return await abortable(typed, signal);
-  } catch (error) {
-    if (signal.aborted) return undefined;
-    throw error;
-  } finally {
-    lines.close();
-  }
+  const lines = createInterface({ input: process.stdin, terminal: false, signal });
+  const { value } = await lines[Symbol.asyncIterator]().next();
+  lines.close();
+  return value;
 }
 
 /** Shows the plan and asks. The end of input and an interrupt both mean no. */

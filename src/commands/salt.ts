@@ -18,7 +18,6 @@ export const saltSetup: Command = async ({ flags, words, signal, reporter, plann
     for (const change of changes) await change.apply();
     await printText(["Salt's cloud runner, module and states now use saltern.", ...notes].join("\n"));
   }
-  return undefined;
 };
 
 async function readRequest(): Promise<SaltRequest> {
@@ -49,5 +48,4 @@ export const saltRequest: Command = async (context) => {
   const line = `${JSON.stringify(maskDeep({ ...reply, warnings }))}\n`;
   await new Promise((resolve) => process.stdout.write(line, resolve));
   if (!reply.ok) throw new SalternError("request-failed", reply.comment);
-  return undefined;
 };

@@ -2,10 +2,10 @@ import { ConfigError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
 import { nearest } from "../common/nearest.js";
 import type { Problem } from "../common/problem.js";
-import type { WrittenFlag } from "../config/main-flags.js";
-import { readMainFlags } from "../config/main-flags.js";
+import { readMainFlags } from "../config/config-files.js";
 import type { Warn } from "../config/problems.js";
 import { readSaltfile } from "../config/saltfile.js";
+import { type Entry, textAt, toData } from "../config/tree.js";
 import { DEFAULT_LOG_FILE } from "../output/reports.js";
 import { FLAG_NAMES, FLAGS, type FlagName, type Flags } from "./flags.js";
 import { setFlag } from "./parse.js";
@@ -41,10 +41,11 @@ function setOption(saved: SavedFlags, name: FlagName, key: string, value: unknow
   return setFlag(saved.flags, name, kind === "list" ? [values.join(",")] : values);
 }
 
-function flagsFrom(options: WrittenFlag[], warn: Warn): SavedFlags {
+function flagsFrom(options: Entry[], warn: Warn): SavedFlags {
   const saved: SavedFlags = { flags: {}, off: [] };
   const problems: Problem[] = [];
-  for (const { key, value, at } of options) {
+  for (const option of options) {
+    const [key, value, at] = [option.key.text, toData(option.value), option.value.at];
     const name = KEYS.get(key);
     if (name === undefined) {
       const near = nearest(key, [...KEYS.keys()]);
@@ -60,21 +61,18 @@ function flagsFrom(options: WrittenFlag[], warn: Warn): SavedFlags {
 
 /** What the Saltfile sets, if there is one. */
 export function savedFlags(path: string | undefined, warn: Warn): SavedFlags {
-  const saltfile = readSaltfile(path);
-  const at = saltfile && { file: saltfile.file };
-  const options = Object.entries(saltfile?.options ?? {}).map(([key, value]) => ({ key, value, at }));
-  return flagsFrom(options, warn);
+  return flagsFrom(readSaltfile(path), warn);
 }
 
 /** The flags that the main file sets, which lie under the Saltfile's, less those that it turns `off`. */
 export function configuredFlags(configDir: string | undefined, off: FlagName[], warn: Warn): Flags {
-  const options = readMainFlags(configDir).filter(({ key, value, at }) => {
-    if (key !== "log_file") return true;
-    const isSyslog = /^((udp|tcp):\/\/|file:\/\/\/dev\/log)/.test(String(value));
+  const options = readMainFlags(configDir).filter(({ key, value }) => {
+    if (key.text !== "log_file") return true;
+    const isSyslog = /^((udp|tcp):\/\/|file:\/\/\/dev\/log)/.test(textAt(value) ?? "");
     const message = "log_file has no effect: saltern does not log to syslog.";
-    if (isSyslog) warn({ code: "ignored-key", at, message, fix: "Name a file." });
+    if (isSyslog) warn({ code: "ignored-key", at: value.at, message, fix: "Name a file." });
     // Naming the default log must not shut out a user who cannot write it.
-    return !isSyslog && value !== DEFAULT_LOG_FILE;
+    return !isSyslog && textAt(value) !== DEFAULT_LOG_FILE;
   });
   const { flags } = flagsFrom(options, warn);
   for (const name of off) delete flags[name];

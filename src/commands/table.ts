@@ -17,7 +17,7 @@ export interface Entry {
   /** Flags that it cannot act on, and must not pass over even in a Saltfile. */
   refuses?: FlagName[];
   /** It has nothing to do with the user's machines, so it stays out of their configuration and default log file. */
-  apart?: true;
+  standalone?: true;
   run: Command;
 }
 
@@ -165,7 +165,7 @@ export const VERBS: Record<string, Verb> = {
   demo: {
     usage: "",
     about: "See it work on sandbox machines, with no account",
-    apart: true,
+    standalone: true,
     takes: [],
     run: async (context) => (await import("./demo.js")).demo(context),
   },
@@ -173,7 +173,7 @@ export const VERBS: Record<string, Verb> = {
     usage: "",
     about: "Print a completion script for bash, zsh or fish",
     examples: [["saltern completion >> ~/.bashrc", "Complete flags and commands in bash"]],
-    apart: true,
+    standalone: true,
     takes: [],
     run: async (context) => (await import("./completion.js")).completion(context),
   },

@@ -4,9 +4,10 @@ import { ConfigError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
 import type { Additions, Layer } from "./config.js";
 import { IncludeReader } from "./includes.js";
-import type { Problems } from "./problems.js";
+import { Problems } from "./problems.js";
+import { FLAG_OPTIONS } from "./salt-cloud-keys.js";
 import { statOf } from "./text-file.js";
-import { isEmpty, merge, nodeAt, type Table, table, tableOf, textAt, without } from "./tree.js";
+import { type Entry, isEmpty, merge, nodeAt, type Table, table, tableOf, textAt, without } from "./tree.js";
 
 const USUAL_DIR = "/etc/salt";
 
@@ -21,7 +22,7 @@ export interface ConfigFiles {
   profiles: Table;
 }
 
-export function readMainFile(
+function readMainFile(
   configDir: string | undefined,
   problems: Problems,
 ): Pick<ConfigFiles, "dir" | "mainFile" | "main"> {
@@ -29,6 +30,13 @@ export function readMainFile(
   if (dir !== USUAL_DIR) demandFolder(dir);
   const mainFile = fileNamedBy("SALT_CLOUD_CONFIG", problems) ?? join(dir, "cloud");
   return { dir, mainFile, main: new IncludeReader("main", problems).read(mainFile, "cloud.conf.d/*.conf", dir) };
+}
+
+/** The main file's defaults for the command line. Its faults are left for `loadConfig` to tell, with all the others. */
+export function readMainFlags(configDir: string | undefined): Entry[] {
+  const problems = new Problems(() => {});
+  const main = problems.attempt(() => readMainFile(configDir, problems).main);
+  return FLAG_OPTIONS.flatMap((key) => main?.entries.get(key) ?? []);
 }
 
 export function readConfigFiles(configDir: string | undefined, problems: Problems): ConfigFiles {

@@ -2,7 +2,6 @@ import { homedir } from "node:os";
 import { isAbsolute, join, resolve } from "node:path";
 import type { Mapping } from "../common/data.js";
 import { expandHome } from "../common/files.js";
-import type { Problem } from "../common/problem.js";
 import { isSecretName } from "../common/secrets.js";
 import type { Config, LoadOptions } from "./config.js";
 import type { ConfigFiles } from "./config-files.js";
@@ -15,10 +14,10 @@ import { registerSecretsIn } from "./secret-names.js";
 import { machineSettings, type RunSettings, runSettings } from "./settings.js";
 import { indexed, SettingsReader, unknownKeyWarning } from "./settings-reader.js";
 import { TemplateKeys } from "./template-keys.js";
-import { filterKeys, mapScalars, merge, nodeAt, type Table, tableOf, textAt } from "./tree.js";
+import { eachScalar, filterKeys, merge, type Node, nodeAt, type Table, tableOf, textAt } from "./tree.js";
 
 /** What the master's file, the main file and the command line say. */
-export interface MainOptions extends Pick<Config, "run" | "opts"> {
+export interface MainOptions extends Pick<Config, "dir" | "masterFile" | "run" | "opts"> {
   /** `opts`, with positions. */
   tree: Table;
   /** `tree`, before its `sdb://` addresses were looked up. */
@@ -51,9 +50,7 @@ export async function readMainOptions(
   // The master's own sdb values are no reason to connect to etcd.
   await sdb.fetch([main, flags], optsOf(sdb.fill(written)));
   const tree = sdb.fill(written);
-  problems.addAll(
-    failedLookups(filterKeys(tree, (name, value) => isEtcdOption(name, value.kind === "table" ? value : undefined))),
-  );
+  eachScalar(filterKeys(tree, isEtcdOption), ({ sdb: lookup }) => typeof lookup === "object" && problems.add(lookup));
 
   const forRun = filterKeys(tree, isRunSetting);
   const owner = { label: "The main file", at: main.at };
@@ -63,6 +60,8 @@ export async function readMainOptions(
     filterKeys(layer, (name, value) => isMachineSetting(name) || !isRunOption(name, value));
   const inherited = filterKeys(files.master, (name) => isMachineSetting(name) && !NOT_FROM_MASTER.has(name));
   return {
+    dir: files.dir,
+    masterFile: files.masterFile,
     run: { ...run, state_dir: stateDir(tree, files.dir), deploy_scripts_search_path: searchPath },
     opts: { ...optsOf(tree), conf_file: files.mainFile },
     tree,
@@ -91,17 +90,8 @@ export function optsOf(tree: Table): Mapping {
   });
 }
 
-function isEtcdOption(name: string, profile: Table | undefined): boolean {
-  return [name, ...(profile?.entries.keys() ?? [])].some((key) => key.startsWith("etcd."));
-}
-
-function failedLookups(options: Table): Problem[] {
-  const failures: Problem[] = [];
-  mapScalars(options, (value) => {
-    if (typeof value.sdb === "object") failures.push(value.sdb);
-    return value;
-  });
-  return failures;
+function isEtcdOption(name: string, value: Node): boolean {
+  return [name, ...(value.kind === "table" ? value.entries.keys() : [])].some((key) => key.startsWith("etcd."));
 }
 
 /** A relative folder in a file is taken from the configuration, or the records would move with the working directory. */

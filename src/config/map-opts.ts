@@ -1,14 +1,14 @@
 import type { Profiles } from "./profiles.js";
-import type { Provider, Providers } from "./providers.js";
+import type { Provider } from "./providers.js";
 import { type Entry, merge, type Node, scalar, type Table, table, tableOf } from "./tree.js";
 
 const ORIGIN = { at: undefined, layer: "main" } as const;
 const entry = (name: string, value: Node): Entry => ({ key: scalar(name, ORIGIN), value });
 
 /** `opts.profiles` and `opts.providers`, as salt-cloud shapes them for a map's template. */
-export function definitionsOf({ providers, profiles }: { providers: Providers; profiles: Profiles }): Table {
+export function definitionsOf(profiles: Profiles): Table {
   const all: Entry[] = [];
-  const byProvider = new Map<Provider, Entry[]>(providers.all.map((provider) => [provider, []]));
+  const byProvider = new Map<Provider, Entry[]>(profiles.providers.all.map((provider) => [provider, []]));
   for (const profile of profiles.all) {
     const provider = profiles.providerOf(profile);
     if (!provider || "code" in provider) continue;

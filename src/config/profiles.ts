@@ -9,12 +9,12 @@ export type Profile = Definition;
 /** The profiles as they are defined, each with all that it extends. */
 export class Profiles {
   readonly all: Profile[];
+  readonly providers: Providers;
   readonly #byName: Map<string, Profile>;
-  readonly #providers: Providers;
   readonly #dir: string;
 
   constructor(written: Table, providers: Providers, dir: string) {
-    this.#providers = providers;
+    this.providers = providers;
     this.#dir = dir;
     this.all = [...written.entries.values()].map(({ key, value }) => define("Profile", key, value));
     this.#byName = new Map(this.all.map((profile) => [profile.name, profile]));
@@ -36,6 +36,6 @@ export class Profiles {
   /** The provider that a profile or a map's entry names, if it names one. */
   providerOf({ label, settings }: Pick<Profile, "label" | "settings">): Provider | Problem | undefined {
     const name = nameIn(settings, "provider");
-    return name && "kind" in name ? this.#providers.find(name.text, name.at, `${label} uses`) : name;
+    return name && "kind" in name ? this.providers.find(name.text, name.at, `${label} uses`) : name;
   }
 }

@@ -1,6 +1,6 @@
 import { ConfigError } from "../common/errors.js";
 import type { Position, Problem } from "../common/problem.js";
-import type { DriverSchema } from "./config.js";
+import type { DriverSchema, LoadOptions } from "./config.js";
 import { type Definition, define, inherit, nameIn } from "./inheritance.js";
 import { suggestion } from "./problems.js";
 import { driverName } from "./salt-cloud-keys.js";
@@ -14,37 +14,38 @@ export interface Provider extends Definition {
   schema?: DriverSchema;
 }
 
-type FindDriver = (name: string) => Promise<DriverSchema | undefined>;
+type Drivers = Pick<LoadOptions, "findDriver" | "builtInDrivers">;
 
 /** The providers as they are defined, each with all that it extends and with its driver. */
 export class Providers {
   readonly all: Provider[];
   readonly #byAlias = new Map<string, Provider[]>();
   readonly #dir: string;
+  readonly #drivers: Drivers;
+  readonly #schemas = new Map<string, Promise<DriverSchema | undefined>>();
+  #bareSaltify: Promise<Provider> | undefined;
 
-  private constructor(written: Table, dir: string) {
+  private constructor(written: Table, dir: string, drivers: Drivers) {
     this.#dir = dir;
+    this.#drivers = drivers;
     for (const entry of written.entries.values()) this.#byAlias.set(entry.key.text, providersIn(entry));
     this.all = [...this.#byAlias.values()].flat();
   }
 
-  static async read(written: Table, dir: string, findDriver: FindDriver, builtIn?: string[]): Promise<Providers> {
-    const providers = new Providers(written, dir);
+  static async read(written: Table, dir: string, drivers: Drivers): Promise<Providers> {
+    const providers = new Providers(written, dir, drivers);
     inherit(providers.all, ({ text, at }, child) => providers.find(text, at, `${child.label} extends`, child));
-    const schemas = new Map<string, ReturnType<FindDriver>>();
-    for (const provider of providers.all) {
-      await attachDriver(provider, (name) => remember(schemas, name, () => findDriver(name)), builtIn);
-    }
+    for (const provider of providers.all) await providers.#attachDriver(provider);
     for (const siblings of providers.#byAlias.values()) refuseRepeats(siblings);
     return providers;
   }
 
   /** The saltify provider that needs no file. */
-  static async bare(findDriver: FindDriver): Promise<Provider> {
+  bareSaltify(): Promise<Provider> {
     const origin = { at: undefined, layer: "provider" } as const;
     const provider = newProvider({ key: scalar("saltify", origin), value: tableOf({ driver: "saltify" }, origin) });
-    await attachDriver(provider, findDriver);
-    return provider;
+    this.#bareSaltify ??= this.#attachDriver(provider).then(() => provider);
+    return this.#bareSaltify;
   }
 
   /** `reference` is `alias:driver`, or an alias for its first driver. `user` starts the message if there is none. */
@@ -69,6 +70,34 @@ export class Providers {
     const fix = suggestion(selector, [...this.#byAlias.keys()], `add that provider to ${this.#dir}/cloud.providers.d`);
     throw new ConfigError({ code: "unknown-provider", message: `No provider matches "${selector}".`, fix });
   }
+
+  async #attachDriver(provider: Provider): Promise<void> {
+    const { findDriver, builtInDrivers: builtIn = [] } = this.#drivers;
+    const { label, key, settings, errors } = provider;
+    const name = nameIn(settings, "driver");
+    provider.settings = without(settings, "driver");
+    if (!name && errors.length === 0) {
+      const fix = `Add \`driver:\` with one of ${builtIn.join(", ")}, or \`extends:\` with another provider.`;
+      errors.push({ code: "missing-setting", at: key.at, message: `${label} has no driver.`, fix });
+    }
+    if (!name) return;
+    if (!("kind" in name)) return void errors.push(name);
+    const at = nodeAt(settings, "driver")?.at;
+    provider.driverSource = name.text;
+    provider.driver = driverName(name.text);
+    try {
+      provider.schema = await remember(this.#schemas, name.text, () => findDriver(name.text, this.#dir));
+    } catch (error) {
+      if (!(error instanceof ConfigError)) throw error;
+      return void errors.push(...error.problems.map((problem) => ({ at, ...problem })));
+    }
+    if (provider.schema) provider.driver = provider.schema.name;
+    else {
+      const message = `${label} uses the driver "${name.text}", which saltern lacks.`;
+      const fix = suggestion(name.text, builtIn, `install a plug-in named saltern-driver-${name.text}`);
+      errors.push({ code: "unknown-driver", at, message, fix });
+    }
+  }
 }
 
 function hasDriver(provider: Provider, name: string): boolean {
@@ -91,33 +120,6 @@ function newProvider({ key, value }: Entry): Provider {
   }
   const driverSource = textAt(definition.settings, "driver") ?? "";
   return { ...definition, driverSource, driver: driverName(driverSource) };
-}
-
-async function attachDriver(provider: Provider, findDriver: FindDriver, builtIn: string[] = []): Promise<void> {
-  const { label, key, settings, errors } = provider;
-  const name = nameIn(settings, "driver");
-  provider.settings = without(settings, "driver");
-  if (!name && errors.length === 0) {
-    const fix = `Add \`driver:\` with one of ${builtIn.join(", ")}, or \`extends:\` with another provider.`;
-    errors.push({ code: "missing-setting", at: key.at, message: `${label} has no driver.`, fix });
-  }
-  if (!name) return;
-  if (!("kind" in name)) return void errors.push(name);
-  const at = nodeAt(settings, "driver")?.at;
-  provider.driverSource = name.text;
-  provider.driver = driverName(name.text);
-  try {
-    provider.schema = await findDriver(name.text);
-  } catch (error) {
-    if (!(error instanceof ConfigError)) throw error;
-    return void errors.push(...error.problems.map((problem) => ({ at, ...problem })));
-  }
-  if (provider.schema) provider.driver = provider.schema.name;
-  else {
-    const message = `${label} uses the driver "${name.text}", which saltern lacks.`;
-    const fix = suggestion(name.text, builtIn, `install a plug-in named saltern-driver-${name.text}`);
-    errors.push({ code: "unknown-driver", at, message, fix });
-  }
 }
 
 function refuseRepeats(siblings: Provider[]): void {

@@ -1,23 +1,15 @@
 import type { Mapping } from "../common/data.js";
 import { ConfigError } from "../common/errors.js";
 import type { Position, Problem } from "../common/problem.js";
-import type { Environment, Template } from "./config.js";
+import type { Config, Environment, Template } from "./config.js";
 import { fileRoots } from "./file-roots.js";
-import type { Warn } from "./problems.js";
 import type { SaltReply } from "./salt-python.js";
 import { registerLikelySecret } from "./secret-names.js";
 
-export interface RendererOptions {
-  dir: string;
-  opts: Mapping;
-  /** The setting `salt_renderer`. */
-  mayAskSalt: boolean;
-  signal: AbortSignal;
-  warn: Warn;
-}
-
 export interface RenderedFile {
   text: string;
+  /** False if Salt's last renderer gave data, of which `text` is the JSON. */
+  isText?: boolean;
   /** The template's file and line that made a line of `text`. Salt's renderer cannot tell the line. */
   positionOf(line: number): Position;
   environment: Environment;
@@ -30,10 +22,12 @@ const RUN_NO_CODE = /^(?:jinja|yaml|yamlex|json|gpg|nacl)\b/;
 
 /** Renders maps, rosters and user data: Jinja by saltern's own interpreter, and all else by Salt, if it is installed. */
 export class Renderer {
-  readonly #options: RendererOptions;
+  readonly #config: Config;
+  readonly #signal: AbortSignal;
 
-  constructor(options: RendererOptions) {
-    this.#options = options;
+  constructor(config: Config, signal: AbortSignal) {
+    this.#config = config;
+    this.#signal = signal;
   }
 
   /** A last `yaml` or `json` renderer is left out, for the caller to parse the text with its positions. */
@@ -55,7 +49,7 @@ export class Renderer {
     return (await this.#askSalt({ url, overlay: {} }, why)).text;
   }
 
-  async #render(template: Template, renderers: string[]): Promise<RenderedFile & { isText?: boolean }> {
+  async #render(template: Template, renderers: string[]): Promise<RenderedFile> {
     const { source, file } = template;
     const pipe = renderers.join("|");
     if (pipe === "" || (pipe === "jinja" && !/\{[{%#]/.test(source))) {
@@ -77,17 +71,17 @@ export class Renderer {
   }
 
   async #byJinja({ source, file, overlay, variables }: Template): Promise<RenderedFile> {
-    const { dir, warn } = this.#options;
-    const opts = { ...this.#options.opts, ...overlay };
+    const { dir, warn } = this.#config;
+    const opts = { ...this.#config.opts, ...overlay };
     const { grains, pillar } = opts;
     const context = { opts, grains: grains ?? {}, pillar: pillar ?? {}, saltenv: "base", sls: "", ...variables };
     const { renderTemplate } = await import("./jinja/render.js");
-    const rendered = renderTemplate(source, { file, context, fileRoots: fileRoots(this.#options.opts, dir) });
+    const rendered = renderTemplate(source, { file, context, fileRoots: fileRoots(this.#config.opts, dir) });
     rendered.warnings.forEach(warn);
     return rendered;
   }
 
-  async #bySalt(template: Template, renderers: string[], why: Problem): Promise<RenderedFile & { isText?: boolean }> {
+  async #bySalt(template: Template, renderers: string[], why: Problem): Promise<RenderedFile> {
     const { source, file, overlay, variables = {} } = template;
     const reply = await this.#askSalt({ source, file, overlay, variables, renderers }, why);
     const { text = "", isText, secrets = [], read = [], unset = [] } = reply;
@@ -98,19 +92,19 @@ export class Renderer {
       isText,
       positionOf: () => ({ file }),
       environment: { read: runsCode ? [...read, "*"] : read, unset },
-      optsRead: Object.keys(this.#options.opts),
+      optsRead: Object.keys(this.#config.opts),
     };
   }
 
   /** `why` says what saltern cannot do itself. */
   async #askSalt(request: Mapping, why: Problem): Promise<SaltReply> {
-    const { opts, mayAskSalt, signal } = this.#options;
+    const { opts, run } = this.#config;
     const refusal = (reason: string): ConfigError => new ConfigError({ ...why, message: `${why.message} ${reason}.` });
-    if (!mayAskSalt) throw refusal("Salt was not asked, since salt_renderer is false");
+    if (!run.salt_renderer) throw refusal("Salt was not asked, since salt_renderer is false");
     const { askSalt, findSaltPython } = await import("./salt-python.js");
     const python = findSaltPython();
     if (!python) throw refusal("Salt would be asked, but is not installed on this machine");
-    const reply = await askSalt(python, { ...request, opts }, signal);
+    const reply = await askSalt(python, { ...request, opts }, this.#signal);
     if (reply.error !== undefined) throw refusal(`Salt was asked, and failed: ${reply.error.replace(/\.$/, "")}`);
     return reply;
   }

@@ -1,21 +1,19 @@
 import * as YAML from "yaml";
 import { ConfigError } from "../common/errors.js";
 import type { Position, Problem } from "../common/problem.js";
+import type { Layer } from "./config.js";
 import { lenientLexer } from "./lenient-lexer.js";
 import { LIMITS, pastLimit } from "./limits.js";
 import { asFloat, ExactNumber, type ScalarValue, typeScalar } from "./scalars.js";
-import {
-  type Entry,
-  itemsOf,
-  type Node,
-  type Scalar,
-  scalar,
-  type Table,
-  table,
-  toData,
-  type YamlSource,
-} from "./tree.js";
+import { type Entry, itemsOf, type Node, type Scalar, scalar, type Table, table, toData } from "./tree.js";
 import { causeNear, controlFault, type Fault, scalarFault, syntaxFault } from "./yaml-faults.js";
+
+interface YamlSource {
+  file: string;
+  layer: Layer;
+  /** For the output of a template: where a line of it came from. */
+  positionOf?(line: number, column: number): Position;
+}
 
 const STANDARD_TAG = "tag:yaml.org,2002:";
 const MOST_FAULTS = 20;

@@ -1,31 +1,25 @@
 import { resolve } from "node:path";
-import type { Mapping } from "../common/data.js";
 import { ConfigError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
 import { parseTable } from "./salt-yaml.js";
 import { readTextFile } from "./text-file.js";
-import { isEmpty, mapScalars, merge, nodeAt, table, toData } from "./tree.js";
-
-export interface Saltfile {
-  file: string;
-  /** The `salt-cloud:` section, with any `saltern:` section over it. Names have underscores, as written. */
-  options: Mapping;
-}
+import { type Entry, isEmpty, mapScalars, merge, nodeAt, type Table, table } from "./tree.js";
 
 /** The first of `path`, `$SALT_SALTFILE`, `./Saltfile` and `~/.salt/Saltfile`. One that was asked for must exist. */
-export function readSaltfile(path?: string): Saltfile | undefined {
+export function readSaltfile(path?: string): Entry[] {
   const named = path ?? (process.env.SALT_SALTFILE || undefined);
   for (const candidate of named === undefined ? ["Saltfile", "~/.salt/Saltfile"] : [named]) {
     const file = resolve(expandHome(candidate));
     const text = readTextFile(file);
-    if (text !== undefined) return { file, options: optionsIn(text, file) };
+    if (text !== undefined) return optionsIn(text, file);
   }
-  if (named === undefined) return undefined;
+  if (named === undefined) return [];
   const fix = "Correct --saltfile or SALT_SALTFILE.";
   throw new ConfigError({ code: "missing-file", at: { file: named }, message: "There is no such Saltfile.", fix });
 }
 
-function optionsIn(text: string, file: string): Mapping {
+/** The `salt-cloud:` section, with any `saltern:` section over it. Names have underscores, as written. */
+function optionsIn(text: string, file: string): Entry[] {
   const root = parseTable(text, { file, layer: "command line" }, "salt-cloud: {config_dir: DIR}");
   let options = table([], root);
   for (const name of ["salt-cloud", "saltern"]) {
@@ -41,5 +35,5 @@ function optionsIn(text: string, file: string): Mapping {
     const changed = node.value !== null && typeof node.value !== "boolean" && String(Number(node.value)) !== node.text;
     return changed ? { ...node, value: node.text } : node;
   });
-  return toData(asWritten) as Mapping;
+  return [...(asWritten as Table).entries.values()];
 }

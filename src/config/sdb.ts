@@ -3,7 +3,7 @@ import type { Problem } from "../common/problem.js";
 import type { LoadOptions } from "./config.js";
 import { suggestion } from "./problems.js";
 import { registerLikelySecret } from "./secret-names.js";
-import { fromData, mapScalars, type Node, type Scalar, type Table, textAt } from "./tree.js";
+import { eachScalar, fromData, mapScalars, type Node, type Scalar, type Table, textAt } from "./tree.js";
 
 const PREFIX = "sdb://";
 
@@ -24,16 +24,8 @@ export class Sdb {
   /** Asks etcd for what `nodes` need from it, so that `fill` has it. `opts` holds etcd's profiles. */
   async fetch(nodes: Iterable<Node>, opts: Mapping): Promise<void> {
     if (this.#loading.offline) return;
-    const wanted = new Set<string>();
-    for (const node of nodes) {
-      mapScalars(node, (value) => {
-        if (value.text.startsWith(PREFIX) && !this.#fetched.has(value.text)) wanted.add(value.text);
-        return value;
-      });
-    }
-    for (const address of wanted) {
-      const [profile, key] = split(address);
-      if (!key || textAt(this.#options, profile, "driver") !== "etcd") continue;
+    for (const { address, profile, key } of this.#addressesIn(nodes, "etcd")) {
+      if (this.#fetched.has(address)) continue;
       const { readSdbValue } = await import("../etcd/sdb.js");
       this.#fetched.set(address, await readSdbValue(profile, opts, key, this.#loading.signal));
     }
@@ -46,15 +38,16 @@ export class Sdb {
 
   /** The environment variables that the addresses in `nodes` stand for. */
   variablesIn(nodes: Node[]): string[] {
-    const names: string[] = [];
-    for (const node of nodes) {
-      mapScalars(node, (value) => {
-        const [profile, key] = value.text.startsWith(PREFIX) ? split(value.text) : [];
-        if (profile && key && textAt(this.#options, profile, "driver") === "env") names.push(key);
-        return value;
-      });
-    }
-    return names;
+    return this.#addressesIn(nodes, "env").map(({ key }) => key);
+  }
+
+  #addressesIn(nodes: Iterable<Node>, driver: string): { address: string; profile: string; key: string }[] {
+    const addresses = new Set<string>();
+    for (const node of nodes) eachScalar(node, ({ text }) => text.startsWith(PREFIX) && addresses.add(text));
+    return [...addresses].flatMap((address) => {
+      const [profile, key] = split(address);
+      return key && textAt(this.#options, profile, "driver") === driver ? { address, profile, key } : [];
+    });
   }
 
   #valueFor(address: Scalar): Node {

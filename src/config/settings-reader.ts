@@ -7,6 +7,7 @@ import { MOST_SHOWN, type Problems } from "./problems.js";
 import { hasNoEffect, misplacedSetting, OFF_WHEN_FALSE, SPELLINGS, unsupportedSetting } from "./salt-cloud-keys.js";
 import { typedKeys } from "./scalars.js";
 import { fieldOf, isRequired, shapeOf } from "./schema-shape.js";
+import type { TemplateKeys } from "./template-keys.js";
 import { type Entry, type Node, positionIn, remember, type Table } from "./tree.js";
 import { isUnset, unknownKey, ValueReader } from "./value-reader.js";
 
@@ -36,10 +37,10 @@ export class SettingsReader {
   readonly #secrets: string[] = [];
   readonly #unknownKeys = new Map<string, Problem>();
   readonly #readings = new Map<string, Map<Node, Reading>>();
-  readonly #isReadByTemplate: (key: string) => boolean;
+  readonly #templateKeys: TemplateKeys | undefined;
 
-  constructor(schemas: z.ZodObject[], configDir: string, isReadByTemplate = (_key: string) => false) {
-    this.#isReadByTemplate = isReadByTemplate;
+  constructor(schemas: z.ZodObject[], configDir: string, templateKeys?: TemplateKeys) {
+    this.#templateKeys = templateKeys;
     this.#schemas = schemas;
     this.#configDir = configDir;
     this.fields = Object.assign({}, ...schemas.map((schema) => schema.shape));
@@ -132,12 +133,12 @@ export class SettingsReader {
     const secret = value.kind === "scalar" && nearest(key.text, this.#secrets) !== undefined;
     const entry = { key, value: secret ? { ...value, secret } : value };
     const error = unsupportedSetting(entry) ?? pastedCharacters(key, key.text);
+    if (error) return { typed: entry, errors: [error], warnings: [] };
     // The main file serves every driver, so its keys are judged once, against all of them.
     const isChecked = key.layer !== "main" && key.layer !== "command line" && !hasNoEffect(key.text);
-    if (error || !isChecked || this.#isReadByTemplate(key.text))
-      return { typed: entry, errors: error ? [error] : [], warnings: [] };
     // Finding the nearest name is slow, and only so many warnings are shown.
-    if (this.#unknownKeys.size > MOST_SHOWN) return { typed: entry, errors: [], warnings: [] };
+    const warns = isChecked && !this.#templateKeys?.has(key.text) && this.#unknownKeys.size <= MOST_SHOWN;
+    if (!warns) return { typed: entry, errors: [], warnings: [] };
     const stray = remember(this.#unknownKeys, key.text, () => unknownKeyWarning(entry, Object.keys(this.fields)));
     return { typed: entry, errors: [], warnings: [{ ...stray, at: key.at }] };
   }

@@ -9,7 +9,7 @@ import type { Provider } from "./providers.js";
 import { registerSecretsIn } from "./secret-names.js";
 import { machineSettings } from "./settings.js";
 import { type Owner, SettingsReader } from "./settings-reader.js";
-import { type Entry, isEmpty, merge, nodeAt, positionIn, remember, type Table, without } from "./tree.js";
+import { type Entry, isEmpty, merge, nodeAt, positionIn, remember, type Table, textAt, without } from "./tree.js";
 
 /** A machine that was asked for, with the layers that make it. */
 export interface Request {
@@ -26,25 +26,21 @@ export interface Request {
 const TYPED = Symbol("typed settings");
 type Explainable = MachineSpec & { [TYPED](): Entry[] };
 
-/** Merges the layers and checks the result. What `fetch` has not asked etcd for stays unresolved. */
+export function explain(machine: MachineSpec): Explanation {
+  const { provider, profile = null } = machine;
+  const explained = explainSettings((machine as Explainable)[TYPED]());
+  return { driver: provider.driver, provider: provider.alias, profile, ...explained };
+}
+
+/** Merges the layers and checks the result. What `Sdb.fetch` has not asked etcd for stays unresolved. */
 export class Specs {
   readonly #main: MainOptions;
-  readonly #dir: string;
   readonly #readers = new Map<DriverSchema, SettingsReader>();
   readonly #providers = new Map<Provider, ProviderSpec>();
   readonly #stacks = new Map<Provider, Map<Profile | undefined, Table>>();
-  readonly #fetched = new Set<Table>();
 
-  constructor(main: MainOptions, dir: string) {
+  constructor(main: MainOptions) {
     this.#main = main;
-    this.#dir = dir;
-  }
-
-  async fetch(layers: Table[]): Promise<void> {
-    const { sdb, opts, lowest } = this.#main;
-    const fresh = [...new Set([lowest, ...layers])].filter((layer) => !this.#fetched.has(layer));
-    await sdb.fetch(fresh, opts);
-    for (const layer of fresh) this.#fetched.add(layer);
   }
 
   /** `undefined` if the provider is unusable. */
@@ -71,15 +67,10 @@ export class Specs {
     });
   }
 
-  /** What a machine of this profile gets, with no check. */
-  merged(provider: Provider, profile: Profile): Table {
-    return merge(this.#stack(provider, profile), this.#main.highest);
-  }
-
-  explain(machine: MachineSpec): Explanation {
-    const { provider, profile = null } = machine;
-    const explained = explainSettings((machine as Explainable)[TYPED]());
-    return { driver: provider.driver, provider: provider.alias, profile, ...explained };
+  /** The `location` that a machine of this profile gets, with no check. */
+  locationOf(provider: Provider, profile: Profile): string | undefined {
+    const location = textAt(merge(this.#stack(provider, profile), this.#main.highest), "location");
+    return location?.startsWith("sdb://") ? undefined : location;
   }
 
   #machine(request: Request, provider: ProviderSpec, schema: DriverSchema, problems: Problems): Explainable {
@@ -126,12 +117,9 @@ export class Specs {
   }
 
   #reader(schema: DriverSchema): SettingsReader {
-    const isRead = (key: string): boolean => this.#main.templateKeys.has(key);
-    return remember(
-      this.#readers,
-      schema,
-      () => new SettingsReader([machineSettings, schema.settings], this.#dir, isRead),
-    );
+    const { dir, templateKeys } = this.#main;
+    const schemas = [machineSettings, schema.settings];
+    return remember(this.#readers, schema, () => new SettingsReader(schemas, dir, templateKeys));
   }
 
   /** main < provider < profile. */

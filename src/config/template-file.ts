@@ -4,6 +4,7 @@ import type { Mapping } from "../common/data.js";
 import { ConfigError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
 import type { Position } from "../common/problem.js";
+import type { Config } from "./config.js";
 import { fileRoots } from "./file-roots.js";
 import { lineOfExcessMachine, type MachineFile } from "./machine-count.js";
 import { tooManyMachines } from "./map.js";
@@ -15,26 +16,21 @@ import type { Table } from "./tree.js";
 const EXAMPLES = { map: "PROFILE: [NAME, NAME]", roster: "NAME: {host: ADDRESS}" };
 const SALT_URL = "salt://";
 
-interface Where {
-  dir: string;
-  opts: Mapping;
-}
-
 function parseUrl(url: string): { path: string; saltenv: string } {
   const [path = "", query] = url.slice(SALT_URL.length).split("?");
   return { path: join("/", path).slice(1), saltenv: new URLSearchParams(query).get("saltenv") ?? "base" };
 }
 
 /** The local file that `name` stands for. A `salt://` address that is in none of the `file_roots` stays one. */
-function locate(name: string, { dir, opts }: Where): string {
+function locate(name: string, { dir, opts }: Config): string {
   if (!name.startsWith(SALT_URL)) return resolve(expandHome(name));
   const { path, saltenv } = parseUrl(name);
   const files = fileRoots(opts, dir, saltenv).folders.map((folder) => join(folder, path));
   return files.find((file) => statOf(file)) ?? `${SALT_URL}${path}${saltenv === "base" ? "" : `?saltenv=${saltenv}`}`;
 }
 
-export function identityOf(name: string, where: Where): string {
-  const file = locate(name, where);
+export function identityOf(name: string, config: Config): string {
+  const file = locate(name, config);
   try {
     return file.startsWith(SALT_URL) ? file : realpathSync(file);
   } catch (error) {
@@ -47,13 +43,16 @@ export function identityOf(name: string, where: Where): string {
 export async function readTemplateFile(
   kind: MachineFile,
   name: string,
-  where: Where & { renderer: Renderer; overlay: Mapping },
+  config: Config,
+  renderer: Renderer,
+  overlay: Mapping,
 ): Promise<RenderedFile & { root: Table; source: string }> {
-  const { opts, renderer, overlay } = where;
-  const file = locate(name, where);
-  const source = file.startsWith(SALT_URL) ? await fetchSource(kind, file, where) : readSource(kind, name, file, where);
+  const file = locate(name, config);
+  const source = file.startsWith(SALT_URL)
+    ? await fetchSource(kind, file, config, renderer)
+    : readSource(kind, name, file, config);
   const variables = { tpldir: ".", tplfile: basename(file), tplpath: file, slspath: "" };
-  const renderers = String(opts.renderer ?? "jinja|yaml").trim();
+  const renderers = String(config.opts.renderer ?? "jinja|yaml").trim();
   const rendered = await renderer.yaml({ source, file, renderers, overlay, variables });
   const excess = lineOfExcessMachine(kind, rendered.text);
   if (excess !== undefined) throw tooManyMachines(rendered.positionOf(excess));
@@ -64,20 +63,20 @@ export async function readTemplateFile(
   return { ...rendered, source, root: parseTable(rendered.text, { file, layer: "map", positionOf }, EXAMPLES[kind]) };
 }
 
-function readSource(kind: MachineFile, name: string, file: string, { dir }: Where): string {
+function readSource(kind: MachineFile, name: string, file: string, { dir }: Config): string {
   const source = readTextFile(file);
   if (source !== undefined) return source;
   const near = [join(dir, name), join(dir, "cloud.maps.d", name)].find(existsSync);
   throw missing(kind, file, near ? `Did you mean ${near}?` : "Give its path from the working directory.");
 }
 
-async function fetchSource(kind: MachineFile, url: string, where: Where & { renderer: Renderer }): Promise<string> {
+async function fetchSource(kind: MachineFile, url: string, config: Config, renderer: Renderer): Promise<string> {
   const { saltenv } = parseUrl(url);
-  const { folders, otherBackend } = fileRoots(where.opts, where.dir, saltenv);
+  const { folders, otherBackend } = fileRoots(config.opts, config.dir, saltenv);
   if (otherBackend) {
     const message = `This ${kind} may be in the file server's backend ${otherBackend}, which saltern cannot read.`;
     const fix = "Give the path of a local copy.";
-    const source = await where.renderer.fetch(url, { code: "missing-file", at: { file: url }, message, fix });
+    const source = await renderer.fetch(url, { code: "missing-file", at: { file: url }, message, fix });
     if (source !== undefined) return source;
   }
   const places = [...folders, otherBackend ?? []].flat().join(", ") || "no folder";

@@ -2,7 +2,7 @@ import { isAbsolute, join } from "node:path";
 import { ConfigError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
 import { readTextFile } from "./text-file.js";
-import type { Node } from "./tree.js";
+import { eachScalar, type Node, type Scalar } from "./tree.js";
 
 /** `vm.tier`, `opts['tier']`, `vm.get("tier")` or `'tier' in vm`. */
 const KEY_READ =
@@ -24,7 +24,7 @@ export class TemplateKeys {
   }
 
   has(key: string): boolean {
-    for (const settings of this.#unread.splice(0)) this.#scan(settings, "");
+    for (const settings of this.#unread.splice(0)) eachScalar(settings, (node, name) => this.#scan(node, name));
     return this.#keys.has(key);
   }
 
@@ -37,10 +37,8 @@ export class TemplateKeys {
       this.#keys.add(item ?? attribute ?? member ?? "");
   }
 
-  #scan(node: Node, name: string): void {
-    if (node.kind === "table") for (const [key, { value }] of node.entries) this.#scan(value, key);
-    else if (node.kind === "list") for (const item of node.items) this.#scan(item, "");
-    else if (name === "userdata") this.addTemplate(node.text);
+  #scan(node: Scalar, name: string): void {
+    if (name === "userdata") this.addTemplate(node.text);
     else if (name === "script" || name === "userdata_file") {
       const path = expandHome(node.text);
       const folders = name === "script" ? this.#scriptFolders : [".", join(node.at?.file ?? ".", ".."), this.#dir];

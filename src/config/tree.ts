@@ -44,13 +44,6 @@ export interface Table extends Origin {
   entries: Map<string, Entry>;
 }
 
-export interface YamlSource {
-  file: string;
-  layer: Layer;
-  /** For the output of a template: where a line of it came from. */
-  positionOf?(line: number, column: number): Position;
-}
-
 export type Node = Scalar | List | Table;
 export type Path = readonly (string | number)[];
 
@@ -126,6 +119,13 @@ function mergeValues(under: Node, over: Node, lists: "replace" | "join"): Node {
   return { ...over, items: [...under.items, ...over.items.filter((item) => !present.has(identity(item)))] };
 }
 
+/** Calls `visit` with each scalar value, and the key that it or its list lies under. */
+export function eachScalar(node: Node, visit: (scalar: Scalar, key: string) => void, key = ""): void {
+  if (node.kind === "scalar") visit(node, key);
+  else if (node.kind === "list") for (const item of node.items) eachScalar(item, visit, key);
+  else for (const [name, { value }] of node.entries) eachScalar(value, visit, name);
+}
+
 /** A copy with each scalar value changed. What holds no change is shared, not copied. */
 export function mapScalars(node: Node, change: (scalar: Scalar) => Node): Node {
   if (node.kind === "scalar") return change(node);
@@ -133,18 +133,14 @@ export function mapScalars(node: Node, change: (scalar: Scalar) => Node): Node {
     const items = node.items.map((item) => mapScalars(item, change));
     return items.every((item, index) => item === node.items[index]) ? node : { ...node, items };
   }
-  return mapValues(node, (value) => mapScalars(value, change));
-}
-
-function mapValues(source: Table, change: (value: Node) => Node): Table {
   let entries: Map<string, Entry> | undefined;
-  for (const [name, entry] of source.entries) {
-    const value = change(entry.value);
+  for (const [name, entry] of node.entries) {
+    const value = mapScalars(entry.value, change);
     if (value === entry.value) continue;
-    entries ??= new Map(source.entries);
+    entries ??= new Map(node.entries);
     entries.set(name, { key: entry.key, value });
   }
-  return entries ? { ...source, entries } : source;
+  return entries ? { ...node, entries } : node;
 }
 
 /** Plain data, typed as Salt types it. */

@@ -3,7 +3,6 @@ import type { Problem } from "../common/problem.js";
 import type { MainOptions } from "./main-options.js";
 import { Problems } from "./problems.js";
 import type { Profiles } from "./profiles.js";
-import type { Providers } from "./providers.js";
 import { type Request, Specs } from "./specs.js";
 import { table } from "./tree.js";
 
@@ -11,17 +10,13 @@ import { table } from "./tree.js";
 const ONLY_WHEN_USED = /^unknown-driver$|^unsupported-setting$|sdb-(?:value|driver)$/;
 
 /** Warns of the errors in the providers and profiles that `used` leaves out. It asks etcd for nothing. */
-export function warnOfUnused(
-  { providers, profiles, main, dir }: { providers: Providers; profiles: Profiles; main: MainOptions; dir: string },
-  used: Request[],
-  told: Problems,
-): void {
+export function warnOfUnused(main: MainOptions, profiles: Profiles, used: Request[], told: Problems): void {
   const inUse = new Set(used.flatMap(({ provider, profile }) => [provider, profile]));
-  const specs = new Specs(main, dir);
+  const specs = new Specs(main);
   const found = new Problems(() => {});
   const requests: Request[] = [];
   try {
-    for (const provider of providers.all) if (!inUse.has(provider)) specs.provider(provider, found);
+    for (const provider of profiles.providers.all) if (!inUse.has(provider)) specs.provider(provider, found);
     for (const profile of profiles.all.filter((one) => !inUse.has(one))) {
       const provider = profiles.providerOf(profile);
       found.addAll(profile.errors);

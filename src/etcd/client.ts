@@ -9,10 +9,12 @@ import type {
 } from "etcd3";
 import { codeOf } from "../common/errors.js";
 import { Cluster } from "./cluster.js";
+import type { Rpc } from "./member.js";
 import type { EtcdProfile } from "./profile.js";
 
 export type Entry = IKeyValue;
 
+const RANGE: Rpc = ["KV", "range"];
 /** etcd's defaults allow 128 operations and 1.5 MiB in one request. */
 const BATCH = { operations: 128, bytes: 1_000_000 };
 // etcd counts all the keys that remain for each page, so small pages would make a listing quadratic.
@@ -89,7 +91,7 @@ export class EtcdClient {
   }
 
   async get(key: string, signal: AbortSignal): Promise<Entry | undefined> {
-    return (await this.#kv<IRangeResponse>(`read ${key}`, "range", { key: Buffer.from(key) }, signal)).kvs[0];
+    return (await this.#call<IRangeResponse>(`read ${key}`, RANGE, { key: Buffer.from(key) }, signal)).kvs[0];
   }
 
   /** Every key in the folder, sorted, as of one moment. */
@@ -108,7 +110,7 @@ export class EtcdClient {
     const pages: Entry[][] = [];
     const request = { ...rangeUnder(path), keys_only: keysOnly, limit: PAGE.first, revision: "0" };
     for (;;) {
-      const { kvs, more, header } = await this.#kv<IRangeResponse>(`list ${folderOf(path)}`, "range", request, signal);
+      const { kvs, more, header } = await this.#call<IRangeResponse>(`list ${folderOf(path)}`, RANGE, request, signal);
       pages.push(kvs);
       const last = kvs.at(-1);
       if (!more || !last) return pages.flat();
@@ -132,14 +134,11 @@ export class EtcdClient {
 
   /** A request whose reply was lost is sent again, so it may meet its own earlier write. */
   txn(subject: string, request: ITxnRequest, signal: AbortSignal): Promise<ITxnResponse> {
-    return this.#kv(subject, "txn", request, signal);
+    return this.#call(subject, ["KV", "txn"], request, signal);
   }
 
-  async grantLease(ttl: number, signal: AbortSignal): Promise<string> {
-    const { ID } = await this.cluster.ask("grant a lease", signal, (attempt) =>
-      attempt.member.call<ILeaseGrantResponse>("Lease", "leaseGrant", { TTL: ttl }, attempt.signal),
-    );
-    return ID;
+  async grantLease(TTL: number, signal: AbortSignal): Promise<string> {
+    return (await this.#call<ILeaseGrantResponse>("grant a lease", ["Lease", "leaseGrant"], { TTL }, signal)).ID;
   }
 
   /** False if the lease has expired. */
@@ -148,26 +147,21 @@ export class EtcdClient {
     return this.cluster.ask(
       "renew a lease",
       signal,
-      (attempt) => attempt.member.converse(["Lease", "leaseKeepAlive"], { ID }, attempt.signal, onReply),
+      (attempt) => attempt.member.stream(["Lease", "leaseKeepAlive"], { ID }, attempt.signal, onReply),
       timeoutMs,
     );
   }
 
   async revokeLease(ID: string, timeoutMs: number, signal: AbortSignal): Promise<void> {
-    await this.cluster.ask(
-      "end a lease",
-      signal,
-      (attempt) => attempt.member.call("Lease", "leaseRevoke", { ID }, attempt.signal),
-      timeoutMs,
-    );
+    await this.#call("end a lease", ["Lease", "leaseRevoke"], { ID }, signal, timeoutMs);
   }
 
   close(): Promise<void> {
     return this.cluster.close();
   }
 
-  #kv<Reply>(subject: string, method: string, request: object, signal: AbortSignal): Promise<Reply> {
-    return this.cluster.ask(subject, signal, (attempt) => attempt.member.call("KV", method, request, attempt.signal));
+  #call<Reply>(subject: string, rpc: Rpc, request: object, signal: AbortSignal, timeoutMs?: number): Promise<Reply> {
+    return this.cluster.ask(subject, signal, (attempt) => attempt.member.call(rpc, request, attempt.signal), timeoutMs);
   }
 }
 

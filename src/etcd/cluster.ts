@@ -18,6 +18,12 @@ interface Miss {
 
 const GRPC = { cancelled: 1, deadline: 4, denied: 7, internal: 13, unavailable: 14, unauthenticated: 16 };
 const DENIED = /permission denied|authentication failed|user name is empty|invalid auth token/;
+const CANNOT_SERVE = [
+  /etcdserver: (no leader|leader changed|request timed out|too many requests|server stopped)/,
+  /context (canceled|deadline exceeded)|lease.* (timed out|not primary)/,
+  // A learner's status code is Unavailable up to etcd 3.5, and FailedPrecondition from 3.6.
+  /not supported for learner/,
+];
 const REFUSALS: [words: string, code: string, fix?: string][] = [
   ["lease not found", "etcd-lease-expired"],
   ["revision has been compacted", "etcd-compacted"],
@@ -41,14 +47,7 @@ function statusOf(error: unknown): { code: unknown; detail: string } {
 function missOf(error: unknown): Miss | undefined {
   const { code, detail } = statusOf(error);
   if (codeOf(error) === "timeout" || code === GRPC.deadline) return { kind: "silent", detail: "no reply" };
-  if (/etcdserver: (no leader|leader changed|request timed out|too many requests|server stopped)/.test(detail)) {
-    return { kind: "unavailable", detail };
-  }
-  // A learner's status code is Unavailable up to etcd 3.5, and FailedPrecondition from 3.6.
-  if (detail.includes("not supported for learner")) return { kind: "unavailable", detail };
-  if (/context (canceled|deadline exceeded)|lease.* (timed out|not primary)/.test(detail)) {
-    return { kind: "unavailable", detail };
-  }
+  if (CANNOT_SERVE.some((pattern) => pattern.test(detail))) return { kind: "unavailable", detail };
   const dropped = code === GRPC.unavailable || code === GRPC.cancelled || code === GRPC.internal;
   return dropped ? { kind: "unreachable", detail: detail || "the connection failed" } : undefined;
 }

@@ -7,7 +7,7 @@ import { overTls, secureContextOf } from "./tls.js";
 
 // Only etcd3's connections and message types are used. Its own retries and logins take no signal and outlast deadlines.
 
-type Service = "KV" | "Lease" | "Watch" | "Auth";
+export type Rpc = [service: "KV" | "Lease" | "Watch" | "Auth", method: string];
 
 interface Stream<Reply> {
   write(request: object): void;
@@ -51,19 +51,19 @@ export class Member {
     this.#connect = connect;
   }
 
-  call<Reply>(service: Service, method: string, request: object, signal: AbortSignal): Promise<Reply> {
-    return this.#loggedIn(signal, (token) => this.#unary(service, method, request, token, signal));
+  call<Reply>(rpc: Rpc, request: object, signal: AbortSignal): Promise<Reply> {
+    return this.#loggedIn(signal, (token) => this.#unary(rpc, request, token, signal));
   }
 
   /** Sends one request on a stream. `onReply` ends the exchange by calling `done`, or by throwing. */
-  converse<Reply, Result>(
-    [service, method]: [Service, string],
+  stream<Reply, Result>(
+    rpc: Rpc,
     request: object,
     signal: AbortSignal,
     onReply: (reply: Reply, done: (result: Result) => void) => void,
   ): Promise<Result> {
     return this.#loggedIn(signal, async (token) => {
-      const stream: Stream<Reply> = (await this.#method(service, method, token))((metadata) => [metadata]);
+      const stream: Stream<Reply> = (await this.#method(rpc, token))((metadata) => [metadata]);
       const result = new Promise<Result>((resolve, reject) => {
         stream.on("error", reject);
         stream.on("end", () => reject(Object.assign(new Error("it closed the stream"), { code: 14 })));
@@ -88,7 +88,7 @@ export class Member {
     this.#session = undefined;
   }
 
-  #method(service: Service, method: string, token: string | undefined) {
+  #method([service, method]: Rpc, token: string | undefined) {
     this.#pool ??= this.#connect();
     return this.#pool.withConnection(service, ({ client, metadata }) => {
       if (token) metadata.set("token", token);
@@ -99,14 +99,8 @@ export class Member {
     });
   }
 
-  async #unary<Reply>(
-    service: Service,
-    method: string,
-    request: object,
-    token: string | undefined,
-    signal: AbortSignal,
-  ): Promise<Reply> {
-    const start = await this.#method(service, method, token);
+  async #unary<Reply>(rpc: Rpc, request: object, token: string | undefined, signal: AbortSignal): Promise<Reply> {
+    const start = await this.#method(rpc, token);
     let call: Stream<never> | undefined;
     const reply = new Promise<Reply>((resolve, reject) => {
       const settle = (error: Error | null, value: Reply): void => (error ? reject(error) : resolve(value));
@@ -118,7 +112,7 @@ export class Member {
   async #authenticate(signal: AbortSignal): Promise<string | undefined> {
     try {
       const login = this.#login ?? {};
-      return (await this.#unary<IAuthenticateResponse>("Auth", "authenticate", login, undefined, signal)).token;
+      return (await this.#unary<IAuthenticateResponse>(["Auth", "authenticate"], login, undefined, signal)).token;
     } catch (error) {
       if (messageOf(error).includes("authentication is not enabled")) return undefined;
       throw error;

@@ -30,13 +30,7 @@ export function hasPillar(options: Options): boolean {
 }
 
 /** The machine's pillar from the etcd entries of `ext_pillar`, later ones laid over earlier ones. */
-export async function readPillar(
-  opts: Mapping,
-  minionId: string,
-  signal: AbortSignal,
-  positionOf?: Options["positionOf"],
-): Promise<Mapping> {
-  const options = { opts, positionOf };
+export async function readPillar(options: Options, minionId: string, signal: AbortSignal): Promise<Mapping> {
   let pillar: Mapping = {};
   for (const { profile, root } of sourcesOf(options)) {
     const client = sharedClient(readProfile(options, profile, "ext_pillar"));

@@ -92,7 +92,7 @@ class RangeWatch {
       if (this.#events.writableNeedDrain) done();
     };
     const request = { create_request: { ...this.#range, start_revision: this.next } };
-    const ended = member.converse<IWatchResponse, void>(["Watch", "watch"], request, signal, onReply);
+    const ended = member.stream<IWatchResponse, void>(["Watch", "watch"], request, signal, onReply);
     await abortable(Promise.race([created, ended]), attempt.signal).catch((error) => {
       giveUp.abort();
       throw error;
@@ -102,7 +102,7 @@ class RangeWatch {
 
   /** An open stream cannot tell a quiet key from a silent server, so the member is asked for its revision now and then. */
   async #keepChecking({ member, allowedMs }: Attempt, signal: AbortSignal): Promise<void> {
-    const ask = (inner: AbortSignal): Promise<ITxnResponse> => member.call("KV", "txn", {}, inner);
+    const ask = (inner: AbortSignal): Promise<ITxnResponse> => member.call(["KV", "txn"], {}, inner);
     for (let earlier = 0; ; ) {
       const before = this.next;
       await sleep(allowedMs / 2, signal);

@@ -134,7 +134,7 @@ class OpenEtcd implements Etcd {
       const fix = 'Add ext_pillar: [{etcd: "PROFILE root=/p/%(minion_id)s"}] to the main configuration.';
       refuse("no-etcd-pillar", "ext_pillar has no etcd entry.", fix);
     }
-    return readPillar(config.opts, named(minionId, "minion id"), signalOf(options), config.positionOf.bind(config));
+    return readPillar(config, named(minionId, "minion id"), signalOf(options));
   }
 
   async importState(options?: Cancellable): Promise<ImportResult> {

@@ -96,7 +96,7 @@ export class Workspace {
     const read = async (): Promise<Mapping> => {
       if (!opts.ext_pillar) return {};
       const { readPillar } = await import("../etcd/pillar.js");
-      return readPillar(opts, minionId, signal, (...path) => this.config.positionOf(...path));
+      return readPillar(this.config, minionId, signal);
     };
     let pillar: Promise<Mapping> | undefined;
     return () => (pillar ??= read());

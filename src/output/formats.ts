@@ -2,7 +2,7 @@ import { isMapping } from "../common/data.js";
 import { mask } from "../common/secrets.js";
 import { nested } from "./nested.js";
 import { pformat, repr, splitLines } from "./python.js";
-import { inertJson, type Paint, printable } from "./text.js";
+import { type Paint, printable, terminalSafeJson } from "./text.js";
 
 export interface Style {
   indent?: number;
@@ -13,7 +13,7 @@ type Format = (data: unknown, style: Style) => string | Promise<string>;
 
 /** Laid out as Python does it: a space after each comma on one line, and line breaks even with no indent. */
 function json(data: unknown, indent = 4): string {
-  const text = inertJson(JSON.stringify(data, null, 1));
+  const text = terminalSafeJson(JSON.stringify(data, null, 1));
   if (indent < 0) return text.replace(/,\n */g, ", ").replace(/\n */g, "");
   return text.replace(/^ +/gm, (depth) => depth.repeat(indent));
 }

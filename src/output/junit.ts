@@ -2,7 +2,7 @@ import { formatProblem } from "../common/problem.js";
 import type { MachineResult } from "../fleet/api.js";
 import type { RunRecord } from "./record.js";
 import { failureText } from "./summary.js";
-import { oneLine, printable } from "./text.js";
+import { firstLine, oneLine, printable } from "./text.js";
 
 interface Case {
   name: string;
@@ -36,7 +36,7 @@ function machineCase(machine: MachineResult): Case {
 }
 
 function errorCase(name: string, text: string, type?: string): Case {
-  return { name, ms: 0, verdict: { tag: "error", type, message: text.split("\n", 1)[0] ?? "", text } };
+  return { name, ms: 0, verdict: { tag: "error", type, message: firstLine(text), text } };
 }
 
 function casesOf(record: RunRecord, exitCode: number): Case[] {

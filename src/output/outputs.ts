@@ -10,7 +10,7 @@ import { OutFile } from "./out-file.js";
 import { onGitHub, type ReportFlags, Reports } from "./reports.js";
 import { Screen, wrap } from "./screen.js";
 import { dryRunText, showMachines } from "./summary.js";
-import { type Paint, painter, printable, withoutCommands } from "./text.js";
+import { firstLine, type Paint, painter, printable, withoutCiCommands } from "./text.js";
 
 export interface OutputFlags extends ReportFlags {
   out?: string;
@@ -28,7 +28,7 @@ export type ShownResult = Result & { outputter?: FormatName };
 
 /** A result less what a terminal shows just below it: all but the first line of each machine's error. */
 function withoutExcerpts(data: unknown, errors: Set<unknown>): unknown {
-  if (typeof data === "string" && errors.has(data)) return data.split("\n", 1)[0];
+  if (typeof data === "string" && errors.has(data)) return firstLine(data);
   if (!isMapping(data)) return data;
   return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, withoutExcerpts(value, errors)]));
 }
@@ -126,26 +126,20 @@ export class Outputs {
   }
 
   problems(problems: readonly Problem[]): void {
-    for (const problem of problems) {
-      this.screen.say(`error: ${formatProblem(problem)}`, "red");
-      this.#reports.problem(problem, formatProblem(problem));
-      this.#annotate("error", problem);
-    }
+    for (const problem of problems) this.failure(formatProblem(problem), problem);
   }
 
-  failure(text: string): void {
+  failure(text: string, problem?: Problem): void {
     this.screen.say(`error: ${text}`, "red");
-    this.#reports.error(text);
+    this.#reports.error(text, problem);
+    if (problem) this.#annotate("error", problem);
   }
 
   /** Finishes the reports, and gives the exit code that stands after that. */
   close(code: number): number {
     // A failed write has been reported already, but some file systems tell of one only at the close.
-    const reported = this.#file?.fault;
-    this.#file?.close();
-    const late = reported ? [] : [this.#file?.fault ?? []].flat();
-    const { exitCode, faults } = this.#reports.close(late.length > 0 && [0, 2].includes(code) ? 1 : code);
-    for (const fault of [...late, ...faults]) this.screen.say(`error: ${fault}`, "red");
+    const { exitCode, faults } = this.#reports.close(code, this.#file?.fault ? undefined : this.#file);
+    for (const fault of faults) this.screen.say(`error: ${fault}`, "red");
     return exitCode;
   }
 
@@ -169,8 +163,8 @@ export class Outputs {
       if (this.#file.fault) throw new SalternError("unwritable-output", this.#file.fault);
       return true;
     }
-    this.screen.makeRoom();
-    return writeStdout(`${onGitHub() ? withoutCommands(text) : text}\n`);
+    this.screen.clearBoard();
+    return writeStdout(`${onGitHub() ? withoutCiCommands(text) : text}\n`);
   }
 
   #annotate(kind: "error" | "warning", problem: Problem): void {

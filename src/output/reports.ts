@@ -8,7 +8,7 @@ import { junit } from "./junit.js";
 import { type Level, shows } from "./levels.js";
 import { OutFile } from "./out-file.js";
 import { RunRecord } from "./record.js";
-import { indented, inertJson, printable } from "./text.js";
+import { indented, printable, terminalSafeJson } from "./text.js";
 import { type Words, wordsFor } from "./wording.js";
 
 const EVENTS_VERSION = 1;
@@ -78,23 +78,20 @@ export class Reports {
     if (event.type !== "output" || shows(this.#logLevel, "debug")) this.#writeLog(wordsFor(event));
   }
 
-  problem(problem: Problem, text: string): void {
-    this.record.problems.push(problem);
+  /** `problem` is given for bad usage or configuration. */
+  error(text: string, problem?: Problem): void {
+    if (problem) this.record.problems.push(problem);
+    else this.record.errors.push(text);
     this.#emit({ type: "error", message: text, problem });
     this.#writeLog({ level: "error", text });
   }
 
-  error(text: string): void {
-    this.record.errors.push(text);
-    this.#emit({ type: "error", message: text });
-    this.#writeLog({ level: "error", text });
-  }
-
-  /** Writes what is left. A file that could not be written turns success into failure. */
-  close(exitCode: number): { exitCode: number; faults: string[] } {
+  /** Writes what is left, and closes the `result` file too. A file that could not be written turns success into failure. */
+  close(exitCode: number, result: OutFile | undefined): { exitCode: number; faults: string[] } {
     const faults = (): string[] =>
-      [this.#log, this.#summary, this.#junit, this.#events].flatMap((file) => file?.fault ?? []);
+      [result, this.#log, this.#summary, this.#junit, this.#events].flatMap((file) => file?.fault ?? []);
     const code = (): number => (faults().length > 0 && (exitCode === 0 || exitCode === 2) ? 1 : exitCode);
+    result?.close();
     this.#log?.close();
     this.#summary?.write(stepSummary(this.record, code()));
     this.#summary?.close();
@@ -112,7 +109,7 @@ export class Reports {
   #emit({ type, ...fields }: Mapping): void {
     if (!this.#events) return;
     const line = { version: EVENTS_VERSION, time: new Date().toISOString(), type, ...(plainData(fields) as Mapping) };
-    this.#events.write(`${inertJson(JSON.stringify(line))}\n`);
+    this.#events.write(`${terminalSafeJson(JSON.stringify(line))}\n`);
   }
 
   #writeLog({ level, text, machine }: Words): void {

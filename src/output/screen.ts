@@ -2,7 +2,7 @@ import type { RunEvent } from "../common/events.js";
 import { Board } from "./board.js";
 import { type Level, shows } from "./levels.js";
 import type { Live } from "./live.js";
-import { type Color, counted, indented, type Paint, painter, printable, withoutCommands } from "./text.js";
+import { type Color, counted, indented, type Paint, painter, printable, withoutCiCommands } from "./text.js";
 import { wordsFor } from "./wording.js";
 
 const hasTerminal = process.stdout.isTTY || process.stderr.isTTY;
@@ -37,7 +37,7 @@ export class Screen {
       if (event.display && scrolls) this.#output(event.machine, event.lines);
       return;
     }
-    if (event.type === "machine-finished") this.#admitDropped(event.machine);
+    if (event.type === "machine-finished") this.#reportDropped(event.machine);
     const { level, text, machine } = wordsFor(event);
     const isProgress = PROGRESS.has(event.type);
     const isRoutine = event.type === "notice" || (isProgress && !this.#board);
@@ -50,7 +50,7 @@ export class Screen {
 
   /** Shown at every log level. */
   say(text: string, color?: Color): void {
-    const safe = withoutCommands(wrap(printable(text), process.stderr.columns));
+    const safe = withoutCiCommands(wrap(printable(text), process.stderr.columns));
     this.write(`${color ? this.paint(color, safe) : safe}\n`);
   }
 
@@ -61,7 +61,7 @@ export class Screen {
 
   /** For text that is known to be harmless. */
   write(text: string): void {
-    this.makeRoom();
+    this.clearBoard();
     if (process.stderr.writable) process.stderr.write(Buffer.from(text));
   }
 
@@ -75,14 +75,14 @@ export class Screen {
   }
 
   /** Takes the live board away until its next frame. */
-  makeRoom(): void {
+  clearBoard(): void {
     if (typeof this.#live === "object") this.#live.clear();
   }
 
   /** Takes the live board away for good, and resolves once all text has been handed to the reader. */
   flush(): Promise<void> {
     this.#paused = true;
-    this.makeRoom();
+    this.clearBoard();
     return new Promise((resolve) => (process.stderr.writable ? process.stderr.write("", () => resolve()) : resolve()));
   }
 
@@ -100,11 +100,11 @@ export class Screen {
       this.#dropped.set(machine, (this.#dropped.get(machine) ?? 0) + lines.length);
       return;
     }
-    this.#admitDropped(machine);
+    this.#reportDropped(machine);
     this.say(indented(lines.join("\n"), `${machine}: | `));
   }
 
-  #admitDropped(machine: string): void {
+  #reportDropped(machine: string): void {
     const count = this.#dropped.get(machine);
     if (!count) return;
     this.#dropped.delete(machine);

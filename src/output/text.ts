@@ -25,13 +25,17 @@ export function printable(text: string): string {
 }
 
 /** A CI runner obeys a line that starts with `::`, and `##[` anywhere. */
-export function withoutCommands(text: string): string {
+export function withoutCiCommands(text: string): string {
   if (!text.includes("::") && !text.includes("##")) return text;
   return text.replace(/^([^\S\n]*):(?=:)/gm, "$1\\:").replace(/##(?=(?:vso)?\[)/g, "## ");
 }
 
 export function oneLine(text: string): string {
   return text.replace(/\s+/g, " ").trim();
+}
+
+export function firstLine(text: string): string {
+  return text.split("\n", 1)[0] ?? "";
 }
 
 export function indented(text: string, prefix: string): string {
@@ -71,6 +75,6 @@ export function counted(count: number, noun: string): string {
 }
 
 /** JSON text with the same meaning, in which neither a terminal nor a CI runner finds anything to act on. */
-export function inertJson(json: string): string {
+export function terminalSafeJson(json: string): string {
   return json.replace(UNPRINTABLE, unicodeEscape).replace(/#(?=#(?:vso)?\[)/g, unicodeEscape);
 }

@@ -1,16 +1,12 @@
 import type { RunEvent } from "../common/events.js";
 import { formatProblem } from "../common/problem.js";
 import type { Level } from "./levels.js";
-import { counted, elapsed } from "./text.js";
+import { counted, elapsed, firstLine } from "./text.js";
 
 export interface Words {
   level: Level;
   text: string;
   machine?: string;
-}
-
-function headline(error: string): string {
-  return error.split("\n", 1)[0] ?? "";
 }
 
 function levelAndText(event: RunEvent): [Level, string] {
@@ -22,17 +18,17 @@ function levelAndText(event: RunEvent): [Level, string] {
     case "machine-started":
       return ["debug", event.logFile ? `started; its log is ${event.logFile}` : "started"];
     case "machine-finished":
-      return [event.ok ? "info" : "error", `${event.outcome}: ${headline(event.summary)}`];
+      return [event.ok ? "info" : "error", `${event.outcome}: ${firstLine(event.summary)}`];
     case "step-started":
       return ["info", `${event.step} ...`];
     case "step-finished":
       return ["info", `${event.step} took ${elapsed(event.ms)}`];
     case "step-failed":
-      return ["error", `${event.step} failed after ${elapsed(event.ms)}: ${headline(event.error)}`];
+      return ["error", `${event.step} failed after ${elapsed(event.ms)}: ${firstLine(event.error)}`];
     case "step-undone":
       return ["info", `${event.step} undone`];
     case "undo-failed":
-      return ["error", `${event.step} could not be undone: ${headline(event.error)}`];
+      return ["error", `${event.step} could not be undone: ${firstLine(event.error)}`];
     case "output":
       return ["debug", event.lines.join("\n")];
     case "notice":

@@ -1,5 +1,5 @@
 import { Document, Scalar, visit } from "yaml";
-import { inertJson, UNPRINTABLE } from "./text.js";
+import { terminalSafeJson, UNPRINTABLE } from "./text.js";
 
 /** Strings that only double quotes keep harmless and on one line. */
 const NEEDS_ESCAPES = new RegExp(`${UNPRINTABLE.source}|[\\n\\t\\ufeff\\ufffe\\uffff]|##(?:vso)?\\[`);
@@ -35,5 +35,5 @@ export function yaml(data: unknown, indent = 2): string {
     flowCollectionPadding: false,
     directives: false,
   });
-  return inertJson(text);
+  return terminalSafeJson(text);
 }

@@ -10,26 +10,10 @@ export type Role = "master" | "minion";
 export type SaltKind = "stand-in" | "real";
 
 /** A daemon's configuration under Salt's names, with defaults, and with its paths placed under `root_dir`. */
-export interface Options extends Mapping {
-  config_dir: string;
-  root_dir: string;
-  pki_dir: string;
-  cachedir: string;
-  sock_dir: string;
-  pidfile: string;
-  log_file: string;
-  syndic_pidfile: string;
-  syndic_log_file: string;
-  log_level: string;
-  hash_type: string;
-  interface: string;
-  publish_port: number;
-  ret_port: number;
-  master_port: number;
-  keysize: number;
-}
+export type Options = Mapping & typeof DEFAULTS & Paths & Record<"config_dir" | "root_dir" | "interface", string>;
+type Paths = ReturnType<typeof defaultPaths>;
 
-function defaultPaths(role: Role): Record<string, string> {
+function defaultPaths(role: Role) {
   return {
     pki_dir: `/etc/salt/pki/${role}`,
     cachedir: `/var/cache/salt/${role}`,

@@ -1,5 +1,6 @@
 import { execFile, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import { closeSync, constants, openSync, readFileSync, rmSync } from "node:fs";
 import { type AddressInfo, createServer, Socket } from "node:net";
 import { constants as system, userInfo } from "node:os";
@@ -54,15 +55,14 @@ async function runCommand(command: string, channel: ServerChannel, dir: string):
     channel.once("close", () => from.destroy());
     return new Promise((resolve) => from.once("close", () => to.write("", () => resolve())));
   };
-  const exited = new Promise<number>((resolve, reject) => {
-    child
-      .once("error", reject)
-      .once("exit", (code, signal) => resolve(signal ? 128 + system.signals[signal] : Number(code)));
-  });
   channel.once("close", () => stdin.destroy());
-  const [code] = await Promise.all([exited, forward(output.read, channel), forward(errors.read, channel.stderr)]);
+  const [[code, signal]] = await Promise.all([
+    once(child, "exit"),
+    forward(output.read, channel),
+    forward(errors.read, channel.stderr),
+  ]);
   stdin.destroy();
-  return code;
+  return signal ? 128 + system.signals[signal as NodeJS.Signals] : Number(code);
 }
 
 function serveClient(client: Connection, dir: string): void {

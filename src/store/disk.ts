@@ -1,6 +1,7 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { codeOf, messageOf, SalternError } from "../common/errors.js";
 import { writeAtomic } from "../common/files.js";
+import { type Format, parseStored } from "./formats.js";
 
 // Reads are synchronous: the files are small, and Node's thread pool, which is busy making keys, costs ten times more.
 
@@ -29,6 +30,11 @@ export function readState(path: string): string | undefined {
   return unlessAbsent(path, () => readFileSync(path, "utf8"));
 }
 
+export function readStored<T>(format: Format<T>, path: string): T | undefined {
+  const text = readState(path);
+  return text === undefined ? undefined : parseStored(format, text, path);
+}
+
 /** A folder's files or its folders, sorted. Unfinished writes start with a dot, and are left out. */
 export function namesIn(folder: string, kind: "files" | "folders"): string[] {
   const entries = unlessAbsent(folder, () => readdirSync(folder, { withFileTypes: true })) ?? [];
@@ -51,6 +57,11 @@ export async function changeState<T>(path: string, change: () => T | Promise<T>)
   } catch (error) {
     throw diskError("write", path, error);
   }
+}
+
+/** A file, or a folder with all that is in it. */
+export function removeState(path: string): Promise<void> {
+  return changeState(path, () => rmSync(path, { recursive: true, force: true }));
 }
 
 export function writeState(path: string, text: string, durable = false): Promise<void> {

@@ -3,16 +3,16 @@ import { setTimeout as pause } from "node:timers/promises";
 import { messageOf } from "../common/errors.js";
 import type { EtcdClient } from "../etcd/client.js";
 
-type Chore = (signal: AbortSignal) => Promise<unknown>;
+type Cleanup = (signal: AbortSignal) => Promise<unknown>;
 
-const LONGEST_GOODBYE_MS = 2000;
+const REVOKE_TIMEOUT_MS = 2000;
 
 /** The lease that all of a process's locks hang on. It renews itself, without keeping the process alive. */
 export class Lease {
   readonly id: string;
   /** Told why, once, when the lease is lost. */
   readonly onLost = new Set<(why: string) => void>();
-  readonly #chores = new Set<Chore>();
+  readonly #cleanups = new Set<Cleanup>();
   readonly #client: EtcdClient;
   readonly #ended = new AbortController();
 
@@ -37,7 +37,7 @@ export class Lease {
   async revoke(): Promise<void> {
     if (this.ended) return;
     this.lose("the store was closed");
-    const timeoutMs = Math.min(LONGEST_GOODBYE_MS, this.#client.profile.timeoutMs);
+    const timeoutMs = Math.min(REVOKE_TIMEOUT_MS, this.#client.profile.timeoutMs);
     // A lease that cannot be revoked expires by itself.
     await this.#client.revokeLease(this.id, timeoutMs, new AbortController().signal).catch(() => undefined);
   }
@@ -52,7 +52,7 @@ export class Lease {
       try {
         if (!(await this.#client.renewLease(this.id, Math.min(ttlMs, timeoutMs), signal))) break;
         failingSince = undefined;
-        for (const chore of [...this.#chores]) void this.attempt(chore);
+        for (const cleanup of [...this.#cleanups]) void this.attempt(cleanup);
       } catch (error) {
         // A new leader starts every lease afresh, so one may well outlive an election. Writes are guarded meanwhile.
         failingSince ??= performance.now();
@@ -62,13 +62,13 @@ export class Lease {
     this.lose(`its lease of ${lockTtl} s expired, as happens when a run is paused or cut off from etcd`);
   }
 
-  /** Does `chore` now or, if that fails, after a later renewal. */
-  async attempt(chore: Chore): Promise<void> {
-    this.#chores.delete(chore);
-    await chore(this.#ended.signal).catch(() => this.later(chore));
+  /** Does `cleanup` now or, if that fails, after a later renewal. */
+  async attempt(cleanup: Cleanup): Promise<void> {
+    this.#cleanups.delete(cleanup);
+    await cleanup(this.#ended.signal).catch(() => this.later(cleanup));
   }
 
-  later(chore: Chore): void {
-    this.#chores.add(chore);
+  later(cleanup: Cleanup): void {
+    this.#cleanups.add(cleanup);
   }
 }

@@ -6,7 +6,7 @@ import type { HostKeyMemory } from "../ssh/host.js";
 import { Lease } from "./etcd-lease.js";
 import { EtcdLock, storedRecord } from "./etcd-lock.js";
 import { HOST_KEYS, hostKeysText, parseRecord, parseRecords, parseStored, storedText } from "./formats.js";
-import { describeHolder, fateOf, type Holder, LOCK, newHolder } from "./holder.js";
+import { describeHolder, type Holder, holderState, LOCK, newHolder } from "./holder.js";
 import { recordPath, segmentOf } from "./names.js";
 import type { MachineRecord, RecordKey } from "./record.js";
 import type { Lock, Store } from "./store.js";
@@ -68,14 +68,12 @@ export class EtcdStore implements Store {
     const holder = newHolder(name, jid);
     const onRelease = (): void => void (this.#held.get(name) === holder && this.#held.delete(name));
     this.#held.set(name, holder);
-    try {
-      const taken = await this.#take(holder, onRelease, signal);
-      if ("heldBy" in taken) onRelease();
-      return taken;
-    } catch (error) {
+    const taken = await this.#take(holder, onRelease, signal).catch((error) => {
       onRelease();
       throw error;
-    }
+    });
+    if ("heldBy" in taken) onRelease();
+    return taken;
   }
 
   async close(): Promise<void> {
@@ -115,7 +113,7 @@ export class EtcdStore implements Store {
     if (entry.lease === lease.id) return undefined;
     const holder = parseStored(LOCK, entry.value.toString(), this.#client.where(entry.key.toString()));
     // Only a boot id proves that a holder with our host name shared our machine. For all others the lease decides.
-    return holder.boot && fateOf(holder) === "exited" ? undefined : describeHolder(holder);
+    return holder.boot && holderState(holder) === "exited" ? undefined : describeHolder(holder);
   }
 
   /** A request that failed may have taken the lock all the same, and our lease would then keep it. */

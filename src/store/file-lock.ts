@@ -7,7 +7,7 @@ import { codeOf } from "../common/errors.js";
 import { giveToFolderOwner, makePrivateFolder } from "../common/private-files.js";
 import { changeState, namesIn, readState } from "./disk.js";
 import { parseStored, storedText } from "./formats.js";
-import { describeHolder, fateOf, type Holder, LOCK } from "./holder.js";
+import { describeHolder, type Holder, holderState, LOCK } from "./holder.js";
 
 // A lock is a folder with one file, whose name is unique to its holder. Renaming a folder onto another succeeds only
 // if that is absent or empty, so of two takers one wins, and removing a dead holder's file can never hit a live one's.
@@ -43,17 +43,17 @@ function livingHolder(file: string): string | undefined {
   const text = readState(file);
   if (text === undefined || isLeftByCrash(file, text)) return undefined;
   const holder = parseStored(LOCK, text, file);
-  const fate = fateOf(holder);
-  if (fate === "alive") return describeHolder(holder);
-  if (fate !== "elsewhere") return undefined;
+  const state = holderState(holder);
+  if (state === "alive") return describeHolder(holder);
+  if (state !== "elsewhere") return undefined;
   return `${describeHolder(holder)}, on another machine or in another container; if it has ended, remove ${dirname(file)}`;
 }
 
-function sweep(folder: string, dead: string[]): void {
+function removeDeadHolders(folder: string, dead: string[]): void {
   try {
     // A file browser's dot file would keep the folder occupied for ever.
-    const litter = readdirSync(folder).filter((name) => name.startsWith("."));
-    for (const name of [...dead, ...litter]) rmSync(join(folder, name), { force: true });
+    const dotFiles = readdirSync(folder).filter((name) => name.startsWith("."));
+    for (const name of [...dead, ...dotFiles]) rmSync(join(folder, name), { force: true });
   } catch (error) {
     if (codeOf(error) !== "ENOENT") throw error;
   }
@@ -65,7 +65,7 @@ export async function takeFileLock(folder: string, holder: Holder): Promise<{ fi
     const heldBy = names.map((name) => livingHolder(join(folder, name))).find(Boolean);
     if (heldBy) return { heldBy };
     const file = await changeState(folder, () => {
-      if (names.length > 0 || attempt > 0) sweep(folder, names);
+      if (names.length > 0 || attempt > 0) removeDeadHolders(folder, names);
       return claim(folder, holder);
     });
     if (file) return { file };

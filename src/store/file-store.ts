@@ -1,26 +1,13 @@
-import { rmSync } from "node:fs";
 import { join } from "node:path";
 import pLimit from "p-limit";
 import type { HostKeyMemory } from "../ssh/host.js";
-import { changeState, jsonFilesIn, namesIn, readState, writeState } from "./disk.js";
+import { jsonFilesIn, namesIn, readState, readStored, removeState, writeState } from "./disk.js";
 import { releaseFileLock, takeFileLock } from "./file-lock.js";
-import {
-  HOST_KEYS,
-  hostKeysText,
-  parseRecord,
-  parseRecords,
-  parseStored,
-  recordText,
-  type StoredRecord,
-} from "./formats.js";
+import { HOST_KEYS, hostKeysText, parseRecord, parseRecords, recordText, type StoredRecord } from "./formats.js";
 import { lockLost, newHolder } from "./holder.js";
 import { recordPath, segmentOf } from "./names.js";
 import type { MachineRecord, RecordKey } from "./record.js";
 import type { Lock, Store } from "./store.js";
-
-function removeFile(path: string): Promise<void> {
-  return changeState(path, () => rmSync(path, { force: true }));
-}
 
 class FileHostKeys implements HostKeyMemory {
   readonly #folder: string;
@@ -38,7 +25,7 @@ class FileHostKeys implements HostKeyMemory {
   }
 
   remove(identity: string): Promise<void> {
-    return removeFile(this.#file(segmentOf(identity)));
+    return removeState(this.#file(segmentOf(identity)));
   }
 
   segments(): string[] {
@@ -50,8 +37,7 @@ class FileHostKeys implements HostKeyMemory {
   }
 
   read(segment: string): { identity: string; keys: string[] } | undefined {
-    const text = readState(this.#file(segment));
-    return text === undefined ? undefined : parseStored(HOST_KEYS, text, this.#file(segment));
+    return readStored(HOST_KEYS, this.#file(segment));
   }
 }
 
@@ -124,7 +110,7 @@ export class FileStore implements Store {
         // Reading throws for a record that must be kept as it is.
         const isNew = (await this.get(key)) === undefined;
         const path = this.#file(recordPath(key));
-        await (text === undefined ? removeFile(path) : writeState(path, text, isNew));
+        await (text === undefined ? removeState(path) : writeState(path, text, isNew));
       });
     const lock: Lock = {
       lost: lost.signal,

@@ -91,7 +91,7 @@ function hasExited({ pid, started }: Holder): boolean {
 }
 
 /** What can be told of a holder from here. `rebooted`: it ran on this machine before the last boot. */
-export function fateOf(other: Holder): "alive" | "exited" | "rebooted" | "elsewhere" {
+export function holderState(other: Holder): "alive" | "exited" | "rebooted" | "elsewhere" {
   const { host, machine, boot, pidNamespace } = thisProcess();
   if (other.host !== host || other.machine !== machine) return "elsewhere";
   if (other.boot !== boot) return other.boot && boot ? "rebooted" : "elsewhere";

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { codeOf, SalternError } from "../common/errors.js";
 import { newJid } from "../common/jid.js";
-import { FileJobs } from "./file-jobs.js";
 import { FileStore } from "./file-store.js";
 import { faultOf } from "./formats.js";
+import { Jobs } from "./jobs.js";
 import type { MachineRecord } from "./record.js";
 import type { Returner } from "./returner.js";
 import type { Lock, Store } from "./store.js";
@@ -67,14 +67,14 @@ async function copyHostKeys(from: FileStore, to: Store, segment: string, signal:
 }
 
 /** A job that is `known` is sent only if its run could not write it. */
-async function jobCopies(local: FileJobs, returner: Returner, known: string[], signal: AbortSignal): Promise<Copy[]> {
+async function jobCopies(local: Jobs, returner: Returner, known: string[], signal: AbortSignal): Promise<Copy[]> {
   const isKnown = new Set(known);
   const minions = await returner.minions(signal);
-  return local.jids().map((jid) => async () => {
-    const { job, unsent } = local.read(jid) ?? {};
+  return local.jidsInFiles().map((jid) => async () => {
+    const { job, unsent } = local.readFile(jid) ?? {};
     if (!job || (isKnown.has(jid) && !unsent)) return false;
     await returner.write(job, unsent ?? [], signal, (id) => (minions.get(id) ?? "") < jid);
-    if (unsent) await local.save(job);
+    if (unsent) await local.saveFile(job);
     return true;
   });
 }
@@ -108,7 +108,7 @@ export async function importState(
   const hostKeyCopies = from.hostKeys.segments().map((segment) => () => copyHostKeys(from, to, segment, signal));
   const records = await copyAll(recordCopies, skipped);
   const hostKeys = await copyAll(hostKeyCopies, skipped);
-  const copies = returner && (await jobCopies(new FileJobs(stateDir), returner, await returner.jids(signal), signal));
+  const copies = returner && (await jobCopies(new Jobs(stateDir), returner, await returner.jids(signal), signal));
   const jobs = await copyAll(copies ?? [], skipped);
   return { ok: skipped.length === 0, from: from.label, to: to.label, records, hostKeys, jobs, skipped };
 }
@@ -119,8 +119,8 @@ export async function importReturns(
   returner: Returner,
   signal: AbortSignal,
 ): Promise<Pick<ImportResult, "ok" | "jobs" | "skipped">> {
-  const local = new FileJobs(stateDir);
+  const local = new Jobs(stateDir);
   const skipped: string[] = [];
-  const jobs = await copyAll(await jobCopies(local, returner, local.jids(), signal), skipped);
+  const jobs = await copyAll(await jobCopies(local, returner, local.jidsInFiles(), signal), skipped);
   return { ok: skipped.length === 0, jobs, skipped };
 }

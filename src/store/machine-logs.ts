@@ -1,8 +1,8 @@
-import { closeSync, fstatSync, openSync, readSync, rmSync } from "node:fs";
+import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { join } from "node:path";
 import { pathSegment } from "../common/files.js";
 import { tailOf } from "../common/lines.js";
-import { changeState, namesIn, unlessAbsent } from "./disk.js";
+import { namesIn, removeState, unlessAbsent } from "./disk.js";
 
 const TAIL_BYTES = 64 * 1024;
 /** saltern's own lines in a log, as against a host's output. */
@@ -46,6 +46,5 @@ export function jidsWithLogs(stateDir: string): string[] {
 }
 
 export function removeLogs(stateDir: string, jid: string): Promise<void> {
-  const folder = join(stateDir, "logs", jid);
-  return changeState(folder, () => rmSync(folder, { recursive: true, force: true }));
+  return removeState(join(stateDir, "logs", jid));
 }

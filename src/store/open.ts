@@ -1,7 +1,7 @@
 import type { Config } from "../config/config.js";
-import { FileJobs } from "./file-jobs.js";
 import { FileStore } from "./file-store.js";
-import type { Jobs, Store } from "./store.js";
+import { Jobs } from "./jobs.js";
+import type { Store } from "./store.js";
 
 export type StoreConfig = Pick<Config, "opts" | "positionOf"> & {
   run: Pick<Config["run"], "state_dir" | "state_store">;
@@ -16,10 +16,7 @@ export async function openStore(config: StoreConfig): Promise<Store> {
 }
 
 export async function openJobs(config: StoreConfig): Promise<Jobs> {
-  const local = new FileJobs(config.run.state_dir);
-  if (!Object.keys(config.opts).some((key) => key.startsWith("etcd"))) return local;
-  const settings = (await import("../etcd/profile.js")).readReturnerSettings(config);
-  if (!settings) return local;
-  const [{ ReturnedJobs }, { Returner }] = await Promise.all([import("./returned-jobs.js"), import("./returner.js")]);
-  return new ReturnedJobs(local, new Returner(settings));
+  const mentionsEtcd = Object.keys(config.opts).some((key) => key.startsWith("etcd"));
+  const settings = mentionsEtcd ? (await import("../etcd/profile.js")).readReturnerSettings(config) : undefined;
+  return new Jobs(config.run.state_dir, settings && new (await import("./returner.js")).Returner(settings));
 }

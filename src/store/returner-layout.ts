@@ -3,8 +3,7 @@ import type { Mapping } from "../common/data.js";
 import type { StampedEvent } from "../common/events.js";
 import { timeOfJid } from "../common/jid.js";
 import { checkStored, type Format } from "./formats.js";
-import { JOB, jobMachine, jobSummary, summaryOf } from "./job-format.js";
-import type { Job, JobMachine, JobSummary } from "./store.js";
+import { JOB, type Job, type JobMachine, type JobSummary, jobMachine, jobSummary, summaryOf } from "./job-format.js";
 
 // Jobs as Salt's returners keep them: a load, and a return for each minion. What Salt has no field for is in `saltern`.
 

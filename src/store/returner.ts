@@ -3,9 +3,8 @@ import type { StampedEvent } from "../common/events.js";
 import { type Entry, EtcdClient, folderOf, putOp, rangeUnder, unchangedSince } from "../etcd/client.js";
 import type { ReturnerSettings } from "../etcd/profile.js";
 import { decodeValue, encodeValue, undecodable } from "../etcd/values.js";
-import { summaryOf, unreadableJob } from "./job-format.js";
+import { type Job, type JobSummary, summaryOf, unreadableJob } from "./job-format.js";
 import { isOwnLoad, jobOf, loadOf, returnOf, SUMMARY_FIELDS, storedEvent } from "./returner-layout.js";
-import type { Job, JobSummary } from "./store.js";
 
 const LOAD = ".load.p";
 
@@ -111,6 +110,10 @@ export class Returner {
   async load(jid: string, signal: AbortSignal): Promise<Mapping | undefined> {
     const entry = await this.#reader.get(this.#loadKey(jid), signal);
     return entry && this.#mapping(entry);
+  }
+
+  async isOwn(jid: string, signal: AbortSignal): Promise<boolean> {
+    return isOwnLoad(await this.load(jid, signal));
   }
 
   async events(jid: string, signal: AbortSignal): Promise<StampedEvent[]> {

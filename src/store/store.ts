@@ -1,7 +1,8 @@
-import type { Mapping } from "../common/data.js";
-import type { Outcome, StampedEvent } from "../common/events.js";
 import type { HostKeyMemory } from "../ssh/host.js";
 import type { MachineRecord, RecordKey } from "./record.js";
+
+export type { Job, JobMachine, JobStep, JobSummary } from "./job-format.js";
+export type { Jobs } from "./jobs.js";
 
 /** The right to change the records of one machine name. */
 export interface Lock {
@@ -31,61 +32,5 @@ export interface Store {
   /** Never waits: gives the lock, or says who holds it. The lock of a holder that died is taken over. */
   tryLock(name: string, jid: string, signal: AbortSignal): Promise<Lock | { heldBy: string }>;
   readonly hostKeys: HostKeyMemory;
-  close(): Promise<void>;
-}
-
-export interface JobStep {
-  step: string;
-  startedAt: string;
-  ms: number;
-  ok: boolean;
-}
-
-export interface JobMachine {
-  ok: boolean;
-  outcome: Outcome;
-  /** Its entry in the run's result, masked. */
-  result: unknown;
-  steps: JobStep[];
-}
-
-/** One run. */
-export interface Job {
-  /** UTC `YYYYMMDDhhmmss` and six digits of microseconds, as Salt makes them. */
-  jid: string;
-  /** Such as `cloud.profile`, `cloud.map_run` or `cloud.destroy`. */
-  fun: string;
-  /** What was asked for: the profile, map and so on. */
-  request: Mapping;
-  targets: string[];
-  user: string;
-  runner: string;
-  startedAt: string;
-  /** Absent while it runs, or if it was killed. */
-  finishedAt?: string;
-  ok?: boolean;
-  /** Failures that belong to no one machine. */
-  errors?: string[];
-  machines: Record<string, JobMachine>;
-}
-
-export type JobSummary = Omit<Job, "machines"> & {
-  /** Why the job cannot be read. Only its `jid` and `startedAt` are then known. */
-  error?: string;
-};
-
-/** Past runs: in files, and through the etcd returner if one is set. */
-export interface Jobs {
-  begin(job: Job, signal: AbortSignal): Promise<void>;
-  /** Keeps the job locally in any case; then throws `return-not-written` if the returner could not be written. */
-  finish(job: Job, events: StampedEvent[], signal: AbortSignal): Promise<void>;
-  /** Oldest first. */
-  list(signal: AbortSignal): Promise<JobSummary[]>;
-  get(jid: string, signal: AbortSignal): Promise<Job | undefined>;
-  /** False for a job that Salt wrote to the same etcd. */
-  isOwn(jid: string, signal: AbortSignal): Promise<boolean>;
-  /** Whether it is kept here only because the etcd returner could not be written. */
-  awaitsEtcd(jid: string): boolean;
-  remove(jid: string, signal: AbortSignal): Promise<void>;
   close(): Promise<void>;
 }

@@ -4,7 +4,7 @@ import { registerSecret } from "../../src/common/secrets.js";
 import { parseSaltYaml } from "../../src/config/salt-yaml.js";
 import { ExactNumber } from "../../src/config/scalars.js";
 import { FORMATS, format } from "../../src/output/formats.js";
-import { painter, printable, withoutCommands } from "../../src/output/text.js";
+import { painter, printable, withoutCiCommands } from "../../src/output/text.js";
 
 const show = (name, data, indent?) => format(name, data, { indent, paint: painter(false) });
 const DATA = {
@@ -78,7 +78,7 @@ describe("remote text", () => {
   });
 
   test("is no workflow command", () => {
-    expect(withoutCommands(printable(HOSTILE))).toBe("ok?1m\n\\::stop-commands::x\n  \\::error::y ## [group]z");
+    expect(withoutCiCommands(printable(HOSTILE))).toBe("ok?1m\n\\::stop-commands::x\n  \\::error::y ## [group]z");
   });
 
   test("comes back unchanged from JSON and YAML, and needs no defusing there", async () => {
@@ -105,8 +105,8 @@ describe("remote text", () => {
     const property = fc.asyncProperty(text, text, fc.constantFrom(-1, 2, 4), async (key, value, indent) => {
       const data = { [key]: [value, { value }] };
       const [json, yaml] = [await show("json", data, indent), await show("yaml", data, indent)];
-      expect(JSON.parse(withoutCommands(json))).toEqual(data);
-      expect(parseSaltYaml(withoutCommands(yaml), "result.yaml")).toEqual(data);
+      expect(JSON.parse(withoutCiCommands(json))).toEqual(data);
+      expect(parseSaltYaml(withoutCiCommands(yaml), "result.yaml")).toEqual(data);
     });
     await fc.assert(property, { seed: 7, numRuns: 300 });
   });

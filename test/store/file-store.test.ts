@@ -76,7 +76,7 @@ describe("jobs in files", () => {
   test("are listed oldest first, begun or finished, and a damaged one hides no other", async () => {
     const config = inFiles(tempDir({ "jobs/20260102000000000000.json": "{" }));
     const jobs = await jobsOf(config);
-    await jobs.begin(aJob("20260103000000000000", [], { finishedAt: undefined, ok: undefined }), signal);
+    await jobs.begin(aJob("20260103000000000000", [], { finishedAt: undefined, ok: undefined }));
     await jobs.finish(aJob(JID), [], signal);
     expect((await jobs.list(signal)).map(({ jid, ok, error }) => [jid, ok, error])).toEqual([
       [JID, true, undefined],

@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { FileJobs } from "../../src/store/file-jobs.js";
+import { Jobs } from "../../src/store/jobs.js";
 import { startEtcd } from "../lab/etcd.js";
 import { tempDir, testWith } from "../lab/index.js";
 import sample from "./samples/format-1.json" with { type: "json" };
@@ -30,7 +30,7 @@ async function writeSampleTo(config) {
 test("files of format 1 are read", async () => {
   const folder = tempDir({ ...sample.files, "locks/web2/0123456789abcdef01234567.json": sample.lock });
   await expectSampleIn(inFiles(folder));
-  expect(new FileJobs(folder).read(job.jid).unsent).toEqual(events);
+  expect(new Jobs(folder).readFile(job.jid).unsent).toEqual(events);
 });
 
 test("records of format 2 are read, and are written as they were", async () => {
@@ -45,7 +45,7 @@ test("records of format 2 are read, and are written as they were", async () => {
 test("a record of format 1, and all else, is still written in format 1", async () => {
   const folder = tempDir();
   await writeSampleTo(inFiles(folder));
-  await new FileJobs(folder).save(job, events);
+  await new Jobs(folder).saveFile(job, events);
   const paths = readdirSync(folder, { recursive: true }).filter((path) => path.endsWith(".json"));
   expect(Object.fromEntries(paths.map((path) => [path, readFileSync(join(folder, path), "utf8")]))).toEqual(
     sample.files,

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { openSaltern } from "../../src/index.js";
-import { FileJobs } from "../../src/store/file-jobs.js";
+import { Jobs } from "../../src/store/jobs.js";
 import { configWith, etcdIn, etcdOn } from "../etcd/support.js";
 import { sharedEtcd } from "../lab/etcd.js";
 import { describeWith, freePort, succeed, tempDir, testWith } from "../lab/index.js";
@@ -27,7 +27,7 @@ describeWith("etcd")("the returner", () => {
   test.each([undefined, false])("gives another runner the whole job (encode_values: %s)", async (encode) => {
     const { jobs, elsewhere, etcd } = await setUp({ "etcd.encode_values": encode });
     const job = aJob(JID, ["web1", "web10", ".load.p", "a/b"]);
-    await jobs.begin({ ...job, finishedAt: undefined, ok: undefined, machines: {} }, signal);
+    await jobs.begin({ ...job, finishedAt: undefined, ok: undefined, machines: {} });
     await vi.waitFor(async () => expect(await elsewhere.list(signal)).toMatchObject([{ jid: JID }]), 30_000);
     expect(await elsewhere.get(JID, signal)).not.toHaveProperty("finishedAt");
     await jobs.finish(job, notices(300), signal);
@@ -45,7 +45,7 @@ describeWith("etcd")("the returner", () => {
     await jobs.finish(aJob(JID, ["web1"]), notices(2), signal);
     await elsewhere.finish(aJob(LATER, ["web2"]), notices(2), signal);
     await server.etcdctl(["put", `${root}/jobs/${salts}/web1/fun`, '"test.ping"']);
-    await new FileJobs(stateDir).save(aJob(unsent, ["web3"]), []);
+    await new Jobs(stateDir).saveFile(aJob(unsent, ["web3"]), []);
     const result = await (await openSaltern({ configDir })).gc({ olderThan: "1s" });
     expect(result).toEqual({ removed: [JID, LATER], kept: { [unsent]: expect.stringContaining("etcd import") } });
     expect((await jobs.list(signal)).map(({ jid }) => jid)).toEqual([salts, unsent]);
@@ -98,7 +98,7 @@ describeWith("etcd")("the returner", () => {
     const { opts, stateDir, etcd, jobs } = await setUp();
     const cutOff = await jobsOf(inFiles(stateDir, { ...opts, shared: { "etcd.port": await freePort() } }));
     const job = aJob(JID, ["web1", "web2"]);
-    await cutOff.begin(job, signal);
+    await cutOff.begin(job);
     await expect(cutOff.finish(job, notices(2), signal)).rejects.toMatchObject({
       code: "return-not-written",
       fix: expect.stringContaining(`${stateDir}/jobs/${JID}.json`),

@@ -12,9 +12,9 @@ import {
   isTuple,
   itemsOf,
   type Keywords,
-  madeFrom,
+  keepMarkup,
+  PyObject,
   Series,
-  Thing,
   typeName,
   Undefined,
   type Value,
@@ -40,17 +40,17 @@ const MISSING: Record<string, RegExp> = {
 /** The methods of `Markup` that HTML-escape their arguments. */
 const ESCAPING = /^(replace|join|[lr]just|center|[lr]?strip|r?partition|remove(pre|suf)fix)$/;
 
-function bound(method: Callable, owner: Value, name: string): Thing {
+function bound(method: Callable, owner: Value, name: string): PyObject {
   const call: Callable = (args, keywords) => {
     if (isMarkup(owner) && ESCAPING.test(name)) for (const arg of args.flat()) checkNotEscaped(owner, str(arg));
-    return madeFrom(owner, method([owner, ...args], keywords));
+    return keepMarkup(owner, method([owner, ...args], keywords));
   };
-  return new Thing("method", { call });
+  return new PyObject("method", { call });
 }
 
 function attributeOf(owner: Value, name: string): Value | undefined {
   if (owner instanceof Undefined) owner.fail();
-  if (owner instanceof Thing) return owner.parts.attribute?.(name);
+  if (owner instanceof PyObject) return owner.parts.attribute?.(name);
   if (owner instanceof Series && owner.fields?.includes(name)) return owner.items[owner.fields.indexOf(name)];
   if (/^__\w+__$/.test(name) && !(owner instanceof Dict)) unsupported(`Python's ${name}`);
   const type = typeName(owner);
@@ -86,7 +86,7 @@ export function getItem(owner: Value, key: Value): Value {
 }
 
 export function call(callee: Value, args: Value[], keywords: Keywords): Value {
-  return callee instanceof Thing && callee.parts.call
+  return callee instanceof PyObject && callee.parts.call
     ? callee.parts.call(args, keywords)
     : wrongType(callee, "a macro or function to call");
 }

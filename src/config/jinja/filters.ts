@@ -20,9 +20,9 @@ import {
   isNumeric,
   isTrue,
   itemsOf,
+  keepMarkup,
   lengthOf,
-  madeFrom,
-  Thing,
+  PyObject,
   tuple,
   Undefined,
   type Value,
@@ -131,7 +131,7 @@ const digest = (algorithm: string) => (text: Value) => {
   spend(30);
   return createHash(algorithm).update(asText(text)).digest("hex");
 };
-const sourceOf = (value: Value): string => (value instanceof Thing ? str(value) : asText(value));
+const sourceOf = (value: Value): string => (value instanceof PyObject ? str(value) : asText(value));
 const pickAttribute = builtin("map(value, attribute, default?)", (items, path, fallback) =>
   itemsOf(items).map(getter(path, fallback)),
 );
@@ -142,17 +142,17 @@ const FILTERS = table(
       value instanceof Undefined || (isTrue(whenFalse) && !isTrue(value)) ? fallback : value,
     "string(value)": str,
     "safe(value)": (value) => asMarkup(textOf(value)),
-    "lower(value)": (value) => madeFrom(value, textOf(value).toLowerCase()),
-    "upper(value)": (value) => madeFrom(value, textOf(value).toUpperCase()),
-    "capitalize(value)": (value) => madeFrom(value, capitalize(textOf(value))),
+    "lower(value)": (value) => keepMarkup(value, textOf(value).toLowerCase()),
+    "upper(value)": (value) => keepMarkup(value, textOf(value).toUpperCase()),
+    "capitalize(value)": (value) => keepMarkup(value, capitalize(textOf(value))),
     "title(value)": (value) => substitute(textOf(value), TITLE_WORD, capitalize),
-    "trim(value, chars?)": (value, chars) => madeFrom(value, strip(textOf(value), "both", chars)),
-    "center(value, width?)": (value, width = 80n) => madeFrom(value, center(textOf(value), asInt(width))),
+    "trim(value, chars?)": (value, chars) => keepMarkup(value, strip(textOf(value), "both", chars)),
+    "center(value, width?)": (value, width = 80n) => keepMarkup(value, center(textOf(value), asInt(width))),
     "replace(value, old, new, count?)": (value, old, by, count = null) =>
       replace(textOf(value), textOf(old), textOf(by), asInt(count ?? -1n)),
-    "indent(value, width?, first?, blank?)": (value, ...options) => madeFrom(value, indent(value, ...options)),
+    "indent(value, width?, first?, blank?)": (value, ...options) => keepMarkup(value, indent(value, ...options)),
     "truncate(s, length?, killwords?, end?, leeway?)": (value, ...options) =>
-      madeFrom(value, truncate(value, ...options)),
+      keepMarkup(value, truncate(value, ...options)),
     "int(value, default?, base?)": toInt,
     "float(value, default?)": (value, fallback = 0) => toFloat(value) ?? fallback,
     "abs(value)": (value) =>
@@ -174,7 +174,7 @@ const FILTERS = table(
         : `'${replace(textOf(value), "'", "''", -1)}'`,
     "load_yaml(value)": (value) => loadYaml(sourceOf(value)),
     "load_json(value)": (value) => loadJson(sourceOf(value)),
-    "load_text(value)": (value) => (value instanceof Thing ? str(value) : value),
+    "load_text(value)": (value) => (value instanceof PyObject ? str(value) : value),
     "to_bool(value)": toBool,
     "traverse(data, key, default?, delimiter?)": traverse,
     "quote(value)": (value) =>

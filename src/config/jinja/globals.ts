@@ -4,10 +4,10 @@ import { bounded } from "./operators.js";
 import { str } from "./print.js";
 import { Scope } from "./scope.js";
 import { fail, refuse, session, spend, unsupported } from "./session.js";
-import { asInt, asText, type Callable, Dict, fromData, Series, Thing, type Value } from "./values.js";
+import { asInt, asText, type Callable, Dict, fromData, PyObject, Series, type Value } from "./values.js";
 
 const MAX_RANGE = 1_000_000;
-const callable = (call: Callable): Thing => new Thing("function", { call });
+const callable = (call: Callable): PyObject => new PyObject("function", { call });
 const wholeNumber = (value: Value): bigint => (typeof value === "bigint" ? value : BigInt(asInt(value)));
 
 function range(...args: Value[]): Value {
@@ -24,7 +24,7 @@ function range(...args: Value[]): Value {
 
 const namespace: Callable = (args, keywords) => {
   const values = update(new Dict(), args, keywords);
-  return new Thing("namespace", {
+  return new PyObject("namespace", {
     attribute: (name) => values.get(name),
     assign: (name, value) => values.set(name, value),
   });
@@ -40,7 +40,7 @@ const cycler: Callable = (items) => {
   const current = (): Value => items[at % items.length] ?? null;
   const next = builtin("next()", () => items[at++ % items.length] ?? null);
   if (items.length === 0) fail("cycler() needs some values.");
-  return new Thing("cycler", {
+  return new PyObject("cycler", {
     attribute: (name) => (name === "next" ? callable(next) : name === "current" ? current() : unsupported(name)),
   });
 };
@@ -56,7 +56,7 @@ const environGet = builtin("environ.get(key, default?)", (key, fallback) => {
 });
 
 /** `salt['environ.get']` or `salt.environ.get`. */
-function saltFunctions(prefix: string): Thing {
+function saltFunctions(prefix: string): PyObject {
   const attribute = (name: string): Value => {
     const full = prefix + name;
     if (!full.includes(".")) return saltFunctions(`${full}.`);
@@ -66,7 +66,7 @@ function saltFunctions(prefix: string): Thing {
       "Only salt['environ.get'] is. Pass the value in an environment variable or a file for import_yaml.",
     );
   };
-  return new Thing("Salt module", { attribute });
+  return new PyObject("Salt module", { attribute });
 }
 
 export function globalScope(context: object): Scope {
@@ -86,7 +86,7 @@ export function globalScope(context: object): Scope {
       callable(() => unsupported(`${name}()`)),
     );
   }
-  scope.set("self", new Thing("template", { attribute: () => unsupported("`self`") }));
+  scope.set("self", new PyObject("template", { attribute: () => unsupported("`self`") }));
   scope.set("salt", saltFunctions(""));
   for (const [name, value] of Object.entries(context)) if (value !== undefined) scope.set(name, fromData(value));
   return scope;

@@ -30,12 +30,8 @@ import {
 /** Follows a dotted path such as `a.0.b` into each item. */
 export function getter(path: Value, fallback: Value = null): (item: Value) => Value {
   if (typeof path === "string") spend(path.length);
-  const parts =
-    typeof path === "string"
-      ? path.split(".").map((part) => (/^\d{1,15}$/.test(part) ? BigInt(part) : part))
-      : path === null
-        ? []
-        : [path];
+  const keyOf = (part: string): Value => (/^\d{1,15}$/.test(part) ? BigInt(part) : part);
+  const parts = typeof path === "string" ? path.split(".").map(keyOf) : path === null ? [] : [path];
   return (item) =>
     parts.reduce<Value>((owner, part) => {
       spend(2);

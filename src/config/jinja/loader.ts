@@ -9,7 +9,7 @@ import { Parser, type Tag, type Template } from "./parser.js";
 import { Scope } from "./scope.js";
 import { fail, nested, session, spend, spendText, unsupported } from "./session.js";
 import { TAGS } from "./tags.js";
-import { asText, itemsOf, Thing, Undefined, type Value } from "./values.js";
+import { asText, itemsOf, PyObject, Undefined, type Value } from "./values.js";
 import { loadYaml } from "./yaml-load.js";
 
 interface Module {
@@ -33,7 +33,7 @@ export class Loader {
       ...TAGS,
       include: (parser) => this.#include(parser),
       from: (parser) => this.#from(parser),
-      import: this.#importAs(({ text, exported }) => new Thing("module", { text, attribute: exported }), true),
+      import: this.#importAs(({ text, exported }) => new PyObject("module", { text, attribute: exported }), true),
       import_text: this.#importAs(({ text }) => text),
       import_json: this.#importAs(({ text }) => loadJson(text)),
       import_yaml: this.#importAs(({ text, out }, at) => loadYaml(text, (line) => out.positionOf(line) ?? at)),

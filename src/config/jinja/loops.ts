@@ -2,7 +2,7 @@ import { syntaxError } from "./lexer.js";
 import { capture, type Jump, type Statement, type Tag } from "./parser.js";
 import { Scope } from "./scope.js";
 import { fail, nested, session, spend } from "./session.js";
-import { type Callable, equals, isTrue, iterate, Thing, Undefined, type Value } from "./values.js";
+import { type Callable, equals, isTrue, iterate, PyObject, Undefined, type Value } from "./values.js";
 
 /** Items are filtered only as they are needed, since the filter may read what the loop's body changes. */
 class Loop {
@@ -45,38 +45,21 @@ class Loop {
     return !equals(previous, args);
   };
 
-  attribute(name: string): Value | undefined {
-    switch (name) {
-      case "index":
-        return BigInt(this.index + 1);
-      case "index0":
-        return BigInt(this.index);
-      case "revindex":
-        return BigInt(this.#length - this.index);
-      case "revindex0":
-        return BigInt(this.#length - this.index - 1);
-      case "first":
-        return this.index === 0;
-      case "last":
-        return this.item(this.index + 1) === undefined;
-      case "length":
-        return BigInt(this.#length);
-      case "depth":
-        return BigInt(this.depth + 1);
-      case "depth0":
-        return BigInt(this.depth);
-      case "previtem":
-        return this.#neighbour(this.index - 1);
-      case "nextitem":
-        return this.#neighbour(this.index + 1);
-      case "cycle":
-        return new Thing("method", { call: this.#cycle });
-      case "changed":
-        return new Thing("method", { call: this.#changed });
-      default:
-        return undefined;
-    }
-  }
+  static readonly ATTRIBUTES = new Map<string, (loop: Loop) => Value>([
+    ["index", (loop) => BigInt(loop.index + 1)],
+    ["index0", (loop) => BigInt(loop.index)],
+    ["revindex", (loop) => BigInt(loop.#length - loop.index)],
+    ["revindex0", (loop) => BigInt(loop.#length - loop.index - 1)],
+    ["first", (loop) => loop.index === 0],
+    ["last", (loop) => loop.item(loop.index + 1) === undefined],
+    ["length", (loop) => BigInt(loop.#length)],
+    ["depth", (loop) => BigInt(loop.depth + 1)],
+    ["depth0", (loop) => BigInt(loop.depth)],
+    ["previtem", (loop) => loop.#neighbour(loop.index - 1)],
+    ["nextitem", (loop) => loop.#neighbour(loop.index + 1)],
+    ["cycle", (loop) => new PyObject("method", { call: loop.#cycle })],
+    ["changed", (loop) => new PyObject("method", { call: loop.#changed })],
+  ]);
 }
 
 export const forTag: Tag = (parser, at) => {
@@ -104,8 +87,8 @@ export const forTag: Tag = (parser, at) => {
       spend(10);
       const loop = new Loop(iterate(source), (item) => !filter || isTrue(filter(scopeFor(item))), depth);
       const again: Callable = ([children = null]) => nested(() => capture(over(children, depth + 1), scope));
-      const variable = new Thing("loop", {
-        attribute: (name) => loop.attribute(name),
+      const variable = new PyObject("loop", {
+        attribute: (name) => Loop.ATTRIBUTES.get(name)?.(loop),
         call: recursive ? again : undefined,
       });
       // Jinja runs `else` unless some pass reached the end of the body.

@@ -6,7 +6,7 @@ import { capture, type Parser, type Tag } from "./parser.js";
 import { str } from "./print.js";
 import { Scope } from "./scope.js";
 import { fail, nested, spend } from "./session.js";
-import { type Callable, Dict, Thing, tuple, Undefined, type Value } from "./values.js";
+import { type Callable, Dict, PyObject, tuple, Undefined, type Value } from "./values.js";
 
 interface Parameter {
   name: string;
@@ -68,7 +68,7 @@ function macroBody(parser: Parser, at: Position, name: string, parameters: Param
       });
     // The macro keeps its scope alive.
     spend(12);
-    return new Thing("macro", { call: run, attribute: (wanted) => (wanted === "name" ? name : undefined) });
+    return new PyObject("macro", { call: run, attribute: (wanted) => (wanted === "name" ? name : undefined) });
   };
 }
 

@@ -11,7 +11,7 @@ import {
   isNumeric,
   isTuple,
   itemsOf,
-  madeFrom,
+  keepMarkup,
   mismatch,
   Series,
   tuple,
@@ -30,10 +30,11 @@ export function bounded(value: bigint): bigint {
   return value > MAX_INT || value < -MAX_INT ? tooLarge() : value;
 }
 
+/** Without `ints`, `floats` serves for both, and is then handed bigints. */
 function arithmetic(
   verb: string,
-  ints: (a: bigint, b: bigint) => bigint | number,
   floats: (a: number, b: number) => number,
+  ints = floats as unknown as (a: bigint, b: bigint) => bigint | number,
 ): Operator {
   return (a, b) => {
     if (!isNumeric(a) || !isNumeric(b)) return mismatch(verb, a, b);
@@ -66,17 +67,9 @@ function intPower(a: bigint, b: bigint): bigint | number {
   return (a > 1 || a < -1) && Math.log2(Math.abs(Number(a))) * Number(b) > MAX_BITS ? tooLarge() : a ** b;
 }
 
-const sum = arithmetic(
-  "add",
-  (a, b) => a + b,
-  (a, b) => a + b,
-);
-const product = arithmetic(
-  "multiply",
-  (a, b) => a * b,
-  (a, b) => a * b,
-);
-const modulo = arithmetic("divide", intModulo, floatModulo);
+const sum = arithmetic("add", (a, b) => a + b);
+const product = arithmetic("multiply", (a, b) => a * b);
+const modulo = arithmetic("divide", floatModulo, intModulo);
 
 function concatenate(a: string, b: string): string {
   checkTextLength(a.length + b.length);
@@ -89,7 +82,7 @@ export function add(a: Value, b: Value): Value {
   if (typeof a === "string" && typeof b === "string") {
     checkNotEscaped(a, b);
     checkNotEscaped(b, a);
-    return madeFrom(a, madeFrom(b, concatenate(a, b)));
+    return keepMarkup(a, keepMarkup(b, concatenate(a, b)));
   }
   if (Array.isArray(a) && Array.isArray(b)) {
     spend((a.length + b.length) >> 1);
@@ -117,24 +110,16 @@ export function contains(container: Value, item: Value): boolean {
 
 export const OPERATORS = {
   "+": add,
-  "-": arithmetic(
-    "subtract",
-    (a, b) => a - b,
-    (a, b) => a - b,
-  ),
+  "-": arithmetic("subtract", (a, b) => a - b),
   "*": multiply,
-  "/": arithmetic(
-    "divide",
-    (a, b) => Number(a) / Number(divisor(b)),
-    (a, b) => a / divisor(b),
-  ),
+  "/": arithmetic("divide", (a, b) => Number(a) / Number(divisor(b))),
   "//": arithmetic(
     "divide",
-    (a, b) => (a - intModulo(a, b)) / b,
     (a, b) => Math.round((a - floatModulo(a, b)) / b) || 0 * (a / b),
+    (a, b) => (a - intModulo(a, b)) / b,
   ),
   "%": (a, b) => (typeof a === "string" ? percentFormat(a, b) : modulo(a, b)),
-  "**": arithmetic("raise", intPower, floatPower),
+  "**": arithmetic("raise", floatPower, intPower),
   "~": (a, b) => concatenate(str(a), str(b)),
   "==": equals,
   "!=": (a, b) => !equals(a, b),
@@ -169,5 +154,5 @@ export function slice(value: Value, from: Value, to: Value, by: Value = null): V
   for (let at = start; step > 0 ? at < stop : at > stop; at += step) picked.push(items[at] ?? null);
   spend(picked.length);
   if (value instanceof Series) return new Series(value.kind, picked);
-  return typeof value === "string" ? madeFrom(value, picked.join("")) : picked;
+  return typeof value === "string" ? keepMarkup(value, picked.join("")) : picked;
 }

@@ -6,7 +6,7 @@ import { Output } from "./output.js";
 import { str } from "./print.js";
 import type { Scope } from "./scope.js";
 import { fail, nested, session, spend, unsupported } from "./session.js";
-import { Thing, type Value } from "./values.js";
+import { PyObject, type Value } from "./values.js";
 
 export type Jump = "break" | "continue";
 // biome-ignore lint/suspicious/noConfusingVoidType: most statements return nothing
@@ -137,7 +137,7 @@ export class Parser extends ExpressionParser {
     const attribute = this.tokens.name();
     return (scope, value) => {
       const owner = scope.get(name);
-      if (owner instanceof Thing && owner.parts.assign) owner.parts.assign(attribute, value);
+      if (owner instanceof PyObject && owner.parts.assign) owner.parts.assign(attribute, value);
       else fail(`"${name}" is not a namespace.`, "Make it with namespace(), or change a dict with update().");
     };
   }

@@ -1,6 +1,6 @@
 import { pythonEscape } from "../../common/escapes.js";
 import { joinText, nested, session, spend, spendText, unsupported } from "./session.js";
-import { Dict, NO_ELSE, Series, Thing, typeName, Undefined, type Value } from "./values.js";
+import { Dict, NO_ELSE, PyObject, Series, typeName, Undefined, type Value } from "./values.js";
 
 const MOST_WARNINGS = 20;
 
@@ -8,7 +8,7 @@ const MOST_WARNINGS = 20;
 export function str(value: Value): string {
   if (typeof value === "string") return value;
   if (value instanceof Undefined) return value.lenient ? nothingFor(value) : value.fail();
-  return (value instanceof Thing ? value.parts.text : undefined) ?? repr(value);
+  return (value instanceof PyObject ? value.parts.text : undefined) ?? repr(value);
 }
 
 function nothingFor({ reason }: Undefined): string {

@@ -1,7 +1,7 @@
 import { isMapping, type Mapping } from "../../common/data.js";
-import type { Position, Problem } from "../../common/problem.js";
-import type { Environment } from "../config.js";
+import type { Problem } from "../../common/problem.js";
 import type { FileRoots } from "../file-roots.js";
+import type { RenderedFile } from "../renderer.js";
 import { globalScope } from "./globals.js";
 import type { Whitespace } from "./lexer.js";
 import { Loader } from "./loader.js";
@@ -22,15 +22,9 @@ export interface RenderOptions {
   plain?: boolean;
 }
 
-export interface Rendered {
-  text: string;
+export interface Rendered extends RenderedFile {
   /** Where an undefined value was written as nothing, or an import had two files to choose from. */
   warnings: Problem[];
-  environment: Environment;
-  /** The top-level keys of `opts` that were read. */
-  optsRead: string[];
-  /** The template file and line that made a line of `text`. Lines count from 1. */
-  positionOf(outputLine: number): Position;
 }
 
 /** Renders Jinja as Salt does, or throws a `ConfigError` that names the file and line. */

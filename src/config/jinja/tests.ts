@@ -4,7 +4,7 @@ import { str } from "./print.js";
 import { search } from "./regex.js";
 import { unsupported } from "./session.js";
 import { isLower, isUpper } from "./text-methods.js";
-import { asText, type Callable, Dict, equals, isNumeric, Series, Thing, Undefined, type Value } from "./values.js";
+import { asText, type Callable, Dict, equals, isNumeric, PyObject, Series, Undefined, type Value } from "./values.js";
 
 const leaves = (value: Value, divisor: Value, rest: bigint): boolean => equals(OPERATORS["%"](value, divisor), rest);
 const isEmptyUndefined = (value: Value): boolean => value instanceof Undefined && value.lenient;
@@ -28,7 +28,7 @@ const TESTS = table({
     return isIndexable(value) || value instanceof Dict || value instanceof Series;
   },
   "callable(value)": (value) =>
-    value instanceof Undefined || (value instanceof Thing && value.parts.call !== undefined),
+    value instanceof Undefined || (value instanceof PyObject && value.parts.call !== undefined),
   "odd(value)": (value) => leaves(value, 2n, 1n),
   "even(value)": (value) => leaves(value, 2n, 0n),
   "divisibleby(value, num)": (value, divisor) => leaves(value, divisor, 0n),

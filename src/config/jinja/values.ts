@@ -2,7 +2,7 @@ import { ExactNumber } from "../scalars.js";
 import { asMarkup, fail, nested, session, spend, spendText, unsupported } from "./session.js";
 
 /** Python's values. An `int` is a bigint and a `float` is a number; a `list` is an array. */
-export type Value = null | boolean | bigint | number | string | Value[] | Series | Dict | Thing | Undefined;
+export type Value = null | boolean | bigint | number | string | Value[] | Series | Dict | PyObject | Undefined;
 export type Keywords = ReadonlyMap<string, Value>;
 export type Callable = (args: Value[], keywords: Keywords) => Value;
 export const NO_KEYWORDS: Keywords = new Map();
@@ -83,7 +83,7 @@ export class Dict {
 }
 
 /** A function, macro, namespace, module or `loop`. Only what is given here can be reached. */
-export class Thing {
+export class PyObject {
   constructor(
     readonly kind: string,
     readonly parts: {
@@ -164,7 +164,7 @@ export const asDict = (value: Value): Dict => (value instanceof Dict ? value : w
 
 export function isTrue(value: Value): boolean {
   if (typeof value !== "object" || value === null) return Boolean(value) || Number.isNaN(value);
-  if (value instanceof Thing || (value instanceof Series && value.kind === "generator")) return true;
+  if (value instanceof PyObject || (value instanceof Series && value.kind === "generator")) return true;
   return lengthOf(value) > 0;
 }
 
@@ -206,7 +206,7 @@ export function equals(a: Value, b: Value): boolean {
     if (side instanceof Series && side.kind.startsWith("dict_")) unsupported("Comparing a dict view", "Add `| list`.");
   }
   if (a === b) return true;
-  if (typeName(a) !== typeName(b) || a instanceof Thing || typeName(a) === "generator") return false;
+  if (typeName(a) !== typeName(b) || a instanceof PyObject || typeName(a) === "generator") return false;
   return nested(() => {
     if (lengthOf(a) !== lengthOf(b)) return false;
     if (!(a instanceof Dict)) return firstDifference(itemsOf(a), itemsOf(b)) === undefined;
@@ -259,7 +259,7 @@ export function fromData(data: unknown): Value {
   if (data instanceof ExactNumber) return String(data).includes(".") ? Number(data) : BigInt(String(data));
   if (typeof data !== "object" || data === null) return null;
   if (Array.isArray(data)) return nested(() => data.map(fromData));
-  if (data instanceof Uint8Array) return new Thing("bytes", {});
+  if (data instanceof Uint8Array) return new PyObject("bytes", {});
   const entries = (data instanceof Map ? [...data] : Object.entries(data)).filter(([, value]) => value !== undefined);
   return nested(() => new Dict(entries.map(([key, value]) => [fromData(key), fromData(value)])));
 }
@@ -268,7 +268,7 @@ export const isMarkup = (value: Value): value is string =>
   session.markup.size > 0 && typeof value === "string" && session.markup.has(asText(value));
 
 /** What is made from `Markup` is `Markup` too. */
-export function madeFrom(source: Value, result: Value): Value {
+export function keepMarkup(source: Value, result: Value): Value {
   if (!isMarkup(source)) return result;
   for (const part of Array.isArray(result) ? result : [result]) if (typeof part === "string") asMarkup(asText(part));
   return result;

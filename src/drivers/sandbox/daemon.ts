@@ -20,12 +20,10 @@ export interface Daemon {
 
 const START_TIMEOUT_MS = 120_000;
 
-function accepts({ host, port }: { host: string; port: number }): Promise<boolean> {
-  const opened = (channel: Channel): boolean => {
-    channel.close();
-    return true;
-  };
-  return Channel.open(host, port).then(opened, () => false);
+async function accepts({ host, port }: { host: string; port: number }): Promise<boolean> {
+  const channel = await Channel.open(host, port).catch(() => undefined);
+  channel?.close();
+  return channel !== undefined;
 }
 
 export async function isRunning({ name, root, listens }: Daemon): Promise<boolean> {

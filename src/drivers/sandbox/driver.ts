@@ -100,7 +100,7 @@ export class SandboxDriver implements Driver<SandboxSettings> {
   }
 
   async list(): Promise<Machine[]> {
-    return (await this.#hosts.list()).map(toMachine);
+    return this.#hosts.list().map(toMachine);
   }
 
   async create({
@@ -165,7 +165,7 @@ export class SandboxDriver implements Driver<SandboxSettings> {
   async #prepare(spec: Spec): Promise<void> {
     const { salt } = this.#settings;
     const problems = setupProblems(spec, this.#stateDir);
-    const other = (await this.#hosts.list()).find((host) => host.salt !== salt);
+    const other = this.#hosts.list().find((host) => host.salt !== salt);
     if (other) {
       problems.push({
         code: "sandbox-salt-changed",

@@ -1,15 +1,16 @@
 import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { messageOf, SalternError } from "../../common/errors.js";
 import { writeAtomic } from "../../common/files.js";
 import { runsProgram, startDetached } from "../../sandbox/processes.js";
+import { readStored } from "../../store/disk.js";
 import { CloudError, type Labels } from "../kit/index.js";
 import { ENABLED_DAEMONS } from "./bootstrap.js";
 import { startDaemon } from "./daemon.js";
 import { pathWithoutSalt, sandboxProgram } from "./installation.js";
 import { withLock } from "./lock.js";
 import { environmentOf, linkRoot, makeRoot, type Ports, pickPorts, powerOff, shortHash } from "./place.js";
-import { HOST, type HostRecord, PORTS, readStored, writeStored } from "./stored.js";
+import { HOST, type HostRecord, PORTS, writeStored } from "./stored.js";
 
 export interface SandboxHost extends HostRecord {
   root: string;
@@ -27,8 +28,8 @@ function recordFile(root: string): string {
 
 const gone = (name: string): Error => new CloudError("machine-gone", `The sandbox host "${name}" is gone.`);
 
-async function readHost(root: string): Promise<SandboxHost | undefined> {
-  const record = await readStored(HOST, recordFile(root));
+function readHost(root: string): SandboxHost | undefined {
+  const record = readStored(HOST, recordFile(root));
   return record && { ...record, root, running: runsProgram(record.server?.pid ?? 0, privateDir(root)) };
 }
 
@@ -66,14 +67,14 @@ export class Hosts {
     return names.filter((name) => !name.startsWith(".")).map((name) => join(dir, name));
   }
 
-  async list(): Promise<SandboxHost[]> {
-    return (await Promise.all(this.roots().map(readHost))).filter((host) => host !== undefined);
+  list(): SandboxHost[] {
+    return this.roots().flatMap((root) => readHost(root) ?? []);
   }
 
   /** The ports of the master that this host is to run. The same on every call, until the host is removed. */
   masterPorts(name: string, signal: AbortSignal): Promise<Ports> {
     return this.#locked(name, signal, async () => {
-      const ports = (await readStored(PORTS, this.#portsFile(name))) ?? { format: 1, ...(await pickPorts()) };
+      const ports = readStored(PORTS, this.#portsFile(name)) ?? { format: 1, ...(await pickPorts()) };
       await writeStored(this.#portsFile(name), ports);
       return ports;
     });
@@ -86,7 +87,7 @@ export class Hosts {
         await writeHostFiles(staged, record, loginKey);
         renameSync(staged, root);
       }
-      const host = await readHost(root);
+      const host = readHost(root);
       if (host?.labels.token === record.labels.token) return this.#boot(host, signal);
       throw new SalternError("name-taken", `The sandbox already has a host named "${record.name}", in ${root}.`, {
         fix: "Destroy it, or choose another name.",
@@ -97,7 +98,7 @@ export class Hosts {
   /** Turns a host off, on, or both in that order. */
   power(name: string, token: string | undefined, steps: ("off" | "on")[], signal: AbortSignal): Promise<SandboxHost> {
     return this.#locked(name, signal, async (root) => {
-      const host = await readHost(root);
+      const host = readHost(root);
       if (!host || host.labels.token !== token) throw gone(name);
       if (steps.includes("off")) await powerOff(root, signal);
       const now = { ...host, running: host.running && !steps.includes("off") };
@@ -107,17 +108,17 @@ export class Hosts {
 
   relabel(name: string, token: string | undefined, changes: Labels, signal: AbortSignal): Promise<void> {
     return this.#locked(name, signal, async (root) => {
-      const record = await readStored(HOST, recordFile(root));
+      const record = readStored(HOST, recordFile(root));
       if (!record || record.labels.token !== token) throw gone(name);
       await writeStored(recordFile(root), { ...record, labels: { ...record.labels, ...changes } });
     });
   }
 
   async remove(token: string, signal: AbortSignal): Promise<void> {
-    const found = (await this.list()).find(({ labels }) => labels.token === token);
+    const found = this.list().find(({ labels }) => labels.token === token);
     if (found) {
       await this.#locked(found.name, signal, async (root) => {
-        if ((await readHost(root))?.labels.token !== token) return;
+        if (readHost(root)?.labels.token !== token) return;
         await powerOff(root, signal);
         rmSync(this.#portsFile(found.name), { force: true });
         renameSync(root, this.#clearStaging(token));
@@ -137,11 +138,8 @@ export class Hosts {
     const env = environmentOf(root, this.#path);
     const args = [...sandboxProgram("sshd"), privateDir(root), String(record.server?.port ?? 0)];
     const server = (await startDetached(args, env).catch((cause) => {
-      throw new SalternError(
-        "sandbox-host-failed",
-        `The SSH server of "${host.name}" did not start: ${messageOf(cause)}`,
-        { cause },
-      );
+      const message = `The SSH server of "${host.name}" did not start: ${messageOf(cause)}`;
+      throw new SalternError("sandbox-host-failed", message, { cause });
     })) as HostRecord["server"];
     await writeStored(recordFile(root), { ...record, server });
     const enabled = join(root, ENABLED_DAEMONS);
@@ -162,7 +160,7 @@ export class Hosts {
 
   /** Empties and gives the place where a host lies while it is being made or deleted. */
   #clearStaging(token: string): string {
-    const staging = join(dirname(this.rootOf("")), `.${shortHash(token)}`);
+    const staging = join(this.#stateDir, "hosts", `.${shortHash(token)}`);
     rmSync(staging, { recursive: true, force: true, maxRetries: 3 });
     return staging;
   }

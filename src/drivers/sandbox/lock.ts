@@ -27,9 +27,5 @@ export async function withLock<T>(folder: string, signal: AbortSignal, work: () 
     maxIntervalMs: 250,
     onTimeout,
   });
-  try {
-    return await work();
-  } finally {
-    await release();
-  }
+  return work().finally(release);
 }

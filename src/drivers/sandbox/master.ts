@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { stringify } from "yaml";
 import type { Mapping } from "../../common/data.js";
 import { readIfPresent, writeAtomic } from "../../common/files.js";
+import { readStored } from "../../store/disk.js";
 import { type Daemon, isRunning, startDaemon } from "./daemon.js";
 import { installCommands, type SaltKind } from "./installation.js";
 import { type Release, tryLock, withLock } from "./lock.js";
@@ -20,7 +21,7 @@ import {
   powerOff,
   rootedAt,
 } from "./place.js";
-import { PORTS, readStored, writeStored } from "./stored.js";
+import { PORTS, writeStored } from "./stored.js";
 
 /** The configuration of a master that keeps to `root` and to loopback. */
 export function masterSettings(root: string, { publish_port, ret_port }: Ports): Mapping {
@@ -66,7 +67,7 @@ export class SandboxMaster {
       const file = join(configDirOf(this.root), "master");
       const textFor = (ports: Ports): string => `# ${kind}\n${masterFileText(this.root, ports, extra)}`;
       const daemonAt = (ports: Ports): Daemon => masterDaemon(this.root, { host: LOOPBACK, port: ports.ret_port });
-      const old = await readStored(PORTS, join(this.root, "ports.json"));
+      const old = readStored(PORTS, join(this.root, "ports.json"));
       if (old && (await readIfPresent(file)) === textFor(old) && (await isRunning(daemonAt(old)))) return old;
       await powerOff(this.root, signal);
       const ports = old && (await this.#canKeep(old)) ? old : await pickPorts();

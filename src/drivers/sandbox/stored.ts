@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { readIfPresent, writeAtomic } from "../../common/files.js";
-import { type Format, parseStored, storedText } from "../../store/formats.js";
+import { writeState } from "../../store/disk.js";
+import { type Format, storedText } from "../../store/formats.js";
 
 function format<Shape extends z.ZodRawShape>(noun: string, shape: Shape) {
   const schema = z.object({ format: z.literal(1), ...shape });
@@ -8,12 +8,11 @@ function format<Shape extends z.ZodRawShape>(noun: string, shape: Shape) {
   return { code: "sandbox-file", noun, version: 1, schema, fix } satisfies Format<z.output<typeof schema>>;
 }
 
-const salt = z.enum(["stand-in", "real"]);
 const maybeText = z.string().optional();
 
 export const HOST = format("sandbox host", {
   name: z.string(),
-  salt,
+  salt: z.enum(["stand-in", "real"]),
   labels: z.object({
     token: z.string(),
     profile: maybeText,
@@ -30,11 +29,6 @@ export const PORTS = format("list of ports", { publish_port: z.number(), ret_por
 
 export type HostRecord = z.output<typeof HOST.schema>;
 
-export async function readStored<T extends { format: number }>(kind: Format<T>, file: string): Promise<T | undefined> {
-  const text = await readIfPresent(file);
-  return text === undefined ? undefined : parseStored(kind, text, file);
-}
-
-export function writeStored<T extends { format: number }>(file: string, data: T): Promise<void> {
-  return writeAtomic(file, storedText(data));
+export function writeStored(file: string, data: HostRecord | z.output<typeof PORTS.schema>): Promise<void> {
+  return writeState(file, storedText(data));
 }

@@ -86,7 +86,7 @@ class Run {
     const { tasks, plan, poolSize = config.run.parallel ? (config.run.pool_size ?? Infinity) : 1 } = this.#work;
     const job = this.#job;
     const jobs = await this.#workspace.jobs();
-    await jobs.begin(job, signal);
+    await jobs.begin(job);
     listeners.add(this.#note);
     report({ type: "run-started", jid: job.jid, operation: job.fun, machines: job.targets });
     await schedule({

@@ -6,9 +6,8 @@ import { requireNamedMaster } from "../confine.js";
 import { Exit } from "../exit.js";
 import { type Log, openLog } from "../log.js";
 import { isMasterless, loadOptions, type Options, type Role } from "../options.js";
-import { endWithRoot, reportStart, runsProgram } from "../processes.js";
+import { endWithRoot, reportStart, runsProgram, startDetached } from "../processes.js";
 import { parseFlags } from "./arguments.js";
-import { detach } from "./detach.js";
 
 interface Daemon {
   name: string;
@@ -29,6 +28,14 @@ async function claimPidfile(name: string, pidfile: string): Promise<boolean> {
   process.on("exit", () => rmSync(pidfile, { force: true }));
   for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => process.exit(0));
   return true;
+}
+
+/** With `-d`, runs this same command again, detached, and returns once it has started. */
+async function detach(name: string, args: string[]): Promise<void> {
+  const rest = args.filter((arg) => arg !== "-d" && arg !== "--daemon");
+  await startDetached([...process.execArgv, String(process.argv[1]), name, ...rest], process.env).catch((error) => {
+    throw new Exit(1, `${name} did not start: ${messageOf(error)}`);
+  });
 }
 
 export async function runDaemon(args: string[], { name, role, files, start, run }: Daemon): Promise<void> {

@@ -5,8 +5,7 @@ import { codeOf } from "../../common/errors.js";
 import { writeAtomic } from "../../common/files.js";
 import { cannot } from "../exit.js";
 import { serveRoots } from "../roots.js";
-import type { Minion } from "./minion.js";
-import { notAvailable, type Outcome } from "./outcome.js";
+import type { Minion, Outcome } from "./minion.js";
 import { PYTHON_RUNNER } from "./python-runner.js";
 import { runProgram } from "./shell.js";
 
@@ -72,9 +71,13 @@ async function askPython(minion: Minion, call: Mapping): Promise<Outcome> {
 }
 
 export async function callCustom(minion: Minion, fun: string, args: unknown[], kwargs: Mapping): Promise<Outcome> {
-  if (moduleFiles(minion).length === 0) return notAvailable(fun);
-  const outcome = await askPython(minion, { fun, args, kwargs });
-  return outcome.fault === "missing" ? notAvailable(fun, outcome.value as string | undefined) : outcome;
+  const outcome = moduleFiles(minion).length > 0 ? await askPython(minion, { fun, args, kwargs }) : undefined;
+  if (outcome && outcome.fault !== "missing") return outcome;
+  return {
+    value: `'${fun}' is not available.${outcome?.value ? ` ${outcome.value}` : ""}`,
+    retcode: 1,
+    fault: "missing",
+  };
 }
 
 /** The docstring of each custom function, by name. */

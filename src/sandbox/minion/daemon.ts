@@ -43,7 +43,7 @@ async function takeJobs(link: Link, requests: Channel, ticket: string, publishPo
 }
 
 /** One connection's life. It stays open while the key is pending or refused, as Salt's does. */
-async function attend(link: Link, requests: Channel): Promise<void> {
+async function serveConnection(link: Link, requests: Channel): Promise<void> {
   const wait = Number(link.minion.options.acceptance_wait_time ?? 1);
   for (;;) {
     const admission = await signIn(requests, link.minion, link.pair);
@@ -73,7 +73,7 @@ async function stayConnected(link: Link): Promise<never> {
   for (let lastFault: string | undefined; ; await pause(RECONNECT_MS)) {
     try {
       const requests = await reach(link.master);
-      await attend(link, requests).finally(() => requests.close());
+      await serveConnection(link, requests).finally(() => requests.close());
       lastFault = undefined;
     } catch (error) {
       if (error instanceof Exit) throw error;

@@ -6,8 +6,7 @@ import { messageOf } from "../../common/errors.js";
 import { cannot, SALT_VERSION } from "../exit.js";
 import { lookUp } from "../job.js";
 import { callCustom, customDocs, SYNC_KINDS, sync, syncAll } from "./custom-modules.js";
-import type { Minion } from "./minion.js";
-import type { Outcome } from "./outcome.js";
+import type { Minion, Outcome } from "./minion.js";
 import { runShell } from "./shell.js";
 import { applyStates } from "./states.js";
 

@@ -15,6 +15,14 @@ export interface Minion {
   pillar(): Promise<Mapping>;
 }
 
+/** How a call ended. */
+export interface Outcome {
+  value: unknown;
+  retcode: number;
+  /** The function did not return: `value` is the message. */
+  fault?: "missing" | "error";
+}
+
 function minionId(options: Options): string {
   const cache = join(options.config_dir, "minion_id");
   if (options.id === undefined && !existsSync(cache)) {

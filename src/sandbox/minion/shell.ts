@@ -1,6 +1,8 @@
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { constants, homedir } from "node:os";
+import { text } from "node:stream/consumers";
 import { isMapping } from "../../common/data.js";
 
 export interface Ran {
@@ -17,26 +19,21 @@ export interface RunSettings {
   stdin?: unknown;
 }
 
-export function runProgram(program: string, args: string[], { cwd, env, stdin }: RunSettings): Promise<Ran> {
+export async function runProgram(program: string, args: string[], { cwd, env, stdin }: RunSettings): Promise<Ran> {
   const added = [env].flat().filter(isMapping).flatMap(Object.entries);
   const child = spawn(program, args, {
     cwd: String(cwd ?? (existsSync(homedir()) ? homedir() : "/")),
     env: { ...process.env, ...Object.fromEntries(added.map(([name, value]) => [name, String(value)])) },
   });
-  const output = { stdout: "", stderr: "" };
-  for (const stream of ["stdout", "stderr"] as const) {
-    child[stream].setEncoding("utf8").on("data", (text: string) => {
-      output[stream] += text;
-    });
-  }
   // A program need not read its input.
   child.stdin.on("error", () => child.stdin.destroy()).end(String(stdin ?? ""));
-  return new Promise((resolve, reject) => {
-    child.once("error", reject).once("close", (code, signal) => {
-      const retcode = signal ? -constants.signals[signal] : Number(code);
-      resolve({ pid: child.pid, retcode, stdout: output.stdout.trimEnd(), stderr: output.stderr.trimEnd() });
-    });
-  });
+  const [stdout, stderr, [code, signal]] = await Promise.all([
+    text(child.stdout),
+    text(child.stderr),
+    once(child, "close"),
+  ]);
+  const retcode = signal ? -constants.signals[signal as NodeJS.Signals] : Number(code);
+  return { pid: child.pid, retcode, stdout: stdout.trimEnd(), stderr: stderr.trimEnd() };
 }
 
 export function runShell(command: unknown, settings: RunSettings): Promise<Ran> {

@@ -4,8 +4,7 @@ import { messageOf } from "../../common/errors.js";
 import { cannot } from "../exit.js";
 import { namesInTop, readSls } from "../roots.js";
 import { syncAll } from "./custom-modules.js";
-import type { Minion } from "./minion.js";
-import type { Outcome } from "./outcome.js";
+import type { Minion, Outcome } from "./minion.js";
 import { runShell } from "./shell.js";
 import { STATE_FUNCTIONS, type StateResult, unchanged } from "./state-functions.js";
 

@@ -61,7 +61,8 @@ export async function identifiedEntry(
   reason?: string,
 ): Promise<PlanEntry> {
   const { name, cloud, machine, record, spec } = found;
-  const listed = machine?.publicIps[0] ?? machine?.privateIps[0];
+  const addresses = [...(machine?.publicIps ?? []), ...(machine?.privateIps ?? [])];
+  const listed = addresses.find((address) => address === record?.login?.host) ?? addresses[0];
   const place = cloud.existingHosts
     ? { address: record?.login?.host ?? listed ?? spec?.settings.ssh_host ?? name }
     : { account: await cloud.account(), location: machine?.location ?? record?.location, address: listed };

@@ -86,7 +86,7 @@ class Invocation {
     const warn = (problem: Problem): void => void held.push(problem);
     try {
       if (line.problems.length > 0) throw new ConfigError(line.problems);
-      const saltfile = savedFlags(line.flags.saltfile, warn);
+      const saltfile = savedFlags(line, warn);
       saved = saltfile.flags;
       choice = chooseCommand(line, saved);
       held.push(...choice.warnings);

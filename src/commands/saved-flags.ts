@@ -7,8 +7,9 @@ import type { Warn } from "../config/problems.js";
 import { readSaltfile } from "../config/saltfile.js";
 import { type Entry, textAt, toData } from "../config/tree.js";
 import { DEFAULT_LOG_FILE } from "../output/reports.js";
+import { namedCommand } from "./choose.js";
 import { FLAG_NAMES, FLAGS, type FlagName, type Flags } from "./flags.js";
-import { setFlag } from "./parse.js";
+import { type CommandLine, setFlag } from "./parse.js";
 
 const KEYS = new Map<string, FlagName>(
   FLAG_NAMES.flatMap((name) => [name.replaceAll("-", "_"), FLAGS[name].saltfile ?? name].map((key) => [key, name])),
@@ -60,8 +61,8 @@ function flagsFrom(options: Entry[], warn: Warn): SavedFlags {
 }
 
 /** What the Saltfile sets, if there is one. */
-export function savedFlags(path: string | undefined, warn: Warn): SavedFlags {
-  return flagsFrom(readSaltfile(path), warn);
+export function savedFlags(line: CommandLine, warn: Warn): SavedFlags {
+  return flagsFrom(namedCommand(line)?.entry.ignoresSaltfile ? [] : readSaltfile(line.flags.saltfile), warn);
 }
 
 /** The flags that the main file sets, which lie under the Saltfile's, less those that it turns `off`. */

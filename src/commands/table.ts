@@ -18,6 +18,8 @@ export interface Entry {
   refuses?: FlagName[];
   /** It has nothing to do with the user's machines, so it stays out of their configuration and default log file. */
   standalone?: true;
+  /** Salt runs it from any folder, and its own runner reads no Saltfile. */
+  ignoresSaltfile?: true;
   run: Command;
 }
 
@@ -159,6 +161,7 @@ export const VERBS: Record<string, Verb> = {
   "salt-request": {
     usage: "",
     about: "Answer one call of those, as JSON on stdin and stdout",
+    ignoresSaltfile: true,
     takes: [],
     run: async (context) => (await import("./salt.js")).saltRequest(context),
   },

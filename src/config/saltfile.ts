@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { ConfigError } from "../common/errors.js";
 import { expandHome } from "../common/files.js";
@@ -10,7 +11,8 @@ export function readSaltfile(path?: string): Entry[] {
   const named = path ?? (process.env.SALT_SALTFILE || undefined);
   for (const candidate of named === undefined ? ["Saltfile", "~/.salt/Saltfile"] : [named]) {
     const file = resolve(expandHome(candidate));
-    const text = readTextFile(file);
+    // After `sudo -u`, the working directory or the home may be one that this user cannot look into.
+    const text = named !== undefined || existsSync(file) ? readTextFile(file) : undefined;
     if (text !== undefined) return optionsIn(text, file);
   }
   if (named === undefined) return [];

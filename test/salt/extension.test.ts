@@ -51,7 +51,8 @@ describeWith("python")("the Salt extension", () => {
 
   test("machines come from a provider alone, from the pillar and from a map given as data", async () => {
     const cloud = { profiles: { small: { provider: "toys", deploy: false } }, maps: { shop: { small: ["c"] } } };
-    const { calls, machines } = salt({}, { cloud });
+    // The runner that it replaces reads no Saltfile.
+    const { calls, machines } = salt({ Saltfile: "salt-cloud: {dry_run: true}" }, { cloud });
     const results = await calls(
       ["states", "present", { name: "a", cloud_provider: "toys", deploy: false }],
       ["runners", "map_run", { map_data: { bare: ["b"] }, __pub_jid: "1" }],

@@ -49,7 +49,14 @@ describeWith("root")("salt-setup", () => {
     });
     await host.must("chmod 644 /etc/salt/cloud.providers");
 
-    expect(await asRoot("salt-setup -y")).toMatchObject({
+    await host.must("echo key >/root/login; echo key >/srv/login; chmod 700 /root; chmod 644 /srv/login");
+    const keyed = ["root", "srv"].map((dir) => `${dir}: {extends: bare, key_filename: /${dir}/login}`);
+    await host.must("cat >>/etc/salt/cloud.profiles", `\n${keyed.join("\n")}\n`);
+    const done = await asRoot("salt-setup -y");
+    expect(done.stderr.match(/\S+ The master's user, salt, cannot read \S+/g)).toEqual([
+      "/etc/salt/cloud.profiles:2:37: The master's user, salt, cannot read /root/login,",
+    ]);
+    expect(done).toMatchObject({
       code: 0,
       stdout: expect.stringContaining("systemctl restart salt-master"),
     });
@@ -61,7 +68,8 @@ describeWith("root")("salt-setup", () => {
     expect(await host.must("find /var/lib/saltern ! -user salt -o -perm /077")).toBe("");
 
     await host.must("chown -R salt /srv/toys");
-    await asSalt("-dy by-root later");
+    // salt-run becomes `salt`, and stays in root's folder.
+    await host.must(`cd /root; sudo -Hu salt ${saltern} -dy by-root later`);
     expect(await asRoot("salt-setup")).toMatchObject({
       code: 0,
       stdout: expect.stringContaining("Nothing was changed"),

@@ -11,6 +11,7 @@ import type { Config } from "../../config/config.js";
 import { loadConfig } from "../../config/load.js";
 import { parseSaltYaml } from "../../config/salt-yaml.js";
 import { readTextFile } from "../../config/text-file.js";
+import { unreadableKeys } from "../../config/unreadable-keys.js";
 import { dumpSaltYaml } from "../../config/yaml-writer.js";
 import { BUILT_IN, findDriver } from "../../drivers/registry.js";
 import { type Change, planImport, planSharing, type User } from "./shared-state.js";
@@ -104,6 +105,7 @@ export async function planSaltSetup(options: {
   const user = masterUser(config);
   const command = [process.execPath, packageFile("dist/cli.js"), "-c", dir];
   tryAs(user, command);
+  for (const problem of await unreadableKeys({ configDir, findDriver, signal }, user)) warn(problem);
 
   const isSet = Boolean(opts.state_dir);
   const stateDir = isSet ? config.run.state_dir : join(String(opts.root_dir ?? "/"), "var/lib/saltern");

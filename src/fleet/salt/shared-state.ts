@@ -195,7 +195,7 @@ export async function planImport(
     };
     const machines = records.map(({ name }) => name).join(", ") || "no machine";
     changes.push({
-      description: `Copy from ${source} the jobs, logs and host keys, and the records and login keys of ${machines}.`,
+      description: `Copy from ${source} the jobs, logs and host keys, and the records of ${machines}, with any login keys that saltern made.`,
       apply,
     });
   }

@@ -12,7 +12,7 @@ import { isFromFile } from "./find/select.js";
 import { damagedIn, surveyAll, unaskedIn } from "./find/survey.js";
 import { Login } from "./machine/login.js";
 import { mastersFor } from "./machine/map-master.js";
-import { asDeployed, isAdopted, isMadeByUs, liveMachine, type Target } from "./machine/target.js";
+import { asDeployed, isAdopted, isMadeByUs, liveMachine, mastersFirst, type Target } from "./machine/target.js";
 import { lacksBaseline } from "./plan/baseline.js";
 import { changesOf } from "./plan/changes.js";
 import type { Workspace } from "./workspace.js";
@@ -230,12 +230,7 @@ export async function status(workspace: Workspace, selection: Selection): Promis
 
   const targets = await Promise.all(search.found.map(async (one) => asDeployed(await recall(workspace, one))));
   const minions: Minion[] = [];
-  // A machine that is a master comes before its minions, which then share its connection.
-  for (const target of targets.sort(
-    (a, b) => Number(b.spec.settings.make_master) - Number(a.spec.settings.make_master),
-  )) {
-    minions.push(await minionOf(workspace, target, note));
-  }
+  for (const target of mastersFirst(targets).flat()) minions.push(await minionOf(workspace, target, note));
   // A machine that saltern did not make is no sign that there is a master here.
   const isAsked = ({ target }: Minion): boolean =>
     isMadeByUs(target) || target.record !== undefined || !workspace.masters.isUnconfigured(target.spec);

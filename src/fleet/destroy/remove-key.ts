@@ -96,7 +96,7 @@ export async function identifyKey(run: MachineRun, everything: () => Promise<Sur
 }
 
 /** Removes the keys that the record has the fingerprints of. Gives the labels of the masters that had one. */
-export async function removeRecordedKeys(run: MachineRun): Promise<{ said: string; from: string[] }> {
+export async function removeRecordedKeys(run: MachineRun): Promise<{ said: string; from: string[]; kept?: true }> {
   const { target, masters, minionId, record, signal } = run;
   const { status, replacedKeys = {} } = record.value;
   const halfUndone = status === "destroying" && Object.keys(replacedKeys).length > 0;
@@ -111,7 +111,7 @@ export async function removeRecordedKeys(run: MachineRun): Promise<{ said: strin
   const outcomes = await Promise.all(masters.map((master) => removeKeys(master, minionId, isOurs, signal)));
   const from = masters.filter((_, index) => outcomes[index] === "removed").map(({ label }) => label);
   if (outcomes.includes("another"))
-    return { said: `kept, since the accepted key of "${minionId}" is not this machine's`, from };
+    return { said: `kept, since the accepted key of "${minionId}" is not this machine's`, from, kept: true };
   return { said: from.length > 0 ? "removed" : "none was accepted", from };
 }
 
@@ -137,7 +137,9 @@ export async function removeOwnKey(
   try {
     if (identified.status === "rejected") throw identified.reason;
     const doubt = identified.value;
-    const { said, from } = doubt ? { said: `kept, since ${doubt.reason}`, from: [] } : await removeRecordedKeys(run);
+    const { said, from, kept } = doubt
+      ? { said: `kept, since ${doubt.reason}`, from: [], kept: true }
+      : await removeRecordedKeys(run);
     if (doubt && !doubt.settled) {
       const error = new SalternError(
         "key-unidentified",
@@ -145,7 +147,7 @@ export async function removeOwnKey(
       );
       return { said, error, leftBehind: masters.map(({ label }) => `accepted key ${minionId} on ${label}`) };
     }
-    if (said.startsWith("kept")) warn("key-kept", `The key of "${minionId}" was ${said}.`);
+    if (kept) warn("key-kept", `The key of "${minionId}" was ${said}.`);
     const dropped = droppedMasters(run, recorded, from);
     if (dropped.length === 0) return { said };
     await record.save({ masters: dropped });

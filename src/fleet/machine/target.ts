@@ -52,6 +52,12 @@ export function isOwnMaster(target: Target): boolean {
   return target.mapMaster !== undefined && keyText(target.mapMaster) === keyText(keyOf(target));
 }
 
+/** The machines that run a master, and then the rest. A master goes first, so that its minions share its login. */
+export function mastersFirst(targets: Target[]): [masters: Target[], rest: Target[]] {
+  const isMaster = ({ spec }: Target): boolean => spec.settings.make_master;
+  return [targets.filter(isMaster), targets.filter((target) => !isMaster(target))];
+}
+
 export function withSettings(spec: MachineSpec, settings: Mapping): MachineSpec {
   const { name, entry, profile, provider, requires, written } = spec;
   return {

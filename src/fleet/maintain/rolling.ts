@@ -5,7 +5,7 @@ import { recall } from "../find/recall.js";
 import { currentRecord } from "../machine/record.js";
 import { type MachineRun, withRun } from "../machine/run.js";
 import { acceptedKey, demandRunning } from "../machine/steps/verify-again.js";
-import { asDeployed, type Target } from "../machine/target.js";
+import { asDeployed, mastersFirst, type Target } from "../machine/target.js";
 import { displayNamesOf, identifiedEntry, plainResult, stopAtPlan } from "../results.js";
 import { type LockedTurn, runTasks, type Task } from "../run/run.js";
 import type { Ending } from "../run/track.js";
@@ -66,8 +66,8 @@ export async function runInBatches(
   if (found.length === 0 || errors.length > 0)
     return plainResult({}, [...errors, errors.length > 0 ? "Nothing was changed." : "There is no such machine."]);
   const all = await Promise.all(found.map(async (one) => asDeployed(await recall(workspace, one))));
-  // A map's master goes first: it must be at least as new as its minions, and they share its login.
-  const [masters, minions] = [true, false].map((is) => all.filter(({ spec }) => spec.settings.make_master === is));
+  // A map's master must be at least as new as its minions.
+  const [masters, minions] = mastersFirst(all);
   const refusals = new Map<Target, unknown>();
   const entries = new Map<Target, PlanEntry>();
   const planOne = async (target: Target): Promise<void> => {
@@ -83,8 +83,8 @@ export async function runInBatches(
       );
     }
   };
-  for (const group of [masters, minions]) await Promise.all((group ?? []).map(planOne));
-  const ordered = [...(masters ?? []), ...(minions ?? [])];
+  for (const group of [masters, minions]) await Promise.all(group.map(planOne));
+  const ordered = [...masters, ...minions];
   const plan = ordered.flatMap((target) => entries.get(target) ?? []);
   const early = await stopAtPlan(plan, refusals.size > 0 ? { dryRun: options.dryRun } : options, []);
   if (early) return early;
@@ -101,9 +101,7 @@ export async function runInBatches(
         return operation.perform(machineRun);
       });
     };
-    const requires = planned.spec.settings.make_master
-      ? []
-      : (masters ?? []).flatMap((master) => tasks.get(master) ?? []);
+    const requires = planned.spec.settings.make_master ? [] : masters.flatMap((master) => tasks.get(master) ?? []);
     tasks.set(planned, { name, path: [name], lock: planned.name, requires, failure: { verified: false }, run });
   }
   const refused = new Set([...refusals.keys()].flatMap((target) => tasks.get(target) ?? []));

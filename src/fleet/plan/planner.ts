@@ -11,7 +11,7 @@ import { askProvider, listCloud, matcherOf, type Survey } from "../find/survey.j
 import { looseEnds } from "../machine/left-behind.js";
 import { placesFor } from "../machine/record.js";
 import { type Request, withRun } from "../machine/run.js";
-import { keyOf, keyText, type Target } from "../machine/target.js";
+import { keyOf, keyText, mastersFirst, type Target } from "../machine/target.js";
 import type { LockedTurn } from "../run/run.js";
 import type { Cloud, Workspace } from "../workspace.js";
 import { driftedSettings, lacksBaseline, observeBaseline } from "./baseline.js";
@@ -181,11 +181,9 @@ export class Planner {
   async #onHosts(targets: Target[], work: (target: Target, decision: Decision) => Promise<Decision>): Promise<void> {
     const one = async (target: Target): Promise<void> =>
       void this.#decisions.set(target, await work(target, this.decisionOf(target)));
-    for (const target of targets.filter(({ spec }) => spec.settings.make_master)) await one(target);
-    await pLimit(AT_ONCE).map(
-      targets.filter(({ spec }) => !spec.settings.make_master),
-      one,
-    );
+    const [masters, rest] = mastersFirst(targets);
+    for (const target of masters) await one(target);
+    await pLimit(AT_ONCE).map(rest, one);
   }
 
   /** A listing that starts after now. Those who ask while one is under way share the next. */

@@ -78,8 +78,11 @@ describe.each(SALT_KINDS)("%s salt-call", (kind) => {
 
   test("a failed command exits 1, or with its own code when that is passed through", async () => {
     const { call } = await masterless(kind);
-    expect(await call("cmd.run", "echo a; echo b >&2; exit 3")).toMatchObject({ code: 1, value: "a\nb" });
-    const passed = await call("--retcode-passthrough", "--metadata", "cmd.run", "exit 3");
+    expect(await call("cmd.run", "echo a; echo b >&2; exit 3", "python_shell=True")).toMatchObject({
+      code: 1,
+      value: "a\nb",
+    });
+    const passed = await call("--retcode-passthrough", "--metadata", "cmd.run", "exit 3", "python_shell=True");
     expect(passed).toMatchObject({ code: 3, value: { return: "", retcode: 3, id: "web1", fun: "cmd.run" } });
   });
 

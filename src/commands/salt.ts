@@ -32,6 +32,18 @@ async function readRequest(): Promise<SaltRequest> {
   throw fault;
 }
 
+const FLAGS_AS_ARGUMENTS = {
+  "--replace-key": "replace_key=True",
+  "--on-error": "on_error=POLICY",
+  "--fleet": "fleet=NAME",
+};
+
+/** Advice names the command's flags, which cannot be typed in Salt. */
+function withArgumentNames(comment: string): string {
+  const named = Object.entries(FLAGS_AS_ARGUMENTS).filter(([flag]) => comment.includes(flag));
+  return [comment, ...named.map(([flag, argument]) => `In Salt, ${flag} is written ${argument}.`)].join("\n");
+}
+
 /** The reply is JSON on stdout, whatever output the configuration asks for. */
 export const saltRequest: Command = async (context) => {
   refuseWords(context.words, "salt-request");
@@ -45,7 +57,7 @@ export const saltRequest: Command = async (context) => {
   const reply = await answer(request, (additions) => context.open({ additions, reporter }), context.signal).catch(
     (error): SaltReply => ({ ok: false, output: {}, changes: {}, comment: describeError(error) }),
   );
-  const line = `${JSON.stringify(maskDeep({ ...reply, warnings }))}\n`;
+  const line = `${JSON.stringify(maskDeep({ ...reply, comment: withArgumentNames(reply.comment), warnings }))}\n`;
   await new Promise((resolve) => process.stdout.write(line, resolve));
   if (!reply.ok) throw new SalternError("request-failed", reply.comment);
 };

@@ -59,6 +59,8 @@ describeWith("python")("the Salt extension", () => {
       ["modules", "map_run", { map_pillar: "shop" }],
       ["modules", "has_instance", { name: "a" }],
       ["modules", "get_instance", { name: "z" }],
+      ["runners", "destroy", { instances: "a", test: true }],
+      ["modules", "destroy", { names: "b", test: true }],
       ["runners", "query", {}],
     );
     expect(results).toMatchObject([
@@ -67,6 +69,8 @@ describeWith("python")("the Salt extension", () => {
       { return: { c: {} } },
       { return: true },
       { return: null },
+      { return: { a: { change: "destroy" } }, retcode: 0 },
+      { return: { b: { change: "destroy" } } },
       { return: { toys: { toy: { a: {}, b: {}, c: {} } } } },
     ]);
     expect(machines()).toHaveLength(3);
@@ -86,7 +90,7 @@ describeWith("python")("the Salt extension", () => {
     ).toMatchObject([
       {
         retcode: 1,
-        return: { good: {}, bad: { Error: expect.any(String) }, Error: expect.stringMatching(/^bad: \w/) },
+        return: { good: {}, bad: { Error: expect.any(String) }, Error: expect.stringMatching(/^bad: \w/), retcode: 1 },
       },
       { raised: expect.stringContaining('profile "bar", which is not defined') },
       { return: { result: false, comment: expect.stringMatching(/^bad: \w/) } },

@@ -78,9 +78,9 @@ def create(provider: str, names: Any, opts: Any = None, **kwargs: Any) -> Any:
     return _call("create", {"provider": provider, "names": names, "opts": opts, **kwargs})
 
 
-def destroy(names: Any) -> Any:
+def destroy(names: Any, test: Any = None) -> Any:
     """Destroy machines, and remove their keys: salt-call cloud.destroy web1"""
-    return _call("destroy", {"names": names})
+    return _call("destroy", {"names": names, "test": test})
 
 
 def action(

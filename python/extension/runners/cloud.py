@@ -14,9 +14,9 @@ _request = runpy.run_path(str(Path(__file__).parents[1] / "client.py"))["request
 
 def _call(function: str, arguments: dict[str, Any]) -> Any:
     reply = _request(__opts__, function, arguments)
-    # salt-run goes by the retcode, and an orchestration also by the key Error.
+    # The job's success goes by the context, an orchestration by Error, and salt-run's exit code by the key retcode.
     __context__["retcode"] = 0 if reply["ok"] else 1
-    return reply["output"] if reply["ok"] else {**reply["output"], "Error": reply["comment"]}
+    return reply["output"] if reply["ok"] else {**reply["output"], "Error": reply["comment"], "retcode": 1}
 
 
 def list_sizes(provider: str = "all") -> Any:
@@ -64,9 +64,9 @@ def create(provider: str, instances: Any, opts: Any = None, **kwargs: Any) -> An
     return _call("create", {"provider": provider, "names": instances, "opts": opts, **kwargs})
 
 
-def destroy(instances: Any, opts: Any = None) -> Any:
+def destroy(instances: Any, opts: Any = None, test: Any = None) -> Any:
     """Destroy machines, and remove their keys: salt-run cloud.destroy web1,web2"""
-    return _call("destroy", {"names": instances, "opts": opts})
+    return _call("destroy", {"names": instances, "opts": opts, "test": test})
 
 
 def action(

@@ -60,6 +60,10 @@ export function fileFault(state: HostState, expected: Expected): SalternError | 
 }
 
 export function notRunning(state: HostState, wasSeen: boolean, { scriptRan }: Expected): SalternError {
+  if (!wasSeen && !scriptRan && state.disabled.includes("minion") && state.journal === undefined) {
+    const fix = "Start and enable it on the host. Applying its profile or map again does that for a saltified host.";
+    return new SalternError("minion-not-running", "The salt-minion service is stopped and disabled.", { fix });
+  }
   if (wasSeen || state.has.has("stale-pid") || state.log?.trim() || state.journal !== undefined) {
     return fault(state, "minion-died", "The minion was started, but it has died: no salt-minion is running.", SEE_LOG);
   }

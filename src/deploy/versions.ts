@@ -145,14 +145,17 @@ export function assertInstalled(spec: MachineSpec, version: string | undefined, 
   throw new SalternError("wrong-salt-version", `The host ${has}, and ${wanted} was asked for.`, { fix });
 }
 
-/** Salt supports no minion that is newer than its master. Never rejects: this is advice, and no part of the proof. */
-export async function warnIfNewer(context: HostContext): Promise<void> {
-  const { spec, saltVersion, report } = context;
-  if (!saltVersion) return;
+/**
+ * Salt supports no minion that is newer than its master. The check gives the version that is asked for, and the
+ * verification the one that came. Never rejects: this is advice, and no part of the proof.
+ */
+export async function warnIfNewer(context: Machine & Pick<HostContext, "report">, saltVersion?: string): Promise<void> {
+  const { spec, report } = context;
+  if (!saltVersion || !/^\d/.test(saltVersion)) return;
   try {
     for (const { label, version } of await masterVersions(context)) {
       if (!isNewer(saltVersion, version)) continue;
-      const message = `The minion has Salt ${saltVersion}, which is newer than the ${version} of ${label}.`;
+      const message = `The minion gets Salt ${saltVersion}, which is newer than the ${version} of ${label}.`;
       const fix = `Upgrade the master, or give its minions ${version}.`;
       report({ type: "warning", machine: spec.name, problem: { code: "minion-newer-than-master", message, fix } });
     }

@@ -164,7 +164,7 @@ function addressOf(workspace: Workspace, target: Target): string | null {
 function driftOf(target: Target, note: Note): MachineStatus["drift"] {
   const { record } = target;
   if (!record || isAdopted(target) || !liveMachine(target) || record.status === "unfinished") return null;
-  if (!lacksBaseline(target)) return changesOf(target);
+  if (!lacksBaseline(target)) return changesOf(target).filter(({ setting }) => !record.overridden?.includes(setting));
   const message = "Drift is unknown where a record does not say which settings were last applied.";
   note(new SalternError("no-baseline", message, { fix: "Apply the profile or map of those machines once." }));
   return "unknown";

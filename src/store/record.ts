@@ -82,6 +82,8 @@ const oneMachine = z.looseObject({
   exports: z.record(z.string(), z.string()).optional(),
   /** The settings last applied, with secrets as digests. One that is absent is not known, and is not compared. */
   applied: z.record(z.string(), z.unknown()).optional(),
+  /** The names of the settings that its last apply was given outside any file, as by Salt's `vm_overrides`. */
+  overridden: z.array(z.string()).optional(),
   /** The name of the backup of a working minion's files, while those are being changed. */
   editing: z.string().optional(),
   /** An upgrade has begun, and its minion is not yet verified. */

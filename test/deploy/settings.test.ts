@@ -202,8 +202,9 @@ describeWith("root")("the level of proof", () => {
       code: 0,
       stderr: expect.stringContaining("Salt 3099.1, which is newer"),
     });
-    const elsewhere = await saltifyProject(await startHost(), { minion: { master: "192.0.2.1" } });
-    expect((await elsewhere.run("-p", "host", "elsewhere", "--dry-run")).stderr).toContain("no address of the master");
+    const elsewhere = await saltifyProject(await startHost(), { minion: { master: "192.0.2.1" }, salt_version: 3099 });
+    const { stderr } = await elsewhere.run("-p", "host", "elsewhere", "--dry-run");
+    expect(stderr).toMatch(/Salt 3099, which is newer[\s\S]*no address of the master/);
   });
 });
 

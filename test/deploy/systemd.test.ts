@@ -65,7 +65,8 @@ describeWith("root", "systemd")("a host with systemd", () => {
       const { privateKey, publicKey: baked } = await keyPair();
       await host.write("/etc/salt/pki/minion/minion.pem", privateKey, 0o400);
       await host.write("/etc/salt/pki/minion/minion.pub", baked);
-      const { must, master } = await systemdProject(host, { minion: { user: "salt" }, grains: { role: "web" } });
+      await host.must("chown root: /etc/salt/pki; chmod 700 /etc/salt/pki");
+      const { run, must, master } = await systemdProject(host, { minion: { user: "salt" }, grains: { role: "web" } });
       const { requests } = await repository();
       const asked = requests.length;
       const { json } = await must("-p", "host", "image", "--replace-key");
@@ -78,6 +79,9 @@ describeWith("root", "systemd")("a host with systemd", () => {
           "cat /etc/salt/grains; stat -c '%U %a' /etc/salt/pki/minion/minion.pem; ls -A /tmp | grep -c saltcloud || :",
         ),
       ).toBe("role: web\nsalt 400\n0\n");
+      expect(await host.must("su -s /bin/sh -c 'ls /etc/salt/pki' salt")).toContain("minion");
+      await host.must("systemctl disable --now salt-minion");
+      expect((await run("verify", "image")).json.image.Error).toMatch(/stopped and disabled[\s\S]*Apply/);
       await host.stop();
     },
     LONG,

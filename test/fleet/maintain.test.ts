@@ -41,6 +41,7 @@ describeWith("root", "systemd")("on packaged hosts", () => {
         json: { up0: { left_behind: [] }, up1: { error_code: "skipped" } },
       });
       expect(await Promise.all(hosts.map(installed))).toEqual([older, older]);
+      expect(await hosts[0].read("/etc/apt/preferences.d/salt-pin-1001")).toContain(`version ${older}\n`);
 
       await hosts[0].must("rm /etc/apt/apt.conf.d/99fail");
       const held = await hosts[0].holdInstall("configure");

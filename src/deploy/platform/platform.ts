@@ -30,7 +30,7 @@ export interface ScriptCall {
   installType: string[];
   /** The package manager may go back to an older Salt. */
   downgrade?: boolean;
-  /** The version that an earlier run of salt-bootstrap pinned is to be forgotten. */
+  /** The version that an earlier run of salt-bootstrap pinned is forgotten, unless the script fails. */
   unpin?: boolean;
 }
 

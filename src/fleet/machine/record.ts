@@ -1,7 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import { isMapping } from "../../common/data.js";
 import { sha256 } from "../../common/digest.js";
 import { SalternError } from "../../common/errors.js";
+import type { MachineSpec } from "../../config/config.js";
 import type { SavedRecord } from "../../deploy/context.js";
 import { minionIdOf } from "../../deploy/intent.js";
 import type { Journal, Resource } from "../../drivers/driver.js";
@@ -15,6 +17,16 @@ import { type Found, keyOf, type Target } from "./target.js";
 /** What named the machine. */
 export type Origin = Pick<MachineRecord, "map" | "roster" | "fleet">;
 
+/** The dotted names of the settings that came with the command, and that no later reading of the files will show. */
+export function overriddenIn(spec: MachineSpec): string[] | undefined {
+  const under = (value: unknown, path: string[]): string[] => {
+    if (isMapping(value)) return Object.entries(value).flatMap(([key, item]) => under(item, [...path, key]));
+    return spec.layerOf(...path) === "command line" ? [path.join(".")] : [];
+  };
+  const names = under(spec.written, []);
+  return names.length > 0 ? names : undefined;
+}
+
 export function newRecord(target: Target, jid: string, origin: Origin = {}): MachineRecord {
   const { cloud, spec, mapMaster } = target;
   const adoptedId = cloud.driver.adopts?.(spec);
@@ -23,6 +35,7 @@ export function newRecord(target: Target, jid: string, origin: Origin = {}): Mac
     ...keyOf(target),
     profile: spec.profile,
     ...origin,
+    overridden: overriddenIn(spec),
     token: randomBytes(16).toString("hex"),
     jid,
     createdAt: new Date().toISOString(),

@@ -121,6 +121,6 @@ export async function demandMinion(run: MachineRun): Promise<void> {
   if (target.record?.editing === undefined) await acceptedKey(run);
   if (!(await login.isPossible()))
     throw new SalternError("no-login", `There is no login to ${target.name}.`, {
-      fix: "Give its profile a key or a password.",
+      fix: "Give its profile or provider a key or a password.",
     });
 }

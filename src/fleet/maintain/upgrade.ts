@@ -46,9 +46,10 @@ async function check(run: MachineRun): Promise<{ todo: boolean; reason: string }
   const version = isEarly ? (askedVersion(spec) ?? "") : await versionFor(run);
   const { saltVersion, upgrading } = record.value;
   if (saltVersion === version && !upgrading) return { todo: false, reason: `it has Salt ${version}` };
+  const verb = saltVersion && version.includes(".") && isNewer(saltVersion, version) ? "DOWNGRADE" : "upgrade";
   return {
     todo: true,
-    reason: `upgrade Salt${saltVersion ? ` from ${saltVersion}` : ""} to ${version === "master" ? "its master's" : version}`,
+    reason: `${verb} Salt${saltVersion ? ` from ${saltVersion}` : ""} to ${version === "master" ? "its master's" : version}`,
   };
 }
 

@@ -198,6 +198,7 @@ export function changesOf(target: Target, baseline: Baseline = {}): SettingChang
   const edits = Object.keys({ ...applied, ...now })
     .filter((name) => [applied, now].every((all) => Object.hasOwn(all, name) || Object.hasOwn(all, patternOf(name))))
     .flatMap((name) => differences(applied[name] ?? null, now[name] ?? null, [name], token))
+    .map((edit) => (edit.setting === "salt_version" ? { ...edit, old: edit.old ?? saltVersion ?? null } : edit))
     .map((edit) => ({ ...edit, by: remedyFor(target, edit.setting) }));
   // The files of a minion that is to be another cannot be written in part.
   const isAnother = edits.some(({ setting, by }) => by === "replace" && IDENTITY.includes(setting));

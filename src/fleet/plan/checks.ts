@@ -5,7 +5,7 @@ import { checkDeploy, checkScript, problemsOf } from "../../deploy/check.js";
 import { levelOf, minionIdOf, needsKey } from "../../deploy/intent.js";
 import { keyTaken, mayReplace, refuseRejected } from "../../deploy/preseed.js";
 import { userdataOf } from "../../deploy/userdata.js";
-import { checkSaltVersion } from "../../deploy/versions.js";
+import { askedVersion, checkSaltVersion, warnIfNewer } from "../../deploy/versions.js";
 import { needsLogin } from "../../drivers/kit/login.js";
 import type { Master } from "../../master/master.js";
 import { masterLogin } from "../../master/open.js";
@@ -140,7 +140,9 @@ export async function checkMakeable(workspace: Workspace, targets: Target[]): Pr
 export async function checkMasters(workspace: Workspace, target: Target, masters: Master[]): Promise<void> {
   const running = levelOf(target.spec, true) === "ping";
   const found = await Promise.all(masters.map((master) => master.check({ running }, workspace.signal)));
-  await checkSaltVersion({ spec: target.spec, masters, signal: workspace.signal });
+  const machine = { spec: target.spec, masters, signal: workspace.signal, report: workspace.report };
+  await checkSaltVersion(machine);
+  if (target.spec.settings.deploy) await warnIfNewer(machine, askedVersion(target.spec));
   if (!target.mapMaster && found.length > 0) await warnOfOtherMaster(workspace, target, found);
 }
 

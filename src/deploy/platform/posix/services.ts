@@ -83,7 +83,10 @@ disable_daemon() {
   fi
 }`;
 
-/** salt-bootstrap leaves the keys, and the folder above them, to root alone. Salt itself sees to its cache and logs. */
+/**
+ * salt-bootstrap leaves the keys, and the folder above them, to root alone, and Salt wants to list every folder on the
+ * way to its keys. Salt itself sees to its cache and logs.
+ */
 function grant(layout: Layout, daemon: Daemon): string {
   const user = layout.userOf(daemon);
   if (!user) return ":";
@@ -94,7 +97,7 @@ function grant(layout: Layout, daemon: Daemon): string {
       : [["-R"], [posix.join(pki, "master")]];
   const missing = `The host has no user "${user}", which the ${daemon}'s \`user\` names. Make it in preflight_cmds.`;
   return sh`id ${user} >/dev/null 2>&1 || { echo ${missing} >&2; exit 1; }
-[ ! -d ${pki} ] || chmod go+x ${pki}
+[ ! -d ${pki} ] || chmod go+rx ${pki}
 for file in ${paths}; do [ ! -e "$file" ] || chown -h ${recursive} -- ${user} "$file"; done`;
 }
 

@@ -13,6 +13,13 @@ import { asRoot, FIND_SALT } from "./shell.js";
 
 const [SCRIPT, WRAPPER, APT_CONFIG] = ["deploy.sh", "environ-deploy-wrapper.sh", "apt.conf"];
 
+/** A pin that stayed after a failure would have the next `apt upgrade` install a version that nobody has verified. */
+function setPinAside(dir: string): string {
+  const [pin, aside] = ["/etc/apt/preferences.d/salt-pin-1001", posix.join(dir, "apt-pin")];
+  const putBack = sh`[ $? = 0 ] || { rm -f ${pin}; [ ! -f ${aside} ] || mv ${aside} ${pin}; }`;
+  return sh`[ ! -f ${pin} ] || mv ${pin} ${aside}; trap ${putBack} EXIT`;
+}
+
 /** salt-cloud's command line. `script_args` and `deploy_command` are the user's own shell text. */
 function commandLine({ settings }: MachineSpec, dir: string, call: ScriptCall): string {
   const path = posix.join(dir, SCRIPT);
@@ -20,7 +27,7 @@ function commandLine({ settings }: MachineSpec, dir: string, call: ScriptCall): 
   const before = [
     // Without this, apt refuses a downgrade when it is told to ask no questions.
     ...(call.downgrade ? [sh`export APT_CONFIG=${posix.join(dir, APT_CONFIG)}`] : []),
-    ...(call.unpin ? ["rm -f /etc/apt/preferences.d/salt-pin-1001"] : []),
+    ...(call.unpin ? [setPinAside(dir)] : []),
   ];
   if (settings.deploy_command) return [...before, [settings.deploy_command.trim(), ...rest].join(" ")].join("\n");
   // On a noexec file system the script is given to its interpreter.

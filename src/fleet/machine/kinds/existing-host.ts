@@ -22,7 +22,8 @@ function otherMinion({ target: { name } }: MachineRun, message: string): Saltern
 /** A host that cannot be reached, or shows another host key, may be dead or re-imaged. */
 async function connect(run: MachineRun): Promise<void> {
   await run.host(run.signal).catch((error) => {
-    if (!(error instanceof SalternError) || !run.target.record || run.signal.aborted) throw error;
+    const mayBeGone = error instanceof SalternError && /^ssh-(?!no-login|config-)/.test(error.code);
+    if (!mayBeGone || !run.target.record || run.signal.aborted) throw error;
     throw withAdvice(error, forgetAdvice(run.target.name));
   });
 }

@@ -1,5 +1,5 @@
 import { fleetTag } from "../labels.js";
-import { ownership } from "../record.js";
+import { overriddenIn, ownership } from "../record.js";
 import type { Step } from "../step.js";
 
 /** A machine belongs to the project and the map that applied it last, even if it then fails to verify. */
@@ -21,6 +21,7 @@ export const claim: Step = {
       ...(await ownership(workspace, target)),
       ...owner,
       profile: spec.profile,
+      overridden: overriddenIn(spec),
       destroyRequested: undefined,
     });
     if (target.record?.token === record.value.token) await record.saveIfChanged();

@@ -1,7 +1,7 @@
 import { fingerprint } from "../../../common/salt-keys.js";
 import { acceptOfferedKey } from "../../../deploy/offered-key.js";
 import { type Proof, verifyHost } from "../../../deploy/verify.js";
-import { warnIfNewer } from "../../../deploy/versions.js";
+import { askedVersion, warnIfNewer } from "../../../deploy/versions.js";
 import { hostBefore, type MachineRun } from "../run.js";
 import type { Step } from "../step.js";
 import { withSettings } from "../target.js";
@@ -51,11 +51,12 @@ export const verify: Step = {
   name: "verify",
   needed: ({ spec, proof }) => spec.settings.deploy && !proof,
   async run(run) {
-    const { level, keys, afterScript: probed, watches = [], masters } = run;
+    const { level, keys, afterScript: probed, watches = [] } = run;
     const before = hostBefore(run);
     await acceptOfferedKey(run, keys?.publicKey, before);
     if (level !== "none") await joinOwnMaster(run);
-    const compared = level !== "none" && masters.length > 0 ? warnIfNewer(run) : undefined;
+    const isNews = level !== "none" && run.saltVersion !== askedVersion(run.spec);
+    const compared = isNews ? warnIfNewer(run, run.saltVersion) : undefined;
     const started = { logFrom: before.logSize, watches };
     noteProof(
       run,

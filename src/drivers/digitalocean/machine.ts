@@ -67,6 +67,9 @@ export function toMachine(droplet: Droplet): ShownMachine {
       size: droplet.size_slug,
       state: status,
     },
-    details: asPythonText(droplet),
+    // Costly to make, and a wait reads each droplet in each round without looking at it.
+    get details() {
+      return asPythonText(droplet);
+    },
   };
 }

@@ -18,8 +18,6 @@ import { segment } from "./services.js";
 export const OWN_PREFIX = "saltern:";
 /** Leaves room for the key within a tag's 255 characters. */
 const PART = /.{1,220}/g;
-/** After this many droplets, fewer requests matter more than a wait while they boot. */
-const NEAR_RATE_LIMIT = 200;
 
 const prefixOf = (key: string, part: number): string => `${OWN_PREFIX}${key}${part > 0 ? `-${part + 1}` : ""}:`;
 
@@ -93,7 +91,9 @@ export function idTagger(account: Account): (id: string, signal: AbortSignal) =>
     await addTag(account, prefixOf("id", 0) + range, ids, signal).catch(orAbsent);
     return new Map();
   }
-  const rounds = new SharedPoll(tagTogether, intervalMs / 100, () => (tagged < NEAR_RATE_LIMIT ? 0 : intervalMs));
+  // The larger the fleet, the longer between rounds: by default up to 20 s, which a droplet spends booting anyway.
+  const restMs = (): number => Math.min(tagged / 100, 2) * intervalMs;
+  const rounds = new SharedPoll(tagTogether, intervalMs / 100, restMs);
   return (id, signal) => rounds.once(id, signal);
 }
 

@@ -32,7 +32,9 @@ export async function retrying<T>(attempt: (number: number) => Promise<T>, optio
     onRetry?.(error, attemptNumber);
     // The pause is taken here: p-retry's own knows no `retry-after`, and loses its jitter at the ceiling.
     const backOff = Math.min(100 * 2 ** attemptNumber, maxIntervalMs) * (0.5 + Math.random() / 2);
-    await sleep(Math.min((error.retryAfterMs ?? 0) + backOff, left), signal);
+    // Where the cloud names the time, any further pause is lost again in each window of its rate limit.
+    const pause = error.retryAfterMs ? error.retryAfterMs + 1 + Math.random() * 100 : backOff;
+    await sleep(Math.min(pause, left), signal);
     return true;
   }
   // The signal is not p-retry's to watch, or it would drop a result that came in as the signal aborted.

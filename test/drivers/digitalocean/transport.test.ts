@@ -3,6 +3,7 @@ import { createServer } from "node:http";
 import { inspect } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Account } from "../../../src/drivers/digitalocean/account.js";
+import { idTagger } from "../../../src/drivers/digitalocean/tags.js";
 import { MemoryJournal } from "../../../src/testing.js";
 import { startDigitalOcean } from "../../lab/digitalocean.js";
 import { freePort } from "../../lab/index.js";
@@ -89,6 +90,22 @@ test("waiting for droplets of an account of 1,000 leaves most of the rate limit 
   expect(requests).toBeLessThan(250 / 3);
   await vi.runAllTimersAsync();
   expect(Math.max(...lateness)).toBeLessThanOrEqual(10_000);
+});
+
+test("1,000 droplets that are launched at the rate limit share few requests for their id tags", async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const account = new Account({ wait_for_ip_interval: 10, wait_for_ip_timeout: 600 }, () => {});
+  const call = vi.spyOn(account, "call").mockResolvedValue({});
+  const [tag, waits] = [idTagger(account), []];
+  for (let id = 0; id < 1000; id++) {
+    const launched = performance.now();
+    void tag(`${id}`, new AbortController().signal).then(() => waits.push(performance.now() - launched));
+    await vi.advanceTimersByTimeAsync(id % 250 === 249 ? 47_500 : 50);
+  }
+  expect(call.mock.calls.length).toBeLessThan(40);
+  // Less than a droplet takes to boot.
+  expect([waits.length, Math.max(...waits) < 25_000]).toEqual([1000, true]);
 });
 
 test("an https address that speaks plain HTTP is reported as wrong", async () => {

@@ -58,6 +58,13 @@ describe("retrying", () => {
     expect(retryAfterMs("soon")).toBeUndefined();
   });
 
+  test("a time that the cloud names is not lengthened from one attempt to the next", async () => {
+    const { ms } = await settle(
+      retrying(failing(8, { transient: true, retryAfterMs: 1000 }), { timeoutMs: 60_000, signal }),
+    );
+    expect(ms).toBeLessThan(8 * 1110);
+  });
+
   test("an abort ends the pause", async () => {
     const stop = new AbortController();
     setTimeout(() => stop.abort(new Error("stopped")), 1000);

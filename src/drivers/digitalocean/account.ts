@@ -2,7 +2,6 @@ import type { Action, Droplet } from "digitalocean-js";
 import {
   AskOnce,
   CloudError,
-  isNotFound,
   type Making,
   type Mapping,
   makeOnce,
@@ -14,15 +13,17 @@ import {
   type RestClient,
   SharedPoll,
   type WaitOptions,
+  waitingOf,
 } from "../kit/index.js";
-import { restClient } from "./api.js";
-import { type Request, type Services, withServices } from "./services.js";
+import { isBusy, restClient } from "./api.js";
+import { type Services, withServices } from "./services.js";
 import type { ProviderSettings } from "./settings.js";
 import { labelsOf, tokenTag } from "./tags.js";
 
 const PAGE_SIZE = 200;
 
-export interface CallOptions extends Pick<RestCall, "signal" | "query" | "intent" | "patience" | "repeatable"> {
+export interface CallOptions
+  extends Pick<RestCall, "signal" | "query" | "body" | "intent" | "patience" | "repeatable"> {
   /** Follow every page, and gather the lists under this key. */
   pages?: string;
   /** For a poll: read the pages once, though an item may be missed while others are being deleted. */
@@ -67,40 +68,53 @@ export class Account {
   }
 
   /** `use` makes one request. */
-  async call<T>({ pages: key, glance, ...options }: CallOptions, use: (services: Services) => Promise<T>): Promise<T> {
+  async call<T>(options: CallOptions, use: (services: Services) => Promise<T>): Promise<T> {
     let what = "";
-    const send = async ({ method, path, body, query: own }: Request): Promise<Mapping> => {
+    const result = await withServices((method, path, query, body) => {
       what = `${method} ${path}`;
-      const query = { ...own, ...options.query };
-      if (!key) return this.#rest.json(method, path, { ...options, query, body });
-      const paging: Paging<Mapping> = {
-        key,
-        idOf: (item) => item.id ?? item.slug ?? item.ip ?? item.name,
-        next: ({ links }: Page, { page }) => (links?.pages?.next ? { page: Number(page) + 1 } : undefined),
-        total: ({ meta }: Page) => (glance ? undefined : meta?.total),
-      };
-      return {
-        [key]: await this.#rest.pages(path, paging, { ...options, query: { ...query, page: 1, per_page: PAGE_SIZE } }),
-      };
-    };
-    const result = await withServices(send, use);
+      return this.send(method, path, { ...options, query: { ...query, ...options.query }, body });
+    }, use);
     if (result === undefined || result === null) throw this.#rest.strange(what);
     return result;
+  }
+
+  /** For the calls that digitalocean-js lacks. */
+  async send(method: string, path: string, { pages: key, glance, ...call }: CallOptions): Promise<Mapping> {
+    if (!key) return this.#rest.json(method, path, call);
+    const paging: Paging<Mapping> = {
+      key,
+      idOf: (item) => item.id ?? item.slug ?? item.ip ?? item.name,
+      next: ({ links }: Page, { page }) => (links?.pages?.next ? { page: Number(page) + 1 } : undefined),
+      total: ({ meta }: Page) => (glance ? undefined : meta?.total),
+    };
+    const query = { ...call.query, page: 1, per_page: PAGE_SIZE };
+    return { [key]: await this.#rest.pages(path, paging, { ...call, query }) };
+  }
+
+  /** As `send`, and gives the reply's `key`. */
+  async fetch<T>(method: string, path: string, key: string, options: CallOptions): Promise<T> {
+    const thing = (await this.send(method, path, options))[key];
+    if (thing === undefined || thing === null) throw this.#rest.strange(`${method} ${path}`);
+    return thing as T;
   }
 
   /** A token made outside any team has only its user. The team's name can be changed, so it is left out. */
   team(signal: AbortSignal): Promise<string> {
     return this.answers.answer(["account"], signal, async () => {
-      const { uuid, team } = await this.call({ signal }, ({ other }) =>
-        other<{ uuid: string; team?: { uuid: string } }>("GET", "/account", "account"),
-      );
+      type Owner = { uuid: string; team?: { uuid: string } };
+      const { uuid, team } = await this.fetch<Owner>("GET", "/account", "account", { signal });
       return team?.uuid ? `team ${team.uuid}` : `user ${uuid}`;
     });
   }
 
   /** Options that take "not found" as "not yet" for `ms`. */
   lagging(signal: AbortSignal, ms = this.consistencyMs): CallOptions {
-    return { signal, patience: (error) => (isNotFound(error) ? ms : undefined) };
+    return { signal, patience: ({ notFound }) => (notFound ? ms : undefined) };
+  }
+
+  /** Options that wait for the end of what a droplet or an address is busy with. */
+  whenFree(signal: AbortSignal): CallOptions {
+    return { signal, patience: (error) => (isBusy(error) ? this.waiting(signal).timeoutMs : undefined) };
   }
 
   droplet(id: string, signal: AbortSignal): Promise<Droplet | undefined> {
@@ -124,11 +138,10 @@ export class Account {
   }
 
   waiting(signal: AbortSignal): WaitOptions {
-    const { wait_for_ip_timeout, wait_for_ip_interval } = this.settings;
-    return { timeoutMs: wait_for_ip_timeout * 1000, maxIntervalMs: wait_for_ip_interval * 1000, signal };
+    return waitingOf(this.settings, signal);
   }
 
-  async #list(query: Record<string, string>, signal: AbortSignal, glance = false): Promise<Droplet[]> {
+  async #list(query: Mapping, signal: AbortSignal, glance = false): Promise<Droplet[]> {
     const options = { signal, query, glance, pages: "droplets" };
     const list = await this.call(options, ({ droplets }) => droplets.getAllDroplets());
     if (Object.keys(query).length === 0) this.#listedPages = Math.ceil(list.length / PAGE_SIZE) || 1;
@@ -136,23 +149,21 @@ export class Account {
   }
 
   /** By listing, unless asking for each takes fewer requests. */
-  async #fetchById(ids: string[], signal: AbortSignal): Promise<Map<string, Droplet>> {
-    const found = new Map<string, Droplet>();
-    const add = (droplets: (Droplet | undefined)[]): void => {
-      for (const droplet of droplets) if (droplet) found.set(`${droplet.id}`, droplet);
-    };
+  async #fetchById(ids: string[], signal: AbortSignal): Promise<Map<string, Droplet | undefined>> {
     if (ids.length <= this.#listedPages) {
-      add(await Promise.all(ids.map((id) => this.droplet(id, signal))));
-      return found;
+      return new Map(await Promise.all(ids.map(async (id) => [id, await this.droplet(id, signal)] as const)));
     }
-    add(await this.#list({}, signal, true));
-    if (ids.some((id) => !found.has(id))) add(await this.#list({ type: "gpus" }, signal, true));
+    const found = new Map<string, Droplet>();
+    for (const query of [{}, { type: "gpus" }]) {
+      for (const droplet of await this.#list(query, signal, true)) found.set(`${droplet.id}`, droplet);
+      if (ids.every((id) => found.has(id))) break;
+    }
     return found;
   }
 
   async #fetchByToken(tokens: string[], signal: AbortSignal): Promise<Map<string, Droplet[]>> {
     const [only = ""] = tokens;
-    const queries: Record<string, string>[] = [tokens.length > 1 ? {} : { tag_name: tokenTag(only) }, { type: "gpus" }];
+    const queries = [tokens.length > 1 ? {} : { tag_name: tokenTag(only) }, { type: "gpus" }];
     const lists = await Promise.all(queries.map((query) => this.#list(query, signal)));
     const found = new Map<string, Droplet[]>();
     for (const droplet of lists.flat().sort((a, b) => a.id - b.id)) {

@@ -1,26 +1,24 @@
 import type { Action as CloudAction, Droplet } from "digitalocean-js";
 import { type Action, CloudError, type Machine, type Machines } from "../kit/index.js";
 import type { Account } from "./account.js";
-import { isBusy } from "./api.js";
 import type { DigitalOceanSettings } from "./settings.js";
+
+export type ActionRequest = { type: string; droplet_id?: number };
 
 /** Starts an action once, whatever replies are lost. `path` is that of the thing's actions. */
 export async function startAction(
   account: Account,
   path: string,
-  body: { type: string; droplet_id?: number },
+  body: ActionRequest,
   signal: AbortSignal,
   /** Stands for an action that has had its effect and is not listed. */
   unlisted?: () => Promise<CloudAction | undefined>,
 ): Promise<CloudAction> {
-  const history = () =>
-    account.call({ signal, pages: "actions" }, ({ other }) => other<CloudAction[]>("GET", path, "actions"));
+  const history = () => account.fetch<CloudAction[]>("GET", path, "actions", { signal, pages: "actions" });
   const before = new Set((await history()).map(({ id }) => id));
-  const { timeoutMs } = account.waiting(signal);
-  const patience = (error: CloudError): number | undefined => (isBusy(error) ? timeoutMs : undefined);
   return account.makeOnce({
     signal,
-    make: () => account.call({ signal, patience }, ({ other }) => other<CloudAction>("POST", path, "action", body)),
+    make: () => account.fetch<CloudAction>("POST", path, "action", { ...account.whenFree(signal), body }),
     find: async () =>
       (await history()).find((one) => !before.has(one.id) && one.type.startsWith(body.type)) ?? unlisted?.(),
   });

@@ -1,18 +1,14 @@
 import type { Droplet } from "digitalocean-js";
-import { type CloudError, codeOf, entryFor, orAbsent, type Removal } from "../kit/index.js";
+import { codeOf, entries, entryFor, orAbsent, type Removal, type Resource } from "../kit/index.js";
 import type { Account } from "./account.js";
-import { isBusy } from "./api.js";
 import { allKeys } from "./catalog.js";
 import { dnsNameFor, hasDomain, recordEntries, removeRecord, taggedDnsName } from "./dns.js";
-import { type Entry, entries } from "./journal.js";
 import { loginKeyName } from "./login.js";
 import { addressesOf } from "./machine.js";
 import { reservedIpsOf } from "./reserved-ips.js";
 
 export async function remove(account: Account, { id }: Droplet, { request, output }: Removal<Droplet>): Promise<void> {
-  const { signal, timeoutMs } = account.waiting(request.signal);
-  const patience = (error: CloudError): number | undefined => (isBusy(error) ? timeoutMs : undefined);
-  await account.call({ signal, patience }, ({ other }) => other("DELETE", `/droplets/${id}`)).catch(orAbsent);
+  await account.send("DELETE", `/droplets/${id}`, account.whenFree(request.signal)).catch(orAbsent);
   Object.assign(output, { id, state: "destroyed" });
 }
 
@@ -27,7 +23,7 @@ function unlessDenied(account: Account, { name }: Droplet, what: string, scope: 
 }
 
 /** The records that the droplet's tags name, or else its name suggests. One for a reserved IP outlives the droplet. */
-async function likelyRecords(account: Account, droplet: Droplet, removal: Removal<Droplet>): Promise<Entry[]> {
+async function likelyRecords(account: Account, droplet: Droplet, removal: Removal<Droplet>): Promise<Resource[]> {
   const { signal, machine } = removal.request;
   const reserved = await reservedIpsOf(account, droplet, signal).catch(
     unlessDenied(account, droplet, "reserved IPs", "reserved_ip:read"),

@@ -1,8 +1,16 @@
 import { isIPv6, SocketAddress } from "node:net";
 import type { DomainRecord, DomainRecordRequest, Droplet } from "digitalocean-js";
-import { type CreateRequest, entryFor, lagLeft, orAbsent, whenShown } from "../kit/index.js";
+import {
+  type CreateRequest,
+  entryFor,
+  intentFor,
+  lagLeft,
+  note,
+  orAbsent,
+  type Resource,
+  whenShown,
+} from "../kit/index.js";
 import type { Account, CallOptions } from "./account.js";
-import { type Entry, intent, note } from "./journal.js";
 import { addressesOf } from "./machine.js";
 import { reservedIpsOf } from "./reserved-ips.js";
 import { segment } from "./services.js";
@@ -51,7 +59,7 @@ function canonical(data: string): string {
 }
 
 /** The journal's entries for the records that point `name` at the droplet's own addresses. */
-export function recordEntries({ domain, host, keep }: DnsName, droplet: Droplet, reservedIps: string[]): Entry[] {
+export function recordEntries({ domain, host, keep }: DnsName, droplet: Droplet, reservedIps: string[]): Resource[] {
   const own = addressesOf(droplet, "public").filter((address) => !reservedIps.includes(address));
   return own.map((address) => {
     const type = isIPv6(address) ? "AAAA" : "A";
@@ -60,7 +68,7 @@ export function recordEntries({ domain, host, keep }: DnsName, droplet: Droplet,
   });
 }
 
-function recordOf({ data = {} }: Entry): [string, DomainRecordRequest] {
+function recordOf({ data = {} }: Resource): [string, DomainRecordRequest] {
   return [data.domain ?? "", { type: data.type as "A", name: data.host, data: data.address }];
 }
 
@@ -108,7 +116,7 @@ export async function createRecords(
   const name = dnsNameToCreate(spec);
   for (const entry of name ? recordEntries(name, droplet, await reservedIpsOf(account, droplet, signal)) : []) {
     const doubtMs = lagLeft(entryFor(journal, entry), account.consistencyMs);
-    await addRecord(account, ...recordOf(entry), { signal, intent: intent(journal, entry) }, doubtMs);
+    await addRecord(account, ...recordOf(entry), { signal, intent: intentFor(journal, entry) }, doubtMs);
     // A record that was there already took no request.
     await note(journal, entry);
   }
@@ -117,7 +125,7 @@ export async function createRecords(
 /** Removes the records of that name, type and address. If there are none, gives where the name points instead. */
 export async function removeRecord(
   account: Account,
-  entry: Entry,
+  entry: Resource,
   lagMs: number,
   signal: AbortSignal,
 ): Promise<string[]> {

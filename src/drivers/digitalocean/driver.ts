@@ -6,13 +6,13 @@ import { catalog } from "./catalog.js";
 import { check, checkOffline, checkProvider } from "./check.js";
 import { cleanUp, remove } from "./destroy.js";
 import { createRecords } from "./dns.js";
-import { observe, retag, SETTING_KINDS } from "./edits.js";
+import { observe, SETTING_KINDS } from "./edits.js";
 import { accountFunctions } from "./functions.js";
 import { launch } from "./launch.js";
 import { loginKeys, wantsLoginKey } from "./login.js";
 import { regionSlug, toMachine } from "./machine.js";
 import type { DigitalOceanProvider, DigitalOceanSettings } from "./settings.js";
-import { idTagger, setLabels } from "./tags.js";
+import { changeTags, idTagger, setLabels } from "./tags.js";
 
 const PLAIN_HTTP_ELSEWHERE = /^http:\/\/(?!(localhost|127(\.\d+){3}|\[::1\])([:/]|$))/;
 
@@ -21,16 +21,14 @@ export function digitalOceanDriver(
   context: DriverContext,
 ): Driver<DigitalOceanSettings> {
   const { api_root, personal_access_token } = provider.settings;
+  const { report } = context;
   registerSecret(personal_access_token);
   checkProvider(provider);
   if (PLAIN_HTTP_ELSEWHERE.test(api_root)) {
     const [message, fix] = ["api_root is plain HTTP, so the token travels unencrypted.", "Use https."];
-    context.report({
-      type: "warning",
-      problem: { code: "plain-http", at: provider.positionOf("api_root"), message, fix },
-    });
+    report({ type: "warning", problem: { code: "plain-http", at: provider.positionOf("api_root"), message, fix } });
   }
-  const account = new Account(provider.settings, context.report);
+  const account = new Account(provider.settings, report);
   const tagWithId = idTagger(account);
   return cloudDriver<DigitalOceanSettings, Droplet>(provider, {
     title: "DigitalOcean",
@@ -67,8 +65,9 @@ export function digitalOceanDriver(
     actions: (machines) => dropletActions(account, machines),
     functions: accountFunctions(account, context),
     settingKinds: SETTING_KINDS,
-    observe: async (droplet, spec) => observe(droplet, spec),
-    retag: (droplet, spec, before, signal) => retag(account, droplet, spec, before, signal),
+    observe,
+    retag: (droplet, { settings }, before, signal) =>
+      changeTags(account, droplet, [before.tags ?? []].flat().map(String), settings.tags, signal),
     blocksSuccessor: ({ settings }) => settings.ssh_host && "its address is fixed by ssh_host",
   });
 }

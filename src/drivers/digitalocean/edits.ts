@@ -1,8 +1,7 @@
 import type { Droplet } from "digitalocean-js";
 import type { Mapping, SettingKinds } from "../kit/index.js";
-import type { Account } from "./account.js";
 import type { DropletSpec } from "./settings.js";
-import { changeTags, hasTag } from "./tags.js";
+import { hasTag } from "./tags.js";
 
 const FEATURES = { ipv6: "ipv6", monitoring: "monitoring", backups_enabled: "backups" } as const;
 
@@ -36,14 +35,4 @@ export function observe(droplet: Droplet & { vpc_uuid?: string }, { settings }: 
     if (settings[setting as keyof typeof FEATURES] !== undefined) shown[setting] = features.includes(feature);
   }
   return shown;
-}
-
-export function retag(
-  account: Account,
-  droplet: Droplet,
-  spec: DropletSpec,
-  before: Mapping,
-  signal: AbortSignal,
-): Promise<void> {
-  return changeTags(account, droplet, [before.tags ?? []].flat().map(String), spec.settings.tags, signal);
 }

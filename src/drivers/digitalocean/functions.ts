@@ -1,6 +1,7 @@
 import type { DomainRecordTypes } from "digitalocean-js";
 import {
   badArgument,
+  byName,
   CloudError,
   type DriverContext,
   type DriverFunction,
@@ -10,7 +11,7 @@ import {
   required,
 } from "../kit/index.js";
 import type { Account } from "./account.js";
-import { allKeys, allSizes, byName } from "./catalog.js";
+import { allKeys, allSizes } from "./catalog.js";
 import { addRecord } from "./dns.js";
 import { addKey } from "./login.js";
 import { asPythonText } from "./machine.js";

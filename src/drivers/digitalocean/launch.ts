@@ -8,8 +8,8 @@ import { labelTags } from "./tags.js";
 
 export async function launch(account: Account, request: LaunchRequest<DigitalOceanSettings>): Promise<string> {
   const { spec, labels, loginKeyId, userdata, intent, signal } = request;
-  const { image, size, region, keyIds, problems } = await resolve(account, spec, signal);
-  if (!image || !size || !region || problems.length > 0) throw new ConfigError(problems);
+  const { image, size, region, keyIds, found } = await resolve(account, spec, signal);
+  if (!image || !size || !region || found.problems.length > 0) throw new ConfigError(found.problems);
   const { tags, backups_enabled, ipv6, monitoring, private_networking, vpc_uuid } = spec.settings;
   const body: DropletRequest & { vpc_uuid?: string } = {
     name: spec.name,

@@ -4,6 +4,7 @@ import {
   type Arguments,
   badArgument,
   type DriverFunction,
+  keyedBy,
   type Mapping,
   orAbsent,
   refuseOthers,
@@ -12,19 +13,19 @@ import {
   wholeNumber,
 } from "../kit/index.js";
 import { type Account, completed } from "./account.js";
-import { startAction } from "./actions.js";
+import { type ActionRequest, startAction } from "./actions.js";
 import { addressesOf } from "./machine.js";
 
 type ReservedIp = FloatingIP & { locked?: boolean };
+
+const show = (account: Account, path: string, signal: AbortSignal, lagMs = 0): Promise<ReservedIp> =>
+  account.fetch("GET", path, "reserved_ip", account.lagging(signal, lagMs));
 
 /** A droplet has one public IPv4 address of its own. A reserved IP is listed beside it, with nothing to tell them apart. */
 export async function reservedIpsOf(account: Account, droplet: Droplet, signal: AbortSignal): Promise<string[]> {
   const addresses = addressesOf(droplet, "public").filter((address) => isIPv4(address));
   if (addresses.length < 2) return [];
-  const ask = (ip: string) =>
-    account
-      .call({ signal }, ({ other }) => other<ReservedIp>("GET", `/reserved_ips/${ip}`, "reserved_ip"))
-      .catch(orAbsent);
+  const ask = (ip: string) => show(account, `/reserved_ips/${ip}`, signal).catch(orAbsent);
   return (await Promise.all(addresses.map(ask))).flatMap((reserved) => reserved?.ip ?? []);
 }
 
@@ -40,21 +41,13 @@ export function reservedIpFunctions(
   }
 
   const list = (signal: AbortSignal) =>
-    account.call({ signal, pages: "reserved_ips" }, ({ other }) =>
-      other<ReservedIp[]>("GET", "/reserved_ips", "reserved_ips"),
-    );
-  const show = (path: string, signal: AbortSignal, lagMs = 0) =>
-    account.call(account.lagging(signal, lagMs), ({ other }) => other<ReservedIp>("GET", path, "reserved_ip"));
+    account.fetch<ReservedIp[]>("GET", "/reserved_ips", "reserved_ips", { signal, pages: "reserved_ips" });
 
   /** The actions of some reserved IPs never show, so then the address itself tells whether it has moved. */
-  async function act(
-    args: Arguments,
-    body: { type: string; droplet_id?: number },
-    signal: AbortSignal,
-  ): Promise<Mapping> {
+  async function act(args: Arguments, body: ActionRequest, signal: AbortSignal): Promise<Mapping> {
     const [path, subject] = [pathOf(args), `${body.type} ${args[word]}`];
     async function ifMoved(action: Partial<Action>): Promise<Action | undefined> {
-      const { locked, droplet } = await show(path, signal);
+      const { locked, droplet } = await show(account, path, signal);
       return !locked && droplet?.id === body.droplet_id ? ({ ...action, status: "completed" } as Action) : undefined;
     }
     const started = await startAction(account, `${path}/actions`, body, signal, () =>
@@ -82,25 +75,24 @@ export function reservedIpFunctions(
     const before = new Set((await list(signal)).map(({ ip }) => ip));
     const { ip } = await account.makeOnce({
       signal,
-      make: () =>
-        account.call({ signal }, ({ other }) => other<ReservedIp>("POST", "/reserved_ips", "reserved_ip", body)),
+      make: () => account.fetch<ReservedIp>("POST", "/reserved_ips", "reserved_ip", { signal, body }),
       find: async () => (await list(signal)).find((one) => !before.has(one.ip) && fits(one)),
     });
     const ready = async () => {
-      const now = await show(`/reserved_ips/${ip}`, signal, account.consistencyMs);
+      const now = await show(account, `/reserved_ips/${ip}`, signal, account.consistencyMs);
       return !now.locked && (droplet_id === undefined || fits(now)) && now;
     };
     return { [word]: await waitFor(`${ip}, which is reserved, to be ready`, ready, account.waiting(signal)) };
   }
 
   return {
-    [`list_${word}s`]: async (_args, signal) => Object.fromEntries((await list(signal)).map((one) => [one.ip, one])),
-    [`show_${word}`]: async (args, signal) => ({ [word]: await show(pathOf(args), signal) }),
+    [`list_${word}s`]: async (_args, signal) => keyedBy(await list(signal), ({ ip }) => ip),
+    [`show_${word}`]: async (args, signal) => ({ [word]: await show(account, pathOf(args), signal) }),
     [`create_${word}`]: create,
     async [`delete_${word}`](args: Arguments, signal: AbortSignal) {
       // Looked for first, so that "not found" afterwards can only mean that a lost attempt worked.
-      await show(pathOf(args), signal);
-      await account.call({ signal }, ({ other }) => other("DELETE", pathOf(args))).catch(orAbsent);
+      await show(account, pathOf(args), signal);
+      await account.send("DELETE", pathOf(args), { signal }).catch(orAbsent);
       return true;
     },
     async [`assign_${word}`](args: Arguments, signal: AbortSignal) {

@@ -1,17 +1,17 @@
 import type { Image, Region, Size } from "digitalocean-js";
-import { orAbsent, type Problem } from "../kit/index.js";
+import { Findings, orAbsent } from "../kit/index.js";
 import type { Account } from "./account.js";
 import { allImages, allKeys, allRegions, allSizes } from "./catalog.js";
 import { keyNames } from "./login.js";
 import type { DropletSpec } from "./settings.js";
 
-/** What the settings' names stand for. What could not be found is absent, and is in `problems`. */
+/** What the settings' names stand for. What could not be found is absent, and is in `found`. */
 export interface Resolved {
   image?: Image;
   size?: Size;
   region?: Region;
   keyIds: number[];
-  problems: Problem[];
+  found: Findings;
 }
 
 /** A slug or an id is asked for directly, since the list of images runs to many pages. */
@@ -26,7 +26,7 @@ async function keysCalled(account: Account, name: string, signal: AbortSignal) {
 }
 
 export async function resolve(account: Account, spec: DropletSpec, signal: AbortSignal): Promise<Resolved> {
-  const problems: Problem[] = [];
+  const found = new Findings(spec);
   const { alias } = spec.provider;
 
   async function theOne<T extends object>(
@@ -34,25 +34,15 @@ export async function resolve(account: Account, spec: DropletSpec, signal: Abort
     name: string | undefined,
     find: (name: string) => Promise<T[]>,
   ): Promise<T | undefined> {
-    const [at, see] = [spec.positionOf(setting), `saltern ${listing} ${alias} shows the choices.`];
-    const found = name ? await find(name) : [];
-    if (found.length === 1) return found[0];
-    if (!name) {
-      const message = `${spec.name} has no ${setting}, which DigitalOcean needs.`;
-      problems.push({ code: "missing-setting", at: spec.positionOf("provider"), message, fix: `Set it: ${see}` });
-    } else if (found.length === 0) {
-      problems.push({
-        code: `unknown-${what.toLowerCase().replace(" ", "-")}`,
-        at,
-        message: `DigitalOcean has no ${what} "${name}".`,
-        fix: see,
-      });
-    } else {
-      const ids = found.map((one) => "id" in one && one.id).join(", ");
-      const message = `DigitalOcean has more than one ${what} "${name}".`;
-      problems.push({ code: "ambiguous-name", at, message, fix: `Give one of their ids: ${ids}.` });
-    }
-    return undefined;
+    const see = `saltern ${listing} ${alias} shows the choices.`;
+    if (!name)
+      return found.missing("provider", `${spec.name} has no ${setting}, which DigitalOcean needs.`, `Set it: ${see}`);
+    const matches = await find(name);
+    if (matches.length === 1) return matches[0];
+    const code = `unknown-${what.toLowerCase().replace(" ", "-")}`;
+    if (matches.length === 0) return found.add(setting, code, `DigitalOcean has no ${what} "${name}".`, see);
+    const fix = `Give one of their ids: ${matches.map((one) => "id" in one && one.id).join(", ")}.`;
+    return found.add(setting, "ambiguous-name", `DigitalOcean has more than one ${what} "${name}".`, fix);
   }
 
   const { settings } = spec;
@@ -71,5 +61,5 @@ export async function resolve(account: Account, spec: DropletSpec, signal: Abort
     const key = await theOne([setting, "SSH key", "-f list_keypairs"], name, () => keysCalled(account, name, signal));
     if (key?.id) keyIds.add(key.id);
   }
-  return { image, size, region, keyIds: [...keyIds], problems };
+  return { image, size, region, keyIds: [...keyIds], found };
 }

@@ -12,23 +12,17 @@ import {
   SshService,
 } from "./library.js";
 
-export interface Request {
-  method: string;
-  path: string;
-  query?: Mapping;
-  /** JSON text. */
-  body?: string;
-}
+type Send = (method: string, path: string, query?: Mapping, body?: string) => Promise<Mapping>;
 
 // digitalocean-js sends every account's requests through one axios instance, with the last token that it was given.
 // So it is given no token, and each request goes to the client of the call that made it.
-const sender = new AsyncLocalStorage<(request: Request) => Promise<Mapping>>();
+const sender = new AsyncLocalStorage<Send>();
 
 instance.defaults.adapter = async (config) => {
   const send = sender.getStore();
   if (!send) throw new Error("A digitalocean-js service was called outside withServices.");
   const { method = "get", url: path = "", params: query, data: body } = config;
-  const data = await send({ method: method.toUpperCase(), path, query, body });
+  const data = await send(method.toUpperCase(), path, query, body);
   return { data, status: 200, statusText: "OK", headers: {}, config };
 };
 
@@ -41,19 +35,11 @@ const services = {
   regions: new RegionService(),
   sizes: new SizeService(),
   keys: new SshService(),
-  /** For the calls that digitalocean-js lacks. Gives the reply's `key`, or all of it. */
-  async other<T>(method: string, url: string, key?: string, body?: Mapping): Promise<T> {
-    const { data } = await instance.request({ method, url, data: body });
-    return key ? data[key] : data;
-  },
 };
 
 export type Services = typeof services;
 
-export function withServices<T>(
-  send: (request: Request) => Promise<Mapping>,
-  use: (services: Services) => Promise<T>,
-): Promise<T> {
+export function withServices<T>(send: Send, use: (services: Services) => Promise<T>): Promise<T> {
   return sender.run(send, use, services);
 }
 

@@ -56,8 +56,8 @@ function resourcesOf(ids: number[]): Mapping {
 async function addTag(account: Account, name: string, ids: number[], signal: AbortSignal): Promise<void> {
   const [path, body] = [`/tags/${segment(name)}/resources`, resourcesOf(ids)];
   const patience = (error: CloudError) => (error.notFound || isBusy(error) ? account.consistencyMs : undefined);
-  await account.call({ signal, repeatable: true }, ({ other }) => other("POST", "/tags", undefined, { name }));
-  await account.call({ signal, patience, repeatable: true }, ({ other }) => other("POST", path, undefined, body));
+  await account.send("POST", "/tags", { signal, repeatable: true, body: { name } });
+  await account.send("POST", path, { signal, patience, repeatable: true, body });
 }
 
 /** Gives it the `wanted` tags, and takes away those of `old` that are not among them. */
@@ -70,8 +70,7 @@ export async function changeTags(
 ): Promise<void> {
   const body = resourcesOf([droplet.id]);
   for (const tag of old.filter((tag) => hasTag(droplet, tag) && !hasTag({ tags: wanted }, tag))) {
-    const path = `/tags/${segment(tag)}/resources`;
-    await account.call({ signal }, ({ other }) => other("DELETE", path, undefined, body)).catch(orAbsent);
+    await account.send("DELETE", `/tags/${segment(tag)}/resources`, { signal, body }).catch(orAbsent);
   }
   for (const tag of wanted.filter((tag) => !hasTag(droplet, tag))) await addTag(account, tag, [droplet.id], signal);
 }
@@ -105,14 +104,8 @@ export function setLabels(
 ): Promise<void> {
   const isLabel = new RegExp(`^${OWN_PREFIX}(${LABEL_KEYS.join("|")})(-\\d+)?:`, "i");
   // Its id goes last and comes first, so that a copy never shows the original's labels as its own.
-  const old = (droplet.tags ?? []).filter((tag) => isLabel.test(tag));
   const isId = (tag: string): number => Number(tag.toLowerCase().startsWith(prefixOf("id", 0)));
+  const old = (droplet.tags ?? []).filter((tag) => isLabel.test(tag)).sort((a, b) => isId(a) - isId(b));
   const wanted = labelTags(labels).sort((a, b) => isId(b) - isId(a));
-  return changeTags(
-    account,
-    droplet,
-    old.sort((a, b) => isId(a) - isId(b)),
-    wanted,
-    signal,
-  );
+  return changeTags(account, droplet, old, wanted, signal);
 }

@@ -1,7 +1,7 @@
 import { isIPv4 } from "node:net";
-import { type Access, addressesIn, type LoginKeys, type Machine, needsLogin } from "../kit/index.js";
+import { type Access, addressesIn, allow, type LoginKeys, type Machine, needsLogin } from "../kit/index.js";
 import type { Reply } from "./api.js";
-import { allow, NOT_FOUND } from "./failure.js";
+import { NOT_FOUND } from "./failure.js";
 import type { Region } from "./region.js";
 import type { Ec2Spec } from "./settings.js";
 import { TOKEN_TAG, tagged } from "./tags.js";
@@ -56,14 +56,10 @@ export function loginsFor(imageName: string): string[] {
 }
 
 /** IPv6 only in a subnet with no IPv4. Elsewhere the runner may well have no route to it. */
-function addressIn(machine: Machine, which: string): string | undefined {
+export function addressIn(machine: Machine, which: string): string | undefined {
   const hasIpv4 = machine.privateIps.some((address) => isIPv4(address));
   const named = addressesIn(machine, which);
   return hasIpv4 ? named.find((address) => isIPv4(address)) : (named[0] ?? addressesIn(machine, undefined)[0]);
-}
-
-export function loginAddress(machine: Machine, { settings }: Ec2Spec): string | undefined {
-  return addressIn(machine, settings.ssh_interface);
 }
 
 export function decodedConsole(output: string | undefined): string {

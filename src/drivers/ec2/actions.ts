@@ -1,6 +1,7 @@
-import { type Machine, required, waitFor } from "../kit/index.js";
+import { type Machine, required } from "../kit/index.js";
 import { decodedConsole, readConsole } from "./access.js";
 import { isProtected, setProtection } from "./destroy.js";
+import type { Seen } from "./machine.js";
 import { notSupported, type Operation } from "./operation.js";
 import { deleteTags, getTags, setTags } from "./tagging.js";
 import { attach, createAndAttach, deleteOnDestroy, deleteVolume, detach } from "./volume-operations.js";
@@ -12,10 +13,10 @@ function changeState(call: "StartInstances" | "StopInstances", goal: string): Ec
   return async ({ region, signal }, { id, summary }) => {
     // EC2 refuses either call while the instance is still on its way to the other state.
     if (summary.state === "pending" || summary.state === "stopping") {
-      await region.instanceUntil(id, "settle", ({ state }) => state !== summary.state, { signal });
+      await region.instanceUntil(id, "settle", ({ state }) => state !== summary.state, signal);
     }
     const reply = await region.call(call, { InstanceIds: [id] }, signal);
-    const { tree } = await region.instanceUntil(id, `be ${goal}`, ({ state }) => state === goal, { signal });
+    const { tree } = await region.instanceUntil(id, `be ${goal}`, ({ state }) => state === goal, signal);
     return setOf([reply], "instancesSet").map((change) => ({ ...change, currentState: tree.instanceState }));
   };
 }
@@ -24,11 +25,7 @@ function protection(wanted: boolean): Ec2Action {
   return async ({ region, signal }, { id }) => {
     await setProtection(region, id, wanted, signal);
     const shown = async (): Promise<boolean> => (await isProtected(region, id, signal)) === wanted;
-    await waitFor(`the protection of ${id} to change`, shown, {
-      timeoutMs: region.consistencyMs,
-      intervalMs: 200,
-      signal,
-    });
+    await region.shown(`the protection of ${id}`, shown, signal);
     return `${wanted}`;
   };
 }
@@ -36,10 +33,8 @@ function protection(wanted: boolean): Ec2Action {
 function monitoring(call: "MonitorInstances" | "UnmonitorInstances", goal: string): Ec2Action {
   return async ({ region, signal }, { id }) => {
     await region.call(call, { InstanceIds: [id] }, signal);
-    const instance = await region.instanceUntil(id, `have monitoring ${goal}`, (it) => it.Monitoring?.State === goal, {
-      signal,
-    });
-    return instance.tree.monitoring;
+    const isSet = ({ Monitoring }: Seen): boolean => Monitoring?.State === goal;
+    return (await region.instanceUntil(id, `have monitoring ${goal}`, isSet, signal)).tree.monitoring;
   };
 }
 
@@ -48,7 +43,7 @@ export const ACTIONS: Record<string, Ec2Action> = {
   stop: changeState("StopInstances", "stopped"),
   async reboot({ region, signal }, { id }) {
     await region.call("RebootInstances", { InstanceIds: [id] }, signal);
-    await region.instanceUntil(id, "be running", ({ state }) => state === "running", { signal });
+    await region.instanceUntil(id, "be running", ({ state }) => state === "running", signal);
     return { Reboot: "Complete" };
   },
   async rename({ region, args, signal }, { id }) {

@@ -1,9 +1,9 @@
 import { isIP } from "node:net";
 import type { Address, InstanceNetworkInterface } from "@aws-sdk/client-ec2";
-import { CloudError, entryFor, makeOnce, whenShown } from "../kit/index.js";
+import { CloudError, entryFor, intentFor, makeOnce, refusedWith, whenShown } from "../kit/index.js";
 import { filters } from "./api.js";
-import { NOT_FOUND, refusedWith } from "./failure.js";
-import { type Entry, entries, fulfil, intent, note } from "./journal.js";
+import { NOT_FOUND } from "./failure.js";
+import { type Entry, entries, fulfil, note } from "./journal.js";
 import type { Region } from "./region.js";
 import type { Ec2Request } from "./request.js";
 import type { InterfaceSettings } from "./settings.js";
@@ -36,7 +36,7 @@ async function allocate(region: Region, request: Ec2Request, slot: string): Prom
   const pending: Entry = { kind: "address-request", id: slot, data: { location: region.region } };
   const find = async () => (await findAddresses(region, inSlot(labels.token, slot), signal))[0];
   const TagSpecifications = [tagged("elastic-ip", { Name: spec.name, [TOKEN_TAG]: labels.token, [SLOT_TAG]: slot })];
-  const options = { atMostOnce: true, intent: intent(journal, pending) };
+  const options = { atMostOnce: true, intent: intentFor(journal, pending) };
   const make = (): Promise<Address> =>
     region.call("AllocateAddress", { Domain: "vpc", TagSpecifications }, signal, options);
   const doubtMs = entryFor(journal, pending) ? region.consistencyMs : resumed ? 0 : undefined;

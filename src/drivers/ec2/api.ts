@@ -6,12 +6,13 @@ import {
   type Patience,
   patienceOf,
   type Reporter,
+  refusedWith,
   retrying,
   withIntent,
 } from "../kit/index.js";
 import { type Clients, makeClients } from "./client.js";
 import { type Call, COMMANDS, type Input, type Output, onlyReads, rateLimitOf } from "./commands.js";
-import { asCloudError, NO_CAPACITY, NOT_FOUND, refusedWith, THROTTLED } from "./failure.js";
+import { asCloudError, NO_CAPACITY, NOT_FOUND, THROTTLED } from "./failure.js";
 import type { Ec2Provider } from "./settings.js";
 
 /** An address that has never answered is more likely wrong than busy. */

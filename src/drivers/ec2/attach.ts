@@ -6,15 +6,11 @@ import { type Seen, toMachine } from "./machine.js";
 import type { Region } from "./region.js";
 import { type Ec2Request, instanceTags } from "./request.js";
 import type { Ec2Settings, Ec2Spec } from "./settings.js";
-import { type Tags, tagList } from "./tags.js";
+import { changeTags } from "./tagging.js";
 import { attachedLine, provideVolumes } from "./volumes.js";
 
 function volumeAt({ BlockDeviceMappings = [] }: Seen, device: string): string | undefined {
   return BlockDeviceMappings.find(({ DeviceName }) => DeviceName === device)?.Ebs?.VolumeId;
-}
-
-async function tag(region: Region, id: string, tags: Tags, signal: AbortSignal): Promise<void> {
-  await region.call("CreateTags", { Resources: [id], Tags: tagList(tags) }, signal, { lagging: NOT_FOUND });
 }
 
 /** What a launch cannot say about its interfaces. Gives their Elastic IPs. */
@@ -30,7 +26,8 @@ async function finishInterfaces(region: Region, request: Ec2Request, instance: S
         `Instance ${instance.id} has no interface with DeviceIndex ${card.DeviceIndex}.`,
       );
     }
-    if (card.Name && !card.NetworkInterfaceId) await tag(region, NetworkInterfaceId, { Name: card.Name }, signal);
+    if (card.Name && !card.NetworkInterfaceId)
+      await changeTags(region, NetworkInterfaceId, [], { Name: card.Name }, signal);
     if (card.SourceDestCheck !== undefined) {
       const input = { NetworkInterfaceId, SourceDestCheck: { Value: card.SourceDestCheck } };
       await region.call("ModifyNetworkInterfaceAttribute", input, signal, { lagging: NOT_FOUND });
@@ -46,13 +43,16 @@ async function tagBlockDevices(region: Region, request: Ec2Request, { id }: Seen
   for (const { DeviceName, tag: own } of spec.settings.block_device_mappings ?? []) {
     if (!own) continue;
     const volumeOf = (instance: Seen) => volumeAt(instance, DeviceName);
-    const shown = await region.instanceUntil(id, `show a volume at ${DeviceName}`, volumeOf, {
-      timeoutMs: region.consistencyMs,
+    const shown = await region.instanceUntil(
+      id,
+      `show a volume at ${DeviceName}`,
+      volumeOf,
       signal,
-    });
+      region.consistencyMs,
+    );
     const [volumeId = "", tags] = [volumeOf(shown), { Name: spec.name, ...own }];
     request.announce("tagging", "setting tags", { tags }, `block_volume_${volumeId}`);
-    await tag(region, volumeId, tags, signal);
+    await changeTags(region, volumeId, [], tags, signal);
   }
 }
 

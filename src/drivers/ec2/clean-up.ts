@@ -1,9 +1,9 @@
 import type { Address, Volume } from "@aws-sdk/client-ec2";
-import { entryFor, forget, type Journal, type Removal, retrying, whenShown } from "../kit/index.js";
+import { allow, entryFor, forget, type Journal, type Removal, refusedWith, retrying, whenShown } from "../kit/index.js";
 import { addressFilter, findAddresses } from "./addresses.js";
 import { filters } from "./api.js";
 import { cancelSpotRequest, sendTerminate } from "./destroy.js";
-import { allow, NOT_FOUND, refusedWith } from "./failure.js";
+import { NOT_FOUND } from "./failure.js";
 import { type Entry, entries, fulfil } from "./journal.js";
 import { isGone, type Seen } from "./machine.js";
 import { CHANGE_TIMEOUT_MS, type Region } from "./region.js";
@@ -70,16 +70,10 @@ class Attachments {
     }
     await this.#settleVolumes();
     for (const entry of entries(this.#journal, "adoption")) {
-      const previous = Object.entries(JSON.parse(entry.data?.previous ?? "{}") as Record<string, string | null>);
-      const restored = Object.fromEntries(previous.filter((pair): pair is [string, string] => pair[1] !== null));
+      const previous: Record<string, string | null> = JSON.parse(entry.data?.previous ?? "{}");
+      const restored = Object.entries(previous).filter((pair): pair is [string, string] => pair[1] !== null);
       await removal.attempt(`our tags on instance ${entry.id}`, [entry], () =>
-        changeTags(
-          region,
-          entry.id,
-          previous.map(([key]) => key),
-          restored,
-          signal,
-        ),
+        changeTags(region, entry.id, Object.keys(previous), Object.fromEntries(restored), signal),
       );
     }
   }

@@ -1,23 +1,19 @@
 import { EC2Client } from "@aws-sdk/client-ec2";
 import { STSClient } from "@aws-sdk/client-sts";
-import { ConfigError } from "../kit/index.js";
+import { settingError } from "../kit/index.js";
 import { credentialsOf, stsEndpoint, usesInstanceRole } from "./credentials.js";
 import type { Ec2Provider } from "./settings.js";
 import { requestHandler } from "./transport.js";
 
 /** `undefined` leaves the address to the SDK, which knows each region's and reads `AWS_ENDPOINT_URL`. */
-function endpointOf({ settings, positionOf }: Ec2Provider, region: string): string | undefined {
-  const { endpoint, service_url } = settings;
+function endpointOf(provider: Ec2Provider, region: string): string | undefined {
+  const { endpoint, service_url } = provider.settings;
   const written = endpoint ?? (service_url && `ec2.${region}.${service_url}`);
   if (!written) return undefined;
   const url = written.includes("://") ? written : `https://${written}`;
   if (/^https?:/.test(url) && URL.canParse(url)) return url;
-  throw new ConfigError({
-    code: "bad-setting",
-    at: positionOf(endpoint ? "endpoint" : "service_url"),
-    message: `"${written}" is not an address for EC2.`,
-    fix: "Give a host name, or a URL that starts with http:// or https://.",
-  });
+  const fix = "Give a host name, or a URL that starts with http:// or https://.";
+  throw settingError(provider, endpoint ? "endpoint" : "service_url", `"${written}" is not an address for EC2.`, fix);
 }
 
 /** Throws if the provider's own settings cannot work. */
@@ -25,12 +21,9 @@ export function checkProvider(provider: Ec2Provider): void {
   const { id, key, location } = provider.settings;
   endpointOf(provider, location);
   if (Boolean(id) === Boolean(key) || usesInstanceRole(provider)) return;
-  throw new ConfigError({
-    code: "missing-setting",
-    at: provider.positionOf(id ? "id" : "key"),
-    message: `Provider "${provider.alias}" sets ${id ? "id but no key" : "key but no id"}.`,
-    fix: "Set both, or neither to use the standard AWS credentials.",
-  });
+  const message = `Provider "${provider.alias}" sets ${id ? "id but no key" : "key but no id"}.`;
+  const fix = "Set both, or neither to use the standard AWS credentials.";
+  throw settingError(provider, id ? "id" : "key", message, fix, "missing-setting");
 }
 
 /** With an address of its own, EC2 may be a private endpoint or another cloud's, and AWS's STS of no use. */

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { CloudError, entryFor, type Mapping, messageOf, type Removal } from "../kit/index.js";
-import { allow, NOT_FOUND } from "./failure.js";
+import { allow, CloudError, entryFor, type Mapping, messageOf, type Removal } from "../kit/index.js";
+import { NOT_FOUND } from "./failure.js";
 import { entries, note } from "./journal.js";
 import { isGone, launchedWith, type Seen } from "./machine.js";
 import type { Region } from "./region.js";

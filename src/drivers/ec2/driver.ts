@@ -6,7 +6,7 @@ import {
   type DriverContext,
   type DriverFunction,
 } from "../kit/index.js";
-import { loginAddress, loginKeys, loginTo, NO_PUBLIC_ADDRESS_FIX, wantsLoginKey } from "./access.js";
+import { addressIn, loginKeys, loginTo, NO_PUBLIC_ADDRESS_FIX, wantsLoginKey } from "./access.js";
 import { ACTIONS } from "./actions.js";
 import { attach, detailsOf } from "./attach.js";
 import { images, locations, sizes } from "./catalog.js";
@@ -23,7 +23,8 @@ import { Region } from "./region.js";
 import { DEFAULT_OWNERS } from "./resolve.js";
 import { offlineProblems } from "./rules.js";
 import type { Ec2Provider, Ec2Settings } from "./settings.js";
-import { setLabels } from "./tagging.js";
+import { replaceLabels } from "./tagging.js";
+import { labelTags } from "./tags.js";
 
 export function ec2Driver(provider: Ec2Provider, { report }: DriverContext): Driver<Ec2Settings> {
   checkProvider(provider);
@@ -40,11 +41,7 @@ export function ec2Driver(provider: Ec2Provider, { report }: DriverContext): Dri
   /** For work that may change what `check` has been told, such as importing a key pair. */
   async function changing<T>(location: string | undefined, work: (region: Region) => Promise<T>): Promise<T> {
     const region = regionAt(location);
-    try {
-      return await work(region);
-    } finally {
-      region.answers.forget();
-    }
+    return work(region).finally(() => region.answers.forget());
   }
 
   const actions = Object.entries(ACTIONS).map(([name, act]): [string, Action] => [
@@ -88,9 +85,10 @@ export function ec2Driver(provider: Ec2Provider, { report }: DriverContext): Dri
     adopt: (instance, request) => adopt(regionAt(instance.location), instance, request),
     setUp: async (id, { announce }) => announce("querying", "querying instance", { instance_id: id }),
     attach: (instance, request) => attach(regionAt(instance.location), instance, request),
-    setLabels: (instance, labels, signal) => setLabels(regionAt(instance.location), instance, labels, signal),
+    setLabels: (instance, labels, signal) =>
+      replaceLabels(regionAt(instance.location), instance, labelTags(labels), signal),
     finish: async (instance, { spec }) => detailsOf(instance, spec),
-    address: loginAddress,
+    address: (machine, spec) => addressIn(machine, spec.settings.ssh_interface),
     noAddressFix: NO_PUBLIC_ADDRESS_FIX,
     login: (machine, spec) => loginTo(regionAt(machine.location), machine, spec),
 

@@ -13,24 +13,13 @@ export const THROTTLED = /^(RequestLimitExceeded|Throttling|ThrottlingException|
 export const NO_CAPACITY = /^Insufficient\w*Capacity$/;
 export const NOT_FOUND = /\.(NotFound|Unavailable)$/;
 const BAD_CREDENTIALS = /^(AuthFailure|InvalidClientTokenId|SignatureDoesNotMatch|ExpiredToken|InvalidAccessKeyId)$/;
+const CLOCK = /^RequestExpired$/;
 const NOT_ALLOWED = /^(UnauthorizedOperation|AccessDenied)$/;
 
 interface SdkError extends Error {
   $fault?: string;
   $metadata?: { httpStatusCode?: number; requestId?: string; clockSkewCorrected?: boolean };
   $response?: { statusCode?: number; headers?: Record<string, string>; text?: string };
-}
-
-/** True if `error` is EC2's answer, and its code matches. */
-export function refusedWith(error: unknown, reason: RegExp): boolean {
-  return error instanceof CloudError && reason.test(error.reason);
-}
-
-/** For a `catch`: the matching answer gives `undefined`, and all else is thrown again. */
-export function allow(reason: RegExp): (error: unknown) => undefined {
-  return (error) => {
-    if (!refusedWith(error, reason)) throw error;
-  };
 }
 
 function noReply(error: SalternError, what: string, who: string): CloudError {
@@ -40,21 +29,12 @@ function noReply(error: SalternError, what: string, who: string): CloudError {
   return new CloudError("cloud-unreachable", message, { reason, ...unanswered(reason), fix });
 }
 
-function diagnosis(reason: string): { code: CloudCode; fix?: string } {
-  if (BAD_CREDENTIALS.test(reason)) {
-    return { code: "cloud-credentials", fix: "Check the provider's id and key, and that the region is enabled." };
-  }
-  if (reason === "RequestExpired") {
-    return {
-      code: "cloud-credentials",
-      fix: "Check this machine's clock, and that temporary credentials have not expired.",
-    };
-  }
-  if (NOT_ALLOWED.test(reason)) {
-    return { code: "cloud-permission", fix: "Allow the call in the IAM policy: docs/drivers/ec2.md lists all." };
-  }
-  return { code: THROTTLED.test(reason) ? "cloud-throttled" : "cloud-refused" };
-}
+const DIAGNOSES: [reason: RegExp, code: CloudCode, fix?: string][] = [
+  [BAD_CREDENTIALS, "cloud-credentials", "Check the provider's id and key, and that the region is enabled."],
+  [CLOCK, "cloud-credentials", "Check this machine's clock, and that temporary credentials have not expired."],
+  [NOT_ALLOWED, "cloud-permission", "Allow the call in the IAM policy: docs/drivers/ec2.md lists all."],
+  [THROTTLED, "cloud-throttled"],
+];
 
 /** The SDK's error in our terms. It is not kept as the cause, since it can hold the signed request. */
 export function asCloudError(thrown: unknown, what: string, who = "EC2"): CloudError {
@@ -70,7 +50,7 @@ export function asCloudError(thrown: unknown, what: string, who = "EC2"): CloudE
   // Under 300, the reply was cut short or garbled.
   const unsure = !turnedAway && (status >= 500 || status < 300);
   const requestId = $metadata?.requestId ?? /<RequestID>([^<]+)/i.exec($response?.text ?? "")?.[1];
-  const { code, fix } = diagnosis(reason);
+  const [, code = "cloud-refused", fix] = DIAGNOSES.find(([pattern]) => pattern.test(reason)) ?? [];
   const message = `${who} refused ${what}: ${known ? said : "the reply is not one of its own"} (${reason}${requestId ? `, request id ${requestId}` : ""}).`;
   return new CloudError(code, message, {
     reason,

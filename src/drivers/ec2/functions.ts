@@ -4,6 +4,7 @@ import type { ArchitectureValues, BlockDeviceMapping, VolumeType } from "@aws-sd
 import * as z from "zod";
 import {
   badArgument,
+  byName,
   CloudError,
   commaList,
   expandHome,
@@ -47,12 +48,8 @@ async function showInstance({ region, args, signal }: Operation): Promise<Mappin
 }
 
 async function listNodesMin({ region, signal }: Operation): Promise<Mapping> {
-  const nodes = new Map<string, Mapping>();
-  for (const instance of await region.instances({}, signal)) {
-    const { id, name } = toMachine(instance);
-    nodes.set(nodes.has(name) ? `${name} (${id})` : name, { state: instance.state, id });
-  }
-  return Object.fromEntries(nodes);
+  const machines = (await region.instances({}, signal)).map(toMachine);
+  return byName(machines, ({ id, summary }) => ({ state: summary.state, id }));
 }
 
 /** Results are masked and stored, so the one copy of the private key goes to a file, which is claimed first. */

@@ -1,6 +1,13 @@
 import type { RunInstancesRequest } from "@aws-sdk/client-ec2";
-import { type CloudError, ConfigError, LABEL_KEYS, type LaunchRequest, sha256, whenShown } from "../kit/index.js";
-import { allow, refusedWith } from "./failure.js";
+import {
+  allow,
+  type CloudError,
+  ConfigError,
+  type LaunchRequest,
+  refusedWith,
+  sha256,
+  whenShown,
+} from "../kit/index.js";
 import { note } from "./journal.js";
 import { launchedWith, type Seen } from "./machine.js";
 import type { Region } from "./region.js";
@@ -8,8 +15,8 @@ import { type Ec2Request, eventParameters, instanceTags, launchRequest } from ".
 import { Inquiry, resolve } from "./resolve.js";
 import { MOST_USERDATA_BYTES } from "./rules.js";
 import type { Ec2Settings } from "./settings.js";
-import { changeTags } from "./tagging.js";
-import { labelTags, tagsOf } from "./tags.js";
+import { replaceLabels } from "./tagging.js";
+import { labelTags, OWN_KEYS, tagsOf } from "./tags.js";
 
 type Request = LaunchRequest<Ec2Settings>;
 
@@ -29,16 +36,9 @@ async function runInstance(region: Region, request: Request, input: RunInstances
   const lagging = ({ reason, message }: CloudError): boolean =>
     (Boolean(loginKeyId) && reason === "InvalidKeyPair.NotFound") ||
     (reason === "InvalidParameterValue" && /iam ?instance ?profile/i.test(message));
-  const { Instances: [{ InstanceId = "", SpotInstanceRequestId: id } = {}] = [] } = await region.call(
-    "RunInstances",
-    input,
-    signal,
-    {
-      intent,
-      lagging,
-      persist: spot_config && { reasons: NO_SPOT_YET, ...spotWait },
-    },
-  );
+  const persist = spot_config && { reasons: NO_SPOT_YET, ...spotWait };
+  const { Instances } = await region.call("RunInstances", input, signal, { intent, lagging, persist });
+  const { InstanceId = "", SpotInstanceRequestId: id } = Instances?.[0] ?? {};
   if (id) await note(journal, { kind: "spot-request", id });
   return InstanceId;
 }
@@ -82,18 +82,9 @@ export async function adopt(region: Region, instance: Seen, request: Ec2Request)
   const { id, ImageId = "" } = instance;
   const { spec, journal, signal } = request;
   const [old, tags] = [tagsOf(instance), { ...instanceTags(request), ...labelTags({ id }) }];
-  const ours = LABEL_KEYS.map((key) => `saltern:${key}`);
-  const previous = JSON.stringify(
-    Object.fromEntries([...Object.keys(tags), ...ours].map((key) => [key, old[key] ?? null])),
-  );
-  await note(journal, { kind: "adoption", id, data: { location: region.region, previous } });
-  await changeTags(
-    region,
-    id,
-    ours.filter((key) => key in old),
-    tags,
-    signal,
-  );
+  const previous = Object.fromEntries([...Object.keys(tags), ...OWN_KEYS].map((key) => [key, old[key] ?? null]));
+  await note(journal, { kind: "adoption", id, data: { location: region.region, previous: JSON.stringify(previous) } });
+  await replaceLabels(region, instance, tags, signal);
   // Only to choose the login name, so a policy may well not allow it.
   await new Inquiry(region, spec, signal).images({ ImageIds: [ImageId] }).catch(allow(/^UnauthorizedOperation$/));
 }

@@ -1,8 +1,7 @@
 import type { Volume } from "@aws-sdk/client-ec2";
-import { AskOnce, CloudError, type FetchMany, SharedPoll, type WaitOptions } from "../kit/index.js";
+import { AskOnce, allow, CloudError, SharedPoll, waitFor } from "../kit/index.js";
 import { Api, filters } from "./api.js";
 import { hasSts } from "./client.js";
-import { allow } from "./failure.js";
 import { instancesOf, isGone, type Seen } from "./machine.js";
 import { TOKEN_TAG, tagsOf } from "./tags.js";
 
@@ -10,27 +9,18 @@ const MOST_FILTER_VALUES = 200;
 /** For an instance to stop or end, a volume to attach, and the like. */
 export const CHANGE_TIMEOUT_MS = 600_000;
 
-/** Asks for the keys in batches, and gives all that was found for each. */
-function batched<Thing>(
-  find: (keys: string[], signal: AbortSignal) => Promise<Thing[]>,
-  keyOf: (thing: Thing) => string | undefined,
-): FetchMany<Thing[]> {
-  return async (keys, signal) => {
-    const batches = Array.from({ length: Math.ceil(keys.length / MOST_FILTER_VALUES) }, (_, index) =>
-      find(keys.slice(index * MOST_FILTER_VALUES, (index + 1) * MOST_FILTER_VALUES), signal),
-    );
-    const found = new Map<string, Thing[]>();
-    for (const thing of (await Promise.all(batches)).flat()) {
-      const key = keyOf(thing) ?? "";
-      found.set(key, [...(found.get(key) ?? []), thing]);
-    }
-    return found;
-  };
-}
+type Wanted = Record<string, string | string[]>;
 
-function oneEach<Thing>(fetch: FetchMany<Thing[]>): FetchMany<Thing> {
-  return async (keys, signal) =>
-    new Map([...(await fetch(keys, signal))].map(([key, [thing]]) => [key, thing as Thing]));
+/** Gives `find` the keys in batches, as the values of `filter`. */
+async function batched<Thing>(
+  filter: string,
+  keys: string[],
+  find: (wanted: Wanted) => Promise<Thing[]>,
+): Promise<Thing[]> {
+  const batches = Array.from({ length: Math.ceil(keys.length / MOST_FILTER_VALUES) }, (_, index) =>
+    find({ [filter]: keys.slice(index * MOST_FILTER_VALUES, (index + 1) * MOST_FILTER_VALUES) }),
+  );
+  return (await Promise.all(batches)).flat();
 }
 
 /** A region's API with what its machines share. Polls go by filter, since one unknown id would fail a whole call. */
@@ -38,29 +28,20 @@ export class Region extends Api {
   readonly answers = new AskOnce();
   /** The names of the images seen so far, by id. */
   readonly imageNames = new Map<string, string>();
-  readonly byId = new SharedPoll(
-    oneEach(
-      batched(
-        (ids, signal) => this.instances({ "instance-id": ids }, signal),
-        ({ id }) => id,
-      ),
-    ),
-  );
+  readonly byId = new SharedPoll<Seen>(async (ids, signal) => {
+    const found = await batched("instance-id", ids, (wanted) => this.instances(wanted, signal));
+    return new Map(found.map((one) => [one.id, one]));
+  });
   /** Copies too. */
-  readonly byToken = new SharedPoll(
-    batched(
-      (tokens, signal) => this.instances({ [`tag:${TOKEN_TAG}`]: tokens }, signal),
-      (one) => tagsOf(one)[TOKEN_TAG],
-    ),
-  );
-  readonly volumeById = new SharedPoll(
-    oneEach(
-      batched(
-        (ids, signal) => this.volumes({ "volume-id": ids }, signal),
-        ({ VolumeId }) => VolumeId,
-      ),
-    ),
-  );
+  readonly byToken = new SharedPoll<Seen[]>(async (tokens, signal) => {
+    const found = await batched(`tag:${TOKEN_TAG}`, tokens, (wanted) => this.instances(wanted, signal));
+    const tokenOf = found.map((one) => tagsOf(one)[TOKEN_TAG]);
+    return new Map(tokens.map((token) => [token, found.filter((_, index) => tokenOf[index] === token)]));
+  });
+  readonly volumeById = new SharedPoll<Volume>(async (ids, signal) => {
+    const found = await batched("volume-id", ids, (wanted) => this.volumes(wanted, signal));
+    return new Map(found.map((one) => [one.VolumeId ?? "", one]));
+  });
 
   /** Where STS may be out of reach, the owner of the default security group tells the same. */
   accountId(signal: AbortSignal): Promise<string> {
@@ -82,13 +63,13 @@ export class Region extends Api {
     return reply && instancesOf([reply], this.region)[0];
   }
 
-  async instances(wanted: Record<string, string | string[]>, signal: AbortSignal): Promise<Seen[]> {
+  async instances(wanted: Wanted, signal: AbortSignal): Promise<Seen[]> {
     const Filters = filters(wanted);
     const input = { Filters: Filters.length > 0 ? Filters : undefined, MaxResults: 1000 };
     return instancesOf(await this.pages("DescribeInstances", input, signal), this.region);
   }
 
-  async volumes(wanted: Record<string, string | string[]>, signal: AbortSignal): Promise<Volume[]> {
+  async volumes(wanted: Wanted, signal: AbortSignal): Promise<Volume[]> {
     const pages = await this.pages("DescribeVolumes", { Filters: filters(wanted) }, signal);
     return pages.flatMap((page) => page.Volumes ?? []);
   }
@@ -98,7 +79,8 @@ export class Region extends Api {
     id: string,
     goal: string,
     test: (instance: Seen) => unknown,
-    options: Partial<WaitOptions> & { signal: AbortSignal },
+    signal: AbortSignal,
+    timeoutMs = CHANGE_TIMEOUT_MS,
   ): Promise<Seen> {
     const passes = (instance: Seen | undefined): Seen | undefined => {
       if (instance && isGone(instance)) {
@@ -107,6 +89,11 @@ export class Region extends Api {
       }
       return instance && test(instance) ? instance : undefined;
     };
-    return this.byId.until(`instance ${id} to ${goal}`, id, passes, { timeoutMs: CHANGE_TIMEOUT_MS, ...options });
+    return this.byId.until(`instance ${id} to ${goal}`, id, passes, { timeoutMs, signal });
+  }
+
+  /** Waits for EC2 to show a change that it has accepted. */
+  shown<T>(subject: string, probe: () => Promise<T | false>, signal: AbortSignal): Promise<T> {
+    return waitFor(`${subject} to change`, probe, { timeoutMs: this.consistencyMs, intervalMs: 200, signal });
   }
 }

@@ -1,8 +1,7 @@
 import type { Image, Subnet } from "@aws-sdk/client-ec2";
-import type { Problem } from "../kit/index.js";
+import { allow, type Problem } from "../kit/index.js";
 import { filters, type Reply } from "./api.js";
 import type { Call, Input } from "./commands.js";
-import { allow } from "./failure.js";
 import type { Region } from "./region.js";
 import type { Network, Resolved } from "./request.js";
 import { type Path, problemAt } from "./rules.js";
@@ -102,14 +101,10 @@ async function findGroups(inquiry: Inquiry, groups: Wanted, subnet: Subnet | und
 async function findNetwork(inquiry: Inquiry, card?: InterfaceSettings, at: Path = []): Promise<Network> {
   if (card?.NetworkInterfaceId) return { groupIds: [], groupNames: [] };
   const { subnetid, subnetname, securitygroup, securitygroupid, securitygroupname } = inquiry.spec.settings;
+  const [id, name] = [card?.SubnetId, card?.subnetname];
   let subnet: Subnet | undefined;
-  if (card?.SubnetId || card?.subnetname) {
-    subnet = await findSubnet(
-      inquiry,
-      [...at, card.SubnetId ? "SubnetId" : "subnetname"],
-      card.SubnetId,
-      card.subnetname,
-    );
+  if (id || name) {
+    subnet = await findSubnet(inquiry, [...at, id ? "SubnetId" : "subnetname"], id, name);
   } else if (subnetid || subnetname) {
     subnet = await findSubnet(inquiry, [subnetid ? "subnetid" : "subnetname"], subnetid, subnetname);
   } else if (card) {

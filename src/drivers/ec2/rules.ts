@@ -30,7 +30,8 @@ function* tagFaults(path: Path, tags: Tags = {}): Generator<Fault> {
   }
 }
 
-function* repeats(values: unknown[], list: string, key: string): Generator<Fault> {
+function* repeats<Item>(items: Item[], list: string, key: keyof Item & string): Generator<Fault> {
+  const values = items.map((item) => item[key]);
   for (const [index, value] of values.entries()) {
     if (values.indexOf(value) < index) yield [[list, index, key], `${key} ${value} is used twice.`, "Change one."];
   }
@@ -79,12 +80,8 @@ export function* volumeFaults(volume: VolumeSettings, path: Path): Generator<Fau
 function* diskFaults({ settings }: Ec2Spec): Generator<Fault> {
   const { volumes = [], block_device_mappings: mappings = [] } = settings;
   const mapped = mappings.map(({ DeviceName }) => DeviceName);
-  yield* repeats(mapped, "block_device_mappings", "DeviceName");
-  yield* repeats(
-    volumes.map(({ device }) => device),
-    "volumes",
-    "device",
-  );
+  yield* repeats(mappings, "block_device_mappings", "DeviceName");
+  yield* repeats(volumes, "volumes", "device");
   for (const [index, volume] of volumes.entries()) {
     yield* volumeFaults(volume, ["volumes", index]);
     if (!mapped.includes(volume.device)) continue;
@@ -104,9 +101,8 @@ function* diskFaults({ settings }: Ec2Spec): Generator<Fault> {
 
 function* interfaceFaults({ settings }: Ec2Spec): Generator<Fault> {
   const cards = settings.network_interfaces ?? [];
-  const indexes = cards.map(({ DeviceIndex }) => DeviceIndex);
-  yield* repeats(indexes, "network_interfaces", "DeviceIndex");
-  if (cards.length > 0 && !indexes.includes(0) && !settings.instance_id) {
+  yield* repeats(cards, "network_interfaces", "DeviceIndex");
+  if (cards.length > 0 && !cards.some(({ DeviceIndex }) => DeviceIndex === 0) && !settings.instance_id) {
     yield [["network_interfaces"], "There is no primary interface.", "Give one of them DeviceIndex 0."];
   }
   for (const [index, card] of cards.entries()) {

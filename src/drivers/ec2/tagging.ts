@@ -1,35 +1,21 @@
-import {
-  type Arguments,
-  badArgument,
-  commaList,
-  LABEL_KEYS,
-  type Mapping,
-  required,
-  type StoredLabels,
-  waitFor,
-} from "../kit/index.js";
+import { type Arguments, badArgument, commaList, type Mapping, required } from "../kit/index.js";
 import { filters } from "./api.js";
 import { NOT_FOUND } from "./failure.js";
 import type { Seen } from "./machine.js";
 import type { Region } from "./region.js";
-import { labelTags, type Tags, tagList, tagsOf } from "./tags.js";
+import { OWN_KEYS, type Tags, tagList, tagsOf } from "./tags.js";
 import { setOf } from "./xml.js";
 
 export async function getTags(region: Region, id: string, signal: AbortSignal): Promise<Mapping[]> {
   return setOf(await region.pages("DescribeTags", { Filters: filters({ "resource-id": id }) }, signal), "tagSet");
 }
 
-function tagsOnce(
-  region: Region,
-  id: string,
-  test: (tags: Mapping[]) => boolean,
-  signal: AbortSignal,
-): Promise<Mapping[]> {
-  const probe = async (): Promise<Mapping[] | false> => {
-    const tags = await getTags(region, id, signal);
-    return test(tags) && tags;
-  };
-  return waitFor(`the tags of ${id} to change`, probe, { timeoutMs: region.consistencyMs, intervalMs: 200, signal });
+function tagsOnce(region: Region, id: string, test: (tags: Mapping[]) => boolean, signal: AbortSignal) {
+  return region.shown(
+    `the tags of ${id}`,
+    () => getTags(region, id, signal).then((tags) => test(tags) && tags),
+    signal,
+  );
 }
 
 export async function setTags(region: Region, id: string, tags: Tags, signal: AbortSignal): Promise<Mapping[]> {
@@ -65,7 +51,8 @@ export async function changeTags(
   if (Tags.length > 0) await region.call("CreateTags", { Resources: [id], Tags }, signal, { lagging: NOT_FOUND });
 }
 
-export function setLabels(region: Region, instance: Seen, labels: StoredLabels, signal: AbortSignal): Promise<void> {
-  const old = LABEL_KEYS.map((key) => `saltern:${key}`).filter((key) => key in tagsOf(instance));
-  return changeTags(region, instance.id, old, labelTags(labels), signal);
+/** Sets `tags`, and takes away the labels that are not among them. */
+export function replaceLabels(region: Region, instance: Seen, tags: Tags, signal: AbortSignal): Promise<void> {
+  const old = OWN_KEYS.filter((key) => key in tagsOf(instance));
+  return changeTags(region, instance.id, old, tags, signal);
 }

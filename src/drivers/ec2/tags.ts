@@ -1,8 +1,9 @@
 import type { ResourceType, Tag, TagSpecification } from "@aws-sdk/client-ec2";
-import { labelPairs, labelsFrom, type StoredLabels } from "../kit/index.js";
+import { LABEL_KEYS, labelPairs, labelsFrom, type StoredLabels } from "../kit/index.js";
 
 export type Tags = Record<string, string>;
 
+export const OWN_KEYS: string[] = LABEL_KEYS.map((key) => `saltern:${key}`);
 export const TOKEN_TAG = "saltern:token";
 /** Tells apart the volumes and addresses of one machine. */
 export const SLOT_TAG = "saltern:slot";
@@ -25,7 +26,7 @@ export function tagged(ResourceType: ResourceType, tags: Tags): TagSpecification
 }
 
 export function labelTags(labels: StoredLabels): Tags {
-  return Object.fromEntries(labelPairs(labels).map(([key, value]) => [`saltern:${key}`, value]));
+  return Object.fromEntries(labelPairs(labels, "saltern:"));
 }
 
 export function labelsOf(tags: Tags): StoredLabels {

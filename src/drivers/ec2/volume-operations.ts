@@ -1,3 +1,4 @@
+import type { Volume } from "@aws-sdk/client-ec2";
 import * as z from "zod";
 import {
   badArgument,
@@ -29,6 +30,7 @@ import { setWithUrl, treeOf } from "./xml.js";
 
 const DEFAULT_SIZE_GIB = 10;
 const scalarTags = z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]).transform(String));
+const volumeList = z.array(volumeSchema.extend({ tags: scalarTags.optional() }).strict());
 
 function checkVolume(volume: VolumeSettings): void {
   for (const [, message, fix] of volumeFaults(volume, [])) throw badArgument(message, fix);
@@ -61,13 +63,8 @@ export async function describeVolumes({ region, args, signal }: Operation): Prom
 export async function deleteVolume({ region, args, signal }: Operation): Promise<Mapping> {
   const { volume_id } = required(args, "volume_id");
   const reply = await region.callToDelete("DeleteVolume", { VolumeId: volume_id }, signal);
-  const deadline = { timeoutMs: CHANGE_TIMEOUT_MS, signal };
-  await region.volumeById.until(
-    `volume ${volume_id} to go`,
-    volume_id,
-    (it) => !it || /^delet/.test(it.State ?? ""),
-    deadline,
-  );
+  const gone = (volume: Volume | undefined): boolean => !volume || /^delet/.test(volume.State ?? "");
+  await region.volumeById.until(`volume ${volume_id} to go`, volume_id, gone, { timeoutMs: CHANGE_TIMEOUT_MS, signal });
   return treeOf(reply);
 }
 
@@ -90,11 +87,7 @@ export async function detach({ region, args, signal }: Operation, { id, name }: 
 }
 
 export async function createAndAttach({ region, args, signal }: Operation, machine: Machine): Promise<string[]> {
-  const volumes = await yamlArgument(
-    args,
-    "volumes",
-    z.array(volumeSchema.extend({ tags: scalarTags.optional() }).strict()),
-  );
+  const volumes = await yamlArgument(args, "volumes", volumeList);
   volumes.forEach(checkVolume);
   const doomed = trueOrFalse(args, "del_all_vols_on_destroy");
   const zone = args.zone ?? (machine.details.placement as { availabilityZone?: string } | undefined)?.availabilityZone;
@@ -133,10 +126,8 @@ function chosenDisks({ id, BlockDeviceMappings = [] }: Seen, { device, volume_id
 /** Shows whether the chosen volumes go with the instance, after setting that to `value` if one is given. */
 export function deleteOnDestroy(value?: boolean) {
   return async ({ region, args, signal }: Operation, { id }: Machine): Promise<Mapping[]> => {
-    const disks = chosenDisks(
-      await region.instanceUntil(id, "be shown", () => true, { timeoutMs: region.consistencyMs, signal }),
-      args,
-    );
+    const instance = await region.instanceUntil(id, "be shown", () => true, signal, region.consistencyMs);
+    const disks = chosenDisks(instance, args);
     if (value === undefined || disks.length === 0) return disks;
     const devices = disks.map(({ device_name }) => device_name);
     return chosenDisks(await setDeleteOnTermination(region, id, devices, value, signal), args);

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import type { CreateVolumeRequest, Volume, VolumeType } from "@aws-sdk/client-ec2";
-import { CloudError } from "../kit/index.js";
+import { CloudError, intentFor, refusedWith } from "../kit/index.js";
 import type { Reply } from "./api.js";
-import { NOT_FOUND, refusedWith } from "./failure.js";
-import { type Entry, entries, fulfil, intent, note } from "./journal.js";
+import { NOT_FOUND } from "./failure.js";
+import { type Entry, entries, fulfil, note } from "./journal.js";
 import type { Seen } from "./machine.js";
 import { CHANGE_TIMEOUT_MS, type Region } from "./region.js";
 import type { Ec2Request } from "./request.js";
@@ -69,13 +69,8 @@ export async function attachVolume(
         throw error;
       return undefined;
     });
-  await volumeUntil(
-    region,
-    VolumeId,
-    "attach",
-    (volume) => attachmentTo(InstanceId, volume)?.State === "attached",
-    signal,
-  );
+  const attached = (volume: Volume): boolean => attachmentTo(InstanceId, volume)?.State === "attached";
+  await volumeUntil(region, VolumeId, "attach", attached, signal);
   return reply;
 }
 
@@ -111,7 +106,7 @@ export async function setDeleteOnTermination(
     devices.every((name) =>
       shown.some(({ DeviceName, Ebs }) => DeviceName === name && Ebs?.DeleteOnTermination === DeleteOnTermination),
     );
-  return region.instanceUntil(InstanceId, "show the change", done, { signal });
+  return region.instanceUntil(InstanceId, "show the change", done, signal);
 }
 
 async function makeVolume(
@@ -130,7 +125,7 @@ async function makeVolume(
     const tags = { ...volume.tags, [TOKEN_TAG]: labels.token, [SLOT_TAG]: slot };
     const input = volumeRequest({ ...volume, tags }, instance.Placement?.AvailabilityZone);
     input.ClientToken = `${labels.token}-${slot.replace(/\W/g, "")}`;
-    id = (await region.call("CreateVolume", input, signal, { intent: intent(journal, pending) })).VolumeId ?? "";
+    id = (await region.call("CreateVolume", input, signal, { intent: intentFor(journal, pending) })).VolumeId ?? "";
   }
   await fulfil(journal, pending, "volume", id);
   return id;

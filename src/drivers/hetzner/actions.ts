@@ -1,10 +1,9 @@
 import {
   type Action,
-  adviceOn,
-  badArgument,
   CloudError,
   type Machine,
   type Machines,
+  noSuch,
   refuseOthers,
   required,
   trueOrFalse,
@@ -47,7 +46,7 @@ export function serverActions(project: Project, machines: Machines<HetznerSettin
       const { size } = required(args, "size");
       const body = { server_type: size, upgrade_disk: trueOrFalse(args, "upgrade_disk") ?? false };
       const sizes = (await project.all("server_types", signal)).map(({ name }) => name);
-      if (!sizes.includes(size)) throw badArgument(`There is no server type "${size}".`, adviceOn(size, sizes));
+      if (!sizes.includes(size)) throw noSuch("server type", size, sizes);
       const { status, server_type } = await machines.present(machine, signal);
       if (server_type.name === size) return { Resized: `${machine.name} is already a ${size}.` };
       await power(machine, "shutdown", signal);

@@ -14,6 +14,7 @@ import {
   RestClient,
   registerSecret,
   waitFor,
+  waitingOf,
 } from "../kit/index.js";
 import type { HetznerSettings } from "./settings.js";
 
@@ -91,12 +92,12 @@ export class Project {
     const token = key.trim();
     registerSecret(token);
     const found = new Findings(provider);
-    if (!/^[!-~]+$/.test(token)) found.add("key", "bad-setting", "key is not an API token.", "Copy it again.");
+    if (!/^[!-~]+$/.test(token)) found.bad("key", "key is not an API token.", "Copy it again.");
     if (
       !/^(https:\/\/[^@?#]+|http:\/\/(localhost|127\.[\d.]+)([:/][^@?#]*)?)$/.test(api_root) ||
       !URL.canParse(api_root)
     ) {
-      found.add("api_root", "bad-setting", "api_root is not an HTTPS address.", "Remove it, or correct it.");
+      found.bad("api_root", "api_root is not an HTTPS address.", "Remove it, or correct it.");
     }
     found.throwIfAny();
     this.#settings = provider.settings;
@@ -149,9 +150,7 @@ export class Project {
       if (!failed) return actions.every(({ status }) => status !== "running");
       throw new CloudError("action-failed", `Hetzner failed at ${failed.command}: ${failed.error?.message}.`);
     };
-    const maxIntervalMs = limits.wait_for_ip_interval * 1000;
-    const timeoutMs = limits.wait_for_ip_timeout * 1000;
-    await waitFor(subject, isDone, { signal, timeoutMs, maxIntervalMs, intervalMs: maxIntervalMs / 5 });
+    await waitFor(subject, isDone, { ...waitingOf(limits, signal), intervalMs: limits.wait_for_ip_interval * 200 });
   }
 
   /** Sends a request that starts an action, and waits for that to end. */

@@ -1,7 +1,7 @@
 import {
+  byName,
   type Catalog,
   CloudError,
-  chooseAddress,
   cloudDriver,
   type Driver,
   type DriverContext,
@@ -12,6 +12,7 @@ import {
   type Mapping,
   orAbsent,
   type ProviderSpec,
+  refusedWith,
   type ShownMachine,
   sha256,
 } from "../kit/index.js";
@@ -45,7 +46,7 @@ function loginKeys(project: Project): LoginKeys {
     async add({ id, publicKey, intent, signal }) {
       const body = { name: id, public_key: publicKey };
       await project.rest.json("POST", "/ssh_keys", { body, intent, signal, repeatable: true }).catch((error) => {
-        if (!(error instanceof CloudError && error.reason === "uniqueness_error")) throw error;
+        if (!refusedWith(error, /^uniqueness_error$/)) throw error;
         // An earlier attempt added it, so its entry in the journal must stand.
         return intent.sending();
       });
@@ -59,14 +60,13 @@ function loginKeys(project: Project): LoginKeys {
 }
 
 async function catalog(project: Project, kind: Catalog, signal: AbortSignal): Promise<Mapping> {
-  const byName = (things: Named[]): Mapping => Object.fromEntries(things.map((thing) => [thing.name, thing]));
-  if (kind !== "images") return byName(await project.all(kind === "sizes" ? "server_types" : kind, signal));
-  const shown = new Map<string, unknown>();
-  for (const image of await project.all(kind, signal)) {
-    const name = image.name ?? image.description;
-    shown.set(shown.has(name) ? `${name} (${image.id})` : name, image);
-  }
-  return Object.fromEntries(shown);
+  if (kind !== "images") return byName<Named>(await project.all(kind === "sizes" ? "server_types" : kind, signal));
+  const named = (await project.all(kind, signal)).map((image) => ({
+    id: image.id,
+    name: image.name ?? image.description,
+    image,
+  }));
+  return byName(named, ({ image }) => image);
 }
 
 function observe(server: Server, { settings }: ServerSpec): Mapping {
@@ -131,10 +131,6 @@ export function hetznerDriver(
     setLabels: (server, labels, signal) =>
       putLabels(server, { ...withoutOwn(server.labels), ...encodeLabels(labels) }, signal),
 
-    address({ publicIps, privateIps }, { settings: { ssh_interface } }) {
-      const lists = { public: publicIps, private: privateIps };
-      return chooseAddress(ssh_interface ? lists[ssh_interface] : [...publicIps, ...privateIps]);
-    },
     noAddressFix: "Check ssh_interface, networks and public_net.",
     login: (_machine, { settings }) => ({ keyFile: settings.private_key }),
 
@@ -163,7 +159,7 @@ export function hetznerDriver(
       ],
       tags: ["labels"],
     },
-    observe: async (server, spec) => observe(server, spec),
+    observe,
     retag(server, spec, before, signal) {
       const found = new Findings(spec);
       checkLabels(spec, found);
@@ -176,8 +172,7 @@ export function hetznerDriver(
     catalog: (kind, signal) => catalog(project, kind, signal),
     actions: (machines) => serverActions(project, machines),
     functions: {
-      list_ssh_keys: async (_args, signal) =>
-        Object.fromEntries((await project.all("ssh_keys", signal)).map((key) => [key.name, key])),
+      list_ssh_keys: async (_args, signal) => byName(await project.all("ssh_keys", signal)),
     },
   });
 }

@@ -1,4 +1,4 @@
-import { Findings, type Mapping, needsLogin, otherAccount, type Problem, userdataSize } from "../kit/index.js";
+import { Findings, type Mapping, needsLogin, otherAccount, type Problem } from "../kit/index.js";
 import type { Kinds, Named, Project } from "./api.js";
 import { LABEL_TEXT, OWN_PREFIX } from "./labels.js";
 import { locationOf, type ServerSpec } from "./settings.js";
@@ -29,8 +29,7 @@ export async function serverRequest(
     const things = wanted.length > 0 ? await project.all(kind, signal) : [];
     return wanted.flatMap((one) => found.named(setting, noun, one, things, namesOf) ?? []);
   }
-  const missing = (setting: string) =>
-    found.add(setting, "missing-setting", `A server needs ${setting}.`, `See --list-${setting}s.`);
+  const missing = (setting: string) => found.missing(setting, `A server needs ${setting}.`, `See --list-${setting}s.`);
 
   const [types, images, locations] = await Promise.all([
     project.all("server_types", signal),
@@ -54,7 +53,7 @@ export async function serverRequest(
   const offered = type?.locations.map((one) => one.name);
   if (place && offered && !offered.includes(place)) {
     const fix = `Choose another size, or one of ${offered.join(", ")}.`;
-    found.add("size", "unavailable", `${settings.size} is not offered in ${place}.`, fix);
+    found.unavailable("size", `${settings.size} is not offered in ${place}.`, fix);
   }
   if (type && image && image.disk_size > type.disk) {
     const message = `The image needs a disk of ${image.disk_size} GB, and ${type.name} has ${type.disk}.`;
@@ -62,12 +61,12 @@ export async function serverRequest(
   }
   for (const volume of volumes.filter((one) => one.location.name !== place)) {
     const message = `The volume ${volume.name} is in ${volume.location.name}, and the server would be in ${place}.`;
-    found.add("volumes", "unavailable", message, "Put them in one location.");
+    found.unavailable("volumes", message, "Put them in one location.");
   }
   for (const network of networks) {
     if (!location || network.subnets.some((subnet) => subnet.network_zone === location.network_zone)) continue;
     const message = `The network ${network.name} has no subnet in ${location.network_zone}, where ${place} is.`;
-    found.add("networks", "unavailable", message, "Add one, or choose another location.");
+    found.unavailable("networks", message, "Add one, or choose another location.");
   }
   return {
     name,
@@ -99,21 +98,20 @@ async function checkLogin(spec: ServerSpec, found: Findings, isOwnImage: boolean
     spec.settings;
   const isPublic = !public_net || public_net.enable_ipv4 || public_net.enable_ipv6;
   if (networks.length === 0 && (!isPublic || (ssh_interface === "private" && !ssh_host))) {
-    found.add(
+    found.missing(
       isPublic ? "ssh_interface" : "public_net",
-      "missing-setting",
       "The server would have no private address.",
       "Name a network in networks.",
     );
   } else if (!isPublic && ssh_interface === "public") {
-    found.add("ssh_interface", "bad-setting", "The server would have no public address.", "Write private.");
+    found.bad("ssh_interface", "The server would have no public address.", "Write private.");
   }
   if (!needsLogin(spec) || wantsLoginKey(spec)) return;
   await found.readableKey("private_key", private_key);
   if (ssh_keys.length > 0 || userdata || userdata_file || isOwnImage) return;
   const setting = private_key ? "private_key" : "key_filename";
   const fix = `Name its public half in ssh_keys, or remove ${setting} to have a key made.`;
-  found.add(setting, "missing-setting", `Nothing would let ${setting} in to the server.`, fix);
+  found.missing(setting, `Nothing would let ${setting} in to the server.`, fix);
 }
 
 export async function checkOffline(spec: ServerSpec): Promise<Problem[]> {
@@ -122,11 +120,7 @@ export async function checkOffline(spec: ServerSpec): Promise<Problem[]> {
     found.add("name", "bad-name", `Hetzner refuses the name "${spec.name}".`, "Use letters, digits, dots and dashes.");
   }
   checkLabels(spec, found);
-  const { setting, bytes } = await userdataSize(spec);
-  if (bytes > LARGEST_USERDATA) {
-    const message = `The user data has ${bytes} bytes, and Hetzner takes ${LARGEST_USERDATA}.`;
-    found.add(setting, "userdata-too-large", message, "Shorten it.");
-  }
+  await found.userdataFits(spec, "Hetzner", LARGEST_USERDATA);
   return [...found.problems, ...otherAccount(spec, ["key", "api_root"])];
 }
 

@@ -2,8 +2,8 @@ import { readFile } from "node:fs/promises";
 import type * as z from "zod";
 import { ConfigError, messageOf } from "../../common/errors.js";
 import { expandHome } from "../../common/files.js";
-import { nearest } from "../../common/nearest.js";
 import type { Arguments } from "../driver.js";
+import { adviceOn, didYouMean } from "./findings.js";
 
 export function badArgument(message: string, fix?: string): ConfigError {
   return new ConfigError({ code: "bad-argument", message, fix });
@@ -24,11 +24,12 @@ export function required<Key extends string>(args: Arguments, ...keys: Key[]): R
 export function refuseOthers(args: Arguments, known: string[]): void {
   const stray = Object.keys(args).find((key) => !known.includes(key));
   if (stray === undefined) return;
-  const near = nearest(stray, known);
-  throw badArgument(
-    `This takes no argument "${stray}".`,
-    near ? `Did you mean "${near}"?` : `It takes ${known.join(", ")}.`,
-  );
+  throw badArgument(`This takes no argument "${stray}".`, didYouMean(stray, known) ?? `It takes ${known.join(", ")}.`);
+}
+
+/** The error for an argument that is not among `names`. */
+export function noSuch(noun: string, wanted: string, names: string[]): ConfigError {
+  return badArgument(`There is no ${noun} "${wanted}".`, adviceOn(wanted, names));
 }
 
 export function wholeNumber(args: Arguments, key: string): number | undefined {

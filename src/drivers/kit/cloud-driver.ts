@@ -42,7 +42,7 @@ export function cloudDriver<Own, Raw>(provider: ProviderSpec<Own>, cloud: Cloud<
     access: (machine, spec) => accessTo(machines, machine, spec),
     destroy: (request) => destroy(machines, request),
     async afterLogin(machine, journal, signal) {
-      await removeLoginKeys(cloud.loginKeys, journal, signal);
+      if (cloud.loginKeys) await removeLoginKeys(cloud.loginKeys, journal, signal);
       await cloud.afterLogin?.(machine, journal, signal);
     },
     relabel: cloud.setLabels && ((machine, labels, signal) => machines.relabel(machine, labels, signal)),

@@ -125,6 +125,6 @@ export interface Cloud<Own = Mapping, Raw = unknown> extends PassedOn<Own> {
   cleanUp?(removal: Removal<Raw>): Promise<void>;
 
   actions?(machines: Machines<Own, Raw>): Record<string, Action>;
-  observe?(raw: Raw, spec: MachineSpec<Own>, signal: AbortSignal): Promise<Mapping>;
+  observe?(raw: Raw, spec: MachineSpec<Own>, signal: AbortSignal): Mapping | Promise<Mapping>;
   retag?(raw: Raw, spec: MachineSpec<Own>, before: Mapping, signal: AbortSignal): Promise<void>;
 }

@@ -1,13 +1,11 @@
-import type { CreateRequest, Destroyed, DestroyRequest, Resource } from "../driver.js";
+import type { CreateRequest, Destroyed, DestroyRequest } from "../driver.js";
 import { CloudError } from "./errors.js";
-import { forget, journalOf } from "./journal.js";
+import { entries, forget } from "./journal.js";
 import { madeByLaunch } from "./launch.js";
 import { removeLoginKey } from "./login-key.js";
 import type { MachineRef, Machines } from "./machines.js";
 import { whenShown } from "./poll.js";
 import { Removal } from "./removal.js";
-
-const { entries } = journalOf<Resource>();
 
 /** Waits until it is no longer shown, or a create right afterwards would find its name taken. */
 async function remove<Own, Raw>(machines: Machines<Own, Raw>, raw: Raw, removal: Removal<Raw>): Promise<void> {

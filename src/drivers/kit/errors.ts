@@ -61,11 +61,21 @@ export class CloudError extends SalternError {
   }
 }
 
-export const isNotFound = (error: unknown): boolean => error instanceof CloudError && error.notFound;
-
 /** For a `catch`: the cloud's "not found" gives `undefined`, and all else is thrown again. */
 export function orAbsent(error: unknown): undefined {
-  if (!isNotFound(error)) throw error;
+  if (!(error instanceof CloudError && error.notFound)) throw error;
+}
+
+/** True if `error` is the cloud's answer, and its `reason` matches. */
+export function refusedWith(error: unknown, reason: RegExp): boolean {
+  return error instanceof CloudError && reason.test(error.reason);
+}
+
+/** For a `catch`: the matching answer gives `undefined`, and all else is thrown again. */
+export function allow(reason: RegExp): (error: unknown) => undefined {
+  return (error) => {
+    if (!refusedWith(error, reason)) throw error;
+  };
 }
 
 /** What follows from the system's code for a request that had no reply. */

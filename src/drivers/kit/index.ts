@@ -31,6 +31,7 @@ export * from "./findings.js";
 export * from "./intent.js";
 export * from "./journal.js";
 export * from "./labels.js";
+export * from "./listing.js";
 export * from "./login.js";
 export type { MachineRef, Machines } from "./machines.js";
 export * from "./pace.js";

@@ -2,8 +2,8 @@ import type { Journal, Resource } from "../driver.js";
 import type { Intent } from "./intent.js";
 
 /** The stored entry of this kind and id. */
-export function entryFor<Entry extends Resource>(journal: Journal, { kind, id }: Entry): Entry | undefined {
-  return journal.resources.find((entry): entry is Entry => entry.kind === kind && entry.id === id);
+export function entryFor(journal: Journal, { kind, id }: Resource): Resource | undefined {
+  return journal.resources.find((entry) => entry.kind === kind && entry.id === id);
 }
 
 /** Takes these entries out of the journal, if they are in it. */
@@ -14,33 +14,28 @@ export async function forget(journal: Journal, ...settled: Resource[]): Promise<
   }
 }
 
-/** Ways to read and write a journal that take only one driver's kinds of entry. */
-export function journalOf<Entry extends Resource>() {
-  function entries(journal: Journal, ...kinds: Entry["kind"][]): Entry[] {
-    return journal.resources.filter((entry): entry is Entry => kinds.includes(entry.kind));
-  }
+export function entries(journal: Journal, ...kinds: string[]): Resource[] {
+  return journal.resources.filter(({ kind }) => kinds.includes(kind));
+}
 
-  /** Stores the entry with the time, unless it is there. */
-  async function note(journal: Journal, entry: Entry): Promise<void> {
-    if (entryFor(journal, entry)) return;
-    await journal.add({ ...entry, data: { ...entry.data, at: new Date().toISOString() } });
-  }
+/** Stores the entry with the time, unless it is there. */
+export async function note(journal: Journal, entry: Resource): Promise<void> {
+  if (entryFor(journal, entry)) return;
+  await journal.add({ ...entry, data: { ...entry.data, at: new Date().toISOString() } });
+}
 
-  /** Keeps `entry` in the journal for as long as any attempt, by any process, may have made something. */
-  function intent(journal: Journal, entry: Entry): Intent {
-    let doubtful = false;
-    return {
-      async sending() {
-        doubtful = entryFor(journal, entry) !== undefined;
-        await note(journal, entry);
-      },
-      async refused() {
-        if (!doubtful) await forget(journal, entry);
-      },
-    };
-  }
-
-  return { entries, note, intent };
+/** Keeps `entry` in the journal for as long as any attempt, by any process, may have made something. */
+export function intentFor(journal: Journal, entry: Resource): Intent {
+  let doubtful = false;
+  return {
+    async sending() {
+      doubtful = entryFor(journal, entry) !== undefined;
+      await note(journal, entry);
+    },
+    async refused() {
+      if (!doubtful) await forget(journal, entry);
+    },
+  };
 }
 
 /** How much longer the cloud may deny knowing what `entry` names, which was made at its `data.at`. */

@@ -19,15 +19,15 @@ const KEYS = {
 
 export const LABEL_KEYS: string[] = Object.values(KEYS);
 
-export function labelPairs(labels: StoredLabels): [key: string, value: string][] {
+export function labelPairs(labels: StoredLabels, prefix = ""): [key: string, value: string][] {
   return Object.entries(KEYS).flatMap(([label, key]) => {
     const value = labels[label as keyof StoredLabels];
-    return value === undefined || value === false ? [] : [[key, `${value}`]];
+    return value === undefined || value === false ? [] : [[prefix + key, `${value}`]];
   });
 }
 
 /** The reverse of `labelPairs`. */
-export function labelsFrom(tagged: (key: string) => string | undefined): StoredLabels {
+export function labelsFrom(tagged: (key: string) => string | null | undefined): StoredLabels {
   const pairs = Object.entries(KEYS).map(([label, key]) => [label, tagged(key)]);
   const { expires, created, adopted, ...labels } = Object.fromEntries(pairs.filter(([, value]) => value));
   // An expiry that someone has garbled must not read as "long ago".
@@ -54,3 +54,6 @@ export function encodeLabel(value: string): string {
 export function decodeLabel(text: string): string {
   return text.replace(/(?:_[0-9a-f]{2})+/g, (bytes) => Buffer.from(bytes.replaceAll("_", ""), "hex").toString());
 }
+
+/** For clouds that let the caller choose a machine's UUID, by which it is then found though the reply is lost. */
+export const uuidOf = (token: string): string => token.replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");

@@ -1,11 +1,9 @@
 import type { CreateRequest, Resource } from "../driver.js";
 import { CloudError } from "./errors.js";
 import { type Intent, makeOnce } from "./intent.js";
-import { entryFor, forget, journalOf, lagLeft } from "./journal.js";
+import { entries, entryFor, forget, intentFor, lagLeft, note } from "./journal.js";
 import { addLoginKey } from "./login-key.js";
 import type { Machines } from "./machines.js";
-
-const { entries, note, intent } = journalOf<Resource>();
 
 /** What a launch whose reply was lost has made, as far as the cloud shows it now. Never a copy. */
 export async function madeByLaunch<Own, Raw>(
@@ -55,7 +53,7 @@ export async function launchOnce<Own, Raw>(machines: Machines<Own, Raw>, request
   async function make(): Promise<string> {
     if (loginKey && cloud.loginKeys) loginKeyId ??= await addLoginKey(cloud.loginKeys, request, loginKey, location);
     attempts++;
-    const noted = intent(journal, pending);
+    const noted = intentFor(journal, pending);
     const withLatestFacts: Intent = {
       async sending() {
         const stored = entryFor(journal, pending);

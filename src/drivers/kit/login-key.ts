@@ -1,8 +1,6 @@
 import type { CreateRequest, Journal, Resource } from "../driver.js";
 import type { LoginKeys } from "./cloud.js";
-import { entryFor, forget, journalOf, lagLeft } from "./journal.js";
-
-const { entries, intent } = journalOf<Resource>();
+import { entries, entryFor, forget, intentFor, lagLeft } from "./journal.js";
 
 /** Puts the key that was made for one machine into the account, and gives its id. */
 export async function addLoginKey(
@@ -14,7 +12,7 @@ export async function addLoginKey(
   const id = keys.idOf(publicKey, token);
   const entry: Resource = { kind: keys.kind, id, data: location ? { location } : {} };
   const inDoubt = entryFor(journal, entry) !== undefined;
-  await keys.add({ id, publicKey, token, location, signal, inDoubt, intent: intent(journal, entry) });
+  await keys.add({ id, publicKey, token, location, signal, inDoubt, intent: intentFor(journal, entry) });
   return id;
 }
 
@@ -29,11 +27,6 @@ export async function removeLoginKey(
 }
 
 /** For a machine that has no more need of them. */
-export async function removeLoginKeys(
-  keys: LoginKeys | undefined,
-  journal: Journal,
-  signal: AbortSignal,
-): Promise<void> {
-  if (!keys) return;
+export async function removeLoginKeys(keys: LoginKeys, journal: Journal, signal: AbortSignal): Promise<void> {
   for (const entry of entries(journal, keys.kind)) await removeLoginKey(keys, entry, { journal, signal });
 }

@@ -10,7 +10,7 @@ import type { Patience } from "./intent.js";
 import { ownLabels, sameLabels } from "./labels.js";
 import { addressesIn, chooseAddress } from "./login.js";
 import { SharedPoll } from "./poll.js";
-import { patienceOf } from "./settings.js";
+import { patienceOf, waitingOf } from "./settings.js";
 
 export interface MachineRef {
   id: string;
@@ -42,10 +42,8 @@ export class Machines<Own, Raw> {
     return this.cloud.locationOf?.(settings);
   }
 
-  /** The limits that the user's settings put on a wait. */
   waiting(signal: AbortSignal, settings: MachineSettings = this.#settings): WaitOptions {
-    const { wait_for_ip_timeout, wait_for_ip_interval } = settings;
-    return { timeoutMs: wait_for_ip_timeout * 1000, maxIntervalMs: wait_for_ip_interval * 1000, signal };
+    return waitingOf(settings, signal);
   }
 
   toMachine(raw: Raw): Machine {
@@ -118,12 +116,8 @@ export class Machines<Own, Raw> {
       if (raw !== undefined) this.refuseGone(raw);
       return raw !== undefined && test(raw) ? raw : undefined;
     };
-    return this.poll(machine.location).until(
-      `${this.cloud.noun} ${machine.id} to ${goal}`,
-      machine.id,
-      passes,
-      options,
-    );
+    const { id, location } = machine;
+    return this.poll(location).until(`${this.cloud.noun} ${id} to ${goal}`, id, passes, options);
   }
 
   refuseGone(raw: Raw): void {
@@ -144,15 +138,8 @@ export class Machines<Own, Raw> {
   }
 
   poll(location: string | undefined): SharedPoll<Raw> {
-    const getEach = async (ids: string[], signal: AbortSignal): Promise<Map<string, Raw>> => {
-      const found = new Map<string, Raw>();
-      const add = async (id: string): Promise<void> => {
-        const raw = await this.cloud.get(id, location, signal);
-        if (raw !== undefined) found.set(id, raw);
-      };
-      await Promise.all(ids.map(add));
-      return found;
-    };
+    const getEach = async (ids: string[], signal: AbortSignal): Promise<Map<string, Raw | undefined>> =>
+      new Map(await Promise.all(ids.map(async (id) => [id, await this.cloud.get(id, location, signal)] as const)));
     const poll = this.#polls.get(location) ?? this.cloud.poll?.(location) ?? new SharedPoll(getEach, this.#gapMs());
     this.#polls.set(location, poll);
     return poll;

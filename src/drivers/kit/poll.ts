@@ -1,8 +1,8 @@
 import { SalternError } from "../../common/errors.js";
 import { abortable, seconds, type WaitOptions, waitFor } from "../../common/wait.js";
 
-/** Asks about many things in as few calls as the cloud allows. What it does not show is left out. */
-export type FetchMany<Thing> = (keys: string[], signal: AbortSignal) => Promise<Map<string, Thing>>;
+/** Asks about many things in as few calls as the cloud allows. What it does not show is left out, or `undefined`. */
+export type FetchMany<Thing> = (keys: string[], signal: AbortSignal) => Promise<Map<string, Thing | undefined>>;
 
 interface Watcher<Thing> {
   key: string;

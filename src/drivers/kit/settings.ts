@@ -1,9 +1,12 @@
 import { readFile } from "node:fs/promises";
 import type * as z from "zod";
-import { ConfigError, messageOf } from "../../common/errors.js";
+import { messageOf } from "../../common/errors.js";
 import type { HttpRequest } from "../../common/http.js";
+import type { WaitOptions } from "../../common/wait.js";
 import type { ProviderSpec } from "../../config/config.js";
 import { duration, flag, localPath } from "../../config/kinds.js";
+import type { MachineSettings } from "../../config/settings.js";
+import { settingError } from "./findings.js";
 import type { Patience } from "./intent.js";
 
 type Seconds = z.ZodDefault<z.ZodNumber>;
@@ -27,6 +30,12 @@ export function patienceOf(settings: object): Patience {
   return { apiMs: api_timeout * 1000, consistencyMs: consistency_timeout * 1000 };
 }
 
+/** The limits that the user's settings put on a wait. */
+export function waitingOf(settings: MachineSettings, signal: AbortSignal): WaitOptions {
+  const { wait_for_ip_timeout, wait_for_ip_interval } = settings;
+  return { timeoutMs: wait_for_ip_timeout * 1000, maxIntervalMs: wait_for_ip_interval * 1000, signal };
+}
+
 /** For an API that users run themselves, often with a certificate of their own. */
 export const tlsSettings = {
   verify_ssl: flag("Check the API's certificate. Prefer `ca_file` to turning this off.").default(true),
@@ -40,13 +49,7 @@ export async function tlsOf(
   const { verify_ssl, ca_file } = provider.settings;
   const tls = verify_ssl ? undefined : { rejectUnauthorized: false };
   if (!ca_file) return { tls };
-  const bad = (message: string): ConfigError =>
-    new ConfigError({
-      code: "bad-setting",
-      at: provider.positionOf("ca_file"),
-      message,
-      fix: "Give a PEM certificate.",
-    });
+  const bad = (message: string) => settingError(provider, "ca_file", message, "Give a PEM certificate.");
   const ca = await readFile(ca_file, "utf8").catch((error) => {
     throw bad(`Cannot read ca_file: ${messageOf(error)}.`);
   });

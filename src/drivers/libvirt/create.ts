@@ -2,18 +2,19 @@ import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:net";
-import { CloudError, type CreateRequest, codeOf, journalOf, type LaunchRequest, withIntent } from "../kit/index.js";
+import { CloudError, type CreateRequest, codeOf, type LaunchRequest, note, uuidOf, withIntent } from "../kit/index.js";
 import { definitionOf, volumesFor } from "./definition.js";
-import { type Build, buildXml, type Domain, isOff, type OwnVolume, uuidOf } from "./domains.js";
+import { type Build, buildXml, type Domain, isOff, type OwnVolume } from "./domains.js";
 import type { Hypervisor } from "./driver.js";
-import type { PlannedDisk } from "./plan.js";
+import { type PlannedDisk, Planner } from "./plan.js";
 import { seedImage } from "./seed.js";
 import { keyFileOf, type LibvirtSettings, networkOf } from "./settings.js";
 import { listPools } from "./storage.js";
 import { INPUT, type Virsh } from "./virsh.js";
 import { escaped, tag } from "./xml.js";
 
-const { note } = journalOf();
+type Request = CreateRequest<LibvirtSettings>;
+
 const portsHandedOut = new Set<number | undefined>();
 
 /** The domain keeps its port for life, so it is below the range from which the kernel picks. */
@@ -35,14 +36,12 @@ async function freePort(domains: Domain[]): Promise<number> {
 }
 
 /** Defines the domain before any of its disks exists. Its UUID is the token, so no second one can come of a retry. */
-export async function define(
-  { virsh, domains, planner }: Hypervisor,
-  request: LaunchRequest<LibvirtSettings>,
-): Promise<string> {
+export async function define(hypervisor: Hypervisor, request: LaunchRequest<LibvirtSettings>): Promise<string> {
+  const { virsh, domains } = hypervisor;
   const { spec, labels, intent, announce, signal } = request;
   const { base_domain, image, image_file, ip_source, validate_xml } = spec.settings;
   const id = uuidOf(labels.token);
-  const plan = await planner.plan(spec, signal);
+  const plan = await new Planner(hypervisor, spec, signal).plan();
   const build: Build = {
     id,
     ready: false,
@@ -72,12 +71,10 @@ async function makeDisk(
   virsh: Virsh,
   { pool, name }: OwnVolume,
   { source, original, bytes }: PlannedDisk,
-  { spec: { settings }, signal }: CreateRequest<LibvirtSettings>,
+  { spec: { settings }, signal }: Request,
 ): Promise<void> {
-  const [from, at] = [
-    [`--pool=${pool}`, `--file=${INPUT}`],
-    [`--pool=${pool}`, `--vol=${name}`],
-  ];
+  const from = [`--pool=${pool}`, `--file=${INPUT}`];
+  const at = [`--pool=${pool}`, `--vol=${name}`];
   if (source && original.format === "qcow2" && settings.clone_strategy === "quick") {
     await virsh.run(["vol-create", ...from], { input: volumeXml(name, "qcow2", bytes, source.path), signal });
     return;
@@ -93,12 +90,7 @@ async function makeDisk(
   if (bytes > original.bytes) await virsh.run(["vol-resize", ...at, `--capacity=${bytes}`], { signal });
 }
 
-async function makeSeed(
-  virsh: Virsh,
-  { pool, name }: OwnVolume,
-  id: string,
-  request: CreateRequest<LibvirtSettings>,
-): Promise<void> {
+async function makeSeed(virsh: Virsh, { pool, name }: OwnVolume, id: string, request: Request): Promise<void> {
   const { spec, loginKey, userdata, signal } = request;
   const keyFile = keyFileOf(spec);
   const publicKey = keyFile ? (await readFile(`${keyFile}.pub`, "utf8")).trim() : loginKey;
@@ -110,13 +102,10 @@ async function makeSeed(
   await virsh.run(["vol-upload", `--pool=${pool}`, `--vol=${name}`, `--file=${INPUT}`], { input: seed, signal });
 }
 
-async function makeVolumes(
-  { virsh, planner }: Hypervisor,
-  build: Build,
-  request: CreateRequest<LibvirtSettings>,
-): Promise<void> {
+async function makeVolumes(hypervisor: Hypervisor, build: Build, request: Request): Promise<void> {
+  const { virsh } = hypervisor;
   const { spec, journal, signal } = request;
-  const plan = await planner.plan(spec, signal);
+  const plan = await new Planner(hypervisor, spec, signal).plan();
   const paths = (volumes: OwnVolume[]): string => volumes.map(({ path, from }) => [path, from]).join();
   if (paths(volumesFor(spec, build.id, plan)) !== paths(build.volumes)) {
     const message = `${spec.name} was begun with other disks than its settings now give.`;
@@ -139,11 +128,7 @@ async function makeVolumes(
   }
 }
 
-export async function buildAndStart(
-  hypervisor: Hypervisor,
-  id: string,
-  request: CreateRequest<LibvirtSettings>,
-): Promise<void> {
+export async function buildAndStart(hypervisor: Hypervisor, id: string, request: Request): Promise<void> {
   const { domains } = hypervisor;
   const { signal } = request;
   const domain = await domains.get(id, signal);

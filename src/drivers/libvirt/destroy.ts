@@ -1,11 +1,9 @@
-import { CloudError, forget, journalOf, type Removal } from "../kit/index.js";
+import { CloudError, entries, forget, type Removal } from "../kit/index.js";
 import { type Domain, isOff, type OwnVolume, sourceOf } from "./domains.js";
 import type { Hypervisor } from "./driver.js";
 import { writableDisks } from "./plan.js";
 import { describeVolumes, listPools } from "./storage.js";
 import { first, textAt } from "./xml.js";
-
-const { entries } = journalOf();
 
 /** As a disk, or further down a disk's chain of overlays. */
 function uses({ xml, build }: Domain, { path, pool, name }: OwnVolume): boolean {

@@ -1,6 +1,6 @@
 import { inRanges, labelPairs, labelsFrom, type ShownMachine, type StoredLabels } from "../kit/index.js";
 import type { LibvirtSettings } from "./settings.js";
-import type { Virsh } from "./virsh.js";
+import { lines, type Virsh } from "./virsh.js";
 import { all, childrenOf, type Element, parse, tag, textAt } from "./xml.js";
 
 export const NAMESPACES = { labels: "urn:saltern:labels", build: "urn:saltern:build" };
@@ -40,7 +40,6 @@ export interface Domain {
   addresses: string[];
 }
 
-export const uuidOf = (token: string): string => token.replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
 export const isOff = ({ state }: Domain): boolean => state === "shut off";
 export const isRunning = ({ state }: Domain): boolean => state === "running" || state === "idle";
 
@@ -79,11 +78,6 @@ function addressesIn(table: string, { xml }: Domain): string[] {
 }
 
 const LIST = ["list", "--all", "--uuid"];
-const lines = (text = ""): string[] =>
-  text
-    .split("\n")
-    .map((line) => line.trim())
-    .filter(Boolean);
 
 /** One hypervisor's domains. */
 export class Domains {

@@ -1,6 +1,7 @@
 import { userInfo } from "node:os";
 import {
   type Action,
+  AskOnce,
   CloudError,
   cloudDriver,
   type Driver,
@@ -12,13 +13,13 @@ import {
   refuseOthers,
   SharedPoll,
   trueOrFalse,
+  uuidOf,
   waitFor,
 } from "../kit/index.js";
 import { check, checkOffline } from "./check.js";
 import { buildAndStart, define } from "./create.js";
 import { removeDomain, removeOrphans } from "./destroy.js";
-import { type Domain, Domains, isOff, isRunning, labelsXml, sizeOf, toMachine, uuidOf } from "./domains.js";
-import { Planner } from "./plan.js";
+import { type Domain, Domains, isOff, isRunning, labelsXml, sizeOf, toMachine } from "./domains.js";
 import { keyFileOf, type LibvirtProvider, type LibvirtSettings, usesCloudInit } from "./settings.js";
 import { listPools } from "./storage.js";
 import { Virsh } from "./virsh.js";
@@ -27,7 +28,8 @@ import { all, parse, textAt } from "./xml.js";
 export interface Hypervisor {
   virsh: Virsh;
   domains: Domains;
-  planner: Planner;
+  /** What the checks have been told of pools, networks and base domains. */
+  answers: AskOnce;
 }
 
 /** libvirt's own host UUID will not do: where it cannot read the firmware's, it makes up a new one at each start. */
@@ -105,7 +107,7 @@ async function images({ virsh, domains }: Hypervisor, signal: AbortSignal): Prom
 export function libvirtDriver(provider: LibvirtProvider, { report }: DriverContext): Driver<LibvirtSettings> {
   const virsh = new Virsh(provider, report);
   const domains = new Domains(virsh, provider.settings);
-  const hypervisor = { virsh, domains, planner: new Planner(virsh, domains) };
+  const hypervisor = { virsh, domains, answers: new AskOnce() };
   const byId = async (ids: string[], signal: AbortSignal) =>
     new Map((await domains.some(ids, signal)).map((domain) => [domain.id, domain]));
 
@@ -113,7 +115,7 @@ export function libvirtDriver(provider: LibvirtProvider, { report }: DriverConte
     title: "libvirt",
     noun: "domain",
     account: (signal) => accountOf(virsh, signal),
-    check: (spec, signal) => check(hypervisor.planner, spec, signal),
+    check: (spec, signal) => check(hypervisor, spec, signal),
     checkOffline,
     catalog: async (kind, signal) => (kind === "images" ? images(hypervisor, signal) : {}),
 
@@ -147,7 +149,7 @@ export function libvirtDriver(provider: LibvirtProvider, { report }: DriverConte
       ],
       tags: [],
     },
-    observe: async (domain, { settings }) =>
+    observe: (domain, { settings }) =>
       Object.fromEntries(Object.entries(sizeOf(domain)).filter(([key]) => key in settings)),
     blocksSuccessor: () => "libvirt allows only one domain of a name",
   });

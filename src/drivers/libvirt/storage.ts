@@ -1,5 +1,5 @@
 import { open } from "node:fs/promises";
-import type { Virsh } from "./virsh.js";
+import { lines, type Virsh } from "./virsh.js";
 import { parse, textAt } from "./xml.js";
 
 export interface Volume {
@@ -26,26 +26,13 @@ export interface DiskImage {
   backing?: string;
 }
 
-const names = (text = ""): string[] =>
-  text
-    .split("\n")
-    .map((line) => line.trim())
-    .filter(Boolean);
-
 export async function listPools(virsh: Virsh, signal: AbortSignal): Promise<Pool[]> {
-  const listings = await virsh.read(
-    [
-      ["pool-list", "--name"],
-      ["pool-list", "--name", "--inactive"],
-    ],
-    signal,
-  );
-  const [active = [], inactive = []] = listings.map(names);
+  const { active, inactive } = await virsh.names("pool-list", signal);
   const definitions = [...active, ...inactive].map((name) => ["pool-dumpxml", `--pool=${name}`]);
   const outputs = await virsh.read([...definitions, ...active.map((name) => ["vol-list", `--pool=${name}`])], signal);
   return [...active, ...inactive].map((name, index) => {
     const xml = parse(outputs[index] ?? "");
-    const rows = names(outputs[definitions.length + index]).map((row) => row.split(/ {2,}(?=\S)(?!.* {2,}\/)/, 2));
+    const rows = lines(outputs[definitions.length + index]).map((row) => row.split(/ {2,}(?=\S)(?!.* {2,}\/)/, 2));
     const volumes = rows.map(([volume = "", path = ""]) => ({ pool: name, name: volume, path }));
     const [type = "", path = ""] = [textAt(xml, "@type"), textAt(xml, "target/path")];
     return { name, active: index < active.length, type, path: path.replace(/\/$/, ""), volumes };

@@ -31,6 +31,8 @@ interface Call {
   slow?: boolean;
 }
 
+export const lines = (text = ""): string[] => text.split("\n").flatMap((line) => line.trim() || []);
+
 const quoted = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
 
 /** virsh reads only real files. This one has no name, so the secrets of user data do not outlive a crash. */
@@ -74,6 +76,13 @@ export class Virsh {
       outputs.push(...(await this.retrying(signal, () => this.#batch(some, signal, mayFail))));
     }
     return outputs;
+  }
+
+  /** What `pool-list` or `net-list` shows. */
+  async names(command: string, signal: AbortSignal): Promise<{ active: string[]; inactive: string[] }> {
+    const list = [command, "--name"];
+    const [active, inactive] = await this.read([list, [...list, "--inactive"]], signal);
+    return { active: lines(active), inactive: lines(inactive) };
   }
 
   async #batch(commands: string[][], signal: AbortSignal, mayFail: (command: string[]) => boolean): Promise<string[]> {
@@ -126,8 +135,8 @@ export class Virsh {
 
   #failure(what: string, stderr: string): CloudError {
     const { url } = this.#settings;
-    const lines = stderr.split("\n").map((line) => line.replace(/^error: /, "").trim());
-    const said = [...new Set(lines.filter(Boolean))].join(": ").replace(/\.$/, "") || "virsh gives no reason";
+    const reasons = new Set(lines(stderr.replace(/^error: /gm, "")));
+    const said = [...reasons].join(": ").replace(/\.$/, "") || "virsh gives no reason";
     const [unconnected, cutOff] = [NOT_CONNECTED.test(stderr), CUT_OFF.test(stderr)];
     if (unconnected && DENIED.test(stderr)) {
       const fix = "Join the libvirt group on the hypervisor. Over SSH, a login must work without any question.";

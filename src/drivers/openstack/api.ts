@@ -1,10 +1,10 @@
 import {
   AskOnce,
   CloudError,
+  didYouMean,
   type HttpReply,
   isMapping,
   type Mapping,
-  nearest,
   orAbsent,
   type Patience,
   patienceOf,
@@ -13,6 +13,8 @@ import {
   type RestCall,
   RestClient,
   registerSecret,
+  type WaitOptions,
+  waitingOf,
 } from "../kit/index.js";
 import { type Connection, connectionOf } from "./credentials.js";
 import type { OpenStackProvider } from "./settings.js";
@@ -67,6 +69,7 @@ function nextPage(page: Mapping, key: string): Mapping | undefined {
 /** One project in one region: a Keystone session, and calls to the services of its catalogue. */
 export class Api {
   readonly patience: Patience;
+  readonly waiting: (signal: AbortSignal) => WaitOptions;
   readonly #connection: Connection;
   readonly #keystone: RestClient;
   readonly #services: RestClient;
@@ -74,6 +77,7 @@ export class Api {
 
   constructor(provider: OpenStackProvider, report: Reporter) {
     this.patience = patienceOf(provider.settings);
+    this.waiting = (signal) => waitingOf(provider.settings, signal);
     this.#connection = connectionOf(provider);
     const { authUrl: url, ca, tls } = this.#connection;
     const fixes = {
@@ -136,9 +140,8 @@ export class Api {
     const regions = [...new Set(nova.map(({ region_id, region }) => region_id ?? region ?? ""))];
     const region = wanted ?? (regions.length === 1 ? regions[0] : undefined);
     if (region !== undefined && regions.includes(region)) return { token, project: project.id, region, catalog };
-    const near = wanted && nearest(wanted, regions);
     const message = wanted ? `OpenStack has no Nova in the region "${wanted}".` : "No region is set.";
-    const fix = near ? `Did you mean "${near}"?` : `Set region_name to one of: ${regions.join(", ")}.`;
+    const fix = (wanted && didYouMean(wanted, regions)) || `Set region_name to one of: ${regions.join(", ")}.`;
     throw new CloudError("not-in-cloud", message, { fix });
   }
 

@@ -1,4 +1,4 @@
-import { AskOnce, CloudError, ConfigError, type Mapping, nearest } from "../kit/index.js";
+import { AskOnce, CloudError, type ConfigError, didYouMean, type Mapping, settingError } from "../kit/index.js";
 import type { Api, Service } from "./api.js";
 import type { ServerSpec } from "./settings.js";
 
@@ -51,27 +51,16 @@ export async function listOf(api: Api, kind: Kind, signal: AbortSignal, query: M
   return (await api.list<Mapping>(service, path, key, signal, { ...own, ...query })).map(read) as Named[];
 }
 
-/** By name, with a second thing of one name as `NAME (ID)`. */
-export function byName(items: Named[]): Mapping {
-  const named = new Map<string, Named>();
-  for (const item of items)
-    named.set(item.name && !named.has(item.name) ? item.name : `${item.name} (${item.id})`, item);
-  return Object.fromEntries(named);
-}
-
 /** Finds what settings name, asking for each list once. */
 export class Catalog {
   /** For listings, which show a server's image by its name. */
   readonly imageNames = new Map<string, string>();
-  readonly #api: Api;
   readonly #asked = new AskOnce();
 
-  constructor(api: Api) {
-    this.#api = api;
-  }
+  constructor(readonly api: Api) {}
 
   all(kind: Kind, signal: AbortSignal, query: Mapping = {}): Promise<Named[]> {
-    return this.#asked.answer([kind, query], signal, () => listOf(this.#api, kind, signal, query));
+    return this.#asked.answer([kind, query], signal, () => listOf(this.api, kind, signal, query));
   }
 
   /** So that a long-lived process sees what has changed since. */
@@ -81,7 +70,7 @@ export class Catalog {
 
   /** Also a hidden or community image, which no listing shows. */
   async imageById(id: string, signal: AbortSignal): Promise<Named | undefined> {
-    const ask = () => this.#api.call<Named>("image", "GET", `/images/${encodeURIComponent(id)}`, { signal });
+    const ask = () => this.api.call<Named>("image", "GET", `/images/${encodeURIComponent(id)}`, { signal });
     const image = await this.#asked.answer(["image", id], signal, () =>
       ask().catch((error) => {
         if (!(error instanceof CloudError && (error.status === 404 || error.status === 403))) throw error;
@@ -90,32 +79,41 @@ export class Catalog {
     if (image?.name) this.imageNames.set(id, image.name);
     return image ?? undefined;
   }
+}
 
-  /** The one thing of this id or name. Throws a `ConfigError` that points at `setting`. */
-  async pick(kind: Kind, wanted: string, spec: ServerSpec, setting: string, signal: AbortSignal): Promise<Named> {
-    const direct = kind === "image" && UUID.test(wanted) && (await this.imageById(wanted, signal));
+/** Looks up one machine's settings. Each method throws a `ConfigError` that points at `setting`. */
+export class Lookup {
+  constructor(
+    readonly catalog: Catalog,
+    readonly spec: ServerSpec,
+    readonly signal: AbortSignal,
+  ) {}
+
+  /** The one thing of this id or name. */
+  async pick(kind: Kind, wanted: string, setting: string): Promise<Named> {
+    const { catalog, spec, signal } = this;
+    const direct = kind === "image" && UUID.test(wanted) && (await catalog.imageById(wanted, signal));
     if (direct) return direct;
-    const items = await this.all(kind, signal, kind === "image" ? { name: wanted } : {});
+    const items = await catalog.all(kind, signal, kind === "image" ? { name: wanted } : {});
     const byId = items.filter(({ id }) => id === wanted);
     const [found, ...others] = byId.length > 0 ? byId : items.filter(({ name }) => name === wanted);
-    if (found && kind === "image") this.imageNames.set(found.id, found.name);
+    if (found && kind === "image") catalog.imageNames.set(found.id, found.name);
     if (found && others.length === 0) return found;
-    const [at, what] = [spec.positionOf(setting), kind.replace("_", " ")];
+    const what = kind.replace("_", " ");
     if (found) {
       const fix = `Use its id: ${[found, ...others].map(({ id }) => id).join(" or ")}.`;
-      throw new ConfigError({
-        code: "ambiguous-name",
-        at,
-        message: `More than one ${what} is called "${wanted}".`,
-        fix,
-      });
+      throw this.fault(setting, `More than one ${what} is called "${wanted}".`, fix, "ambiguous-name");
     }
-    const near = nearest(
-      wanted,
-      (await this.all(kind, signal)).flatMap(({ name }) => name || []),
-    );
-    const fix = near ? `Did you mean "${near}"?` : `See: -f call ${spec.provider.alias} func=list_${kind}s`;
-    const code = `unknown-${kind.replace("_", "-")}`;
-    throw new ConfigError({ code, at, message: `The project has no ${what} "${wanted}".`, fix });
+    const names = (await catalog.all(kind, signal)).flatMap(({ name }) => name || []);
+    const fix = didYouMean(wanted, names) ?? `See: -f call ${spec.provider.alias} func=list_${kind}s`;
+    throw this.fault(setting, `The project has no ${what} "${wanted}".`, fix, `unknown-${kind.replace("_", "-")}`);
+  }
+
+  async id(kind: Kind, wanted: string | undefined, setting: string): Promise<string | undefined> {
+    return wanted ? (await this.pick(kind, wanted, setting)).id : undefined;
+  }
+
+  fault(setting: string, message: string, fix: string, code?: string): ConfigError {
+    return settingError(this.spec, setting, message, fix, code);
   }
 }

@@ -1,8 +1,15 @@
 import { statSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
-import { ConfigError, expandHome, inRanges, type Mapping, type Problem, userdataSize } from "../kit/index.js";
-import type { Api } from "./api.js";
-import type { Catalog } from "./catalog.js";
+import {
+  expandHome,
+  Findings,
+  inRanges,
+  type Mapping,
+  type Problem,
+  settingError,
+  userdataSize,
+} from "../kit/index.js";
+import { type Catalog, Lookup } from "./catalog.js";
 import { resolveFields } from "./request.js";
 import { getServer, PREFIX } from "./servers.js";
 import {
@@ -26,10 +33,8 @@ export function otherSpellings(spec: ServerSpec): Mapping {
     const key = written === "key_name" ? "ssh_key_name" : written;
     if (!SERVER_KEYS.includes(key)) continue;
     const { data, error } = openstackSettings.shape[key as keyof OpenStackSettings].safeParse(value);
-    if (error) {
-      const [at, message] = [spec.positionOf("extra", written), `extra.${written} is not a valid ${key}.`];
-      throw new ConfigError({ code: "bad-setting", at, message, fix: "Move it out of extra." });
-    }
+    if (error)
+      throw settingError(spec, ["extra", written], `extra.${written} is not a valid ${key}.`, "Move it out of extra.");
     settings[key] = data;
   }
   const path = userdata && !userdata_file && /^[^\n\0]{1,255}$/.test(userdata) ? expandHome(userdata) : undefined;
@@ -51,25 +56,24 @@ function isRange(range: string): boolean {
 
 export async function checkOffline(spec: ServerSpec): Promise<Problem[]> {
   const { settings, provider } = spec;
-  const problems: Problem[] = [];
-  const add = (setting: string, message: string, fix: string, code = "bad-setting") =>
-    problems.push({ code, at: spec.positionOf(setting), message, fix });
+  const found = new Findings(spec);
   for (const key of CONNECTION_KEYS) {
     if (key === "profile" || isDeepStrictEqual(settings[key], provider.settings[key])) continue;
     const message = `${key} differs from the provider's, which is the one that would be used.`;
-    add(key, message, "Give each project and region a provider of its own.", "ignored-key");
+    found.add(key, "ignored-key", message, "Give each project and region a provider of its own.");
   }
-  if (settings.network && settings.nics) add("nics", "network and nics are both set.", "Keep one.");
+  if (settings.network && settings.nics) found.bad("nics", "network and nics are both set.", "Keep one.");
   for (const range of settings.ignore_cidr.filter((one) => !isRange(one))) {
-    add("ignore_cidr", `"${range}" is no range of addresses.`, "Write it as 10.0.0.0/8.");
+    found.bad("ignore_cidr", `"${range}" is no range of addresses.`, "Write it as 10.0.0.0/8.");
   }
   for (const key of NOT_IN_EXTRA.filter((one) => one in settings.extra && settings.extra[one] !== 1)) {
-    add("extra", `extra cannot set ${key}.`, key === "metadata" ? "Use meta." : "Remove it.");
+    found.bad("extra", `extra cannot set ${key}.`, key === "metadata" ? "Use meta." : "Remove it.");
   }
   for (const [key, value] of Object.entries(settings.meta)) {
-    if (key.startsWith(PREFIX)) add("meta", `Keys that start with ${PREFIX} are saltern's own.`, `Rename ${key}.`);
+    if (key.startsWith(PREFIX))
+      found.bad("meta", `Keys that start with ${PREFIX} are saltern's own.`, `Rename ${key}.`);
     if (!/^[\w:. -]{1,255}$/.test(key) || value.length > 255) {
-      add(
+      found.bad(
         "meta",
         `Nova would refuse the metadata "${key}".`,
         "Keys take letters, digits and - _ : . and values 255 characters.",
@@ -77,32 +81,28 @@ export async function checkOffline(spec: ServerSpec): Promise<Problem[]> {
     }
   }
   for (const tag of settings.tags.filter((one) => !/^[^,/]{1,60}$/.test(one) || one.startsWith(PREFIX))) {
-    add(
+    found.bad(
       "tags",
       `"${tag}" cannot be a tag.`,
       `A tag has up to 60 characters, no comma or slash, and no ${PREFIX} in front.`,
     );
   }
   const { setting, bytes } = await userdataSize(spec);
-  if (bytes > USERDATA_BYTES) add(setting, `The user data has ${bytes} bytes.`, `Nova takes ${USERDATA_BYTES}.`);
-  return problems;
+  if (bytes > USERDATA_BYTES) found.bad(setting, `The user data has ${bytes} bytes.`, `Nova takes ${USERDATA_BYTES}.`);
+  return found.problems;
 }
 
-export async function check(api: Api, catalog: Catalog, spec: ServerSpec, signal: AbortSignal): Promise<Problem[]> {
+export async function check(catalog: Catalog, spec: ServerSpec, signal: AbortSignal): Promise<Problem[]> {
   const { instance_id } = spec.settings;
-  const problems = await checkOffline(spec);
-  if (instance_id) {
-    const missing = {
-      code: "unknown-server",
-      at: spec.positionOf("instance_id"),
-      message: `The project has no server ${instance_id}.`,
-      fix: "Give an id that -Q shows.",
-    };
-    return (await getServer(api, instance_id, signal)) ? problems : [...problems, missing];
+  const found = new Findings(spec);
+  if (!instance_id) await found.caught(resolveFields(new Lookup(catalog, spec, signal)));
+  else if (!(await getServer(catalog.api, instance_id, signal))) {
+    found.add(
+      "instance_id",
+      "unknown-server",
+      `The project has no server ${instance_id}.`,
+      "Give an id that -Q shows.",
+    );
   }
-  await resolveFields(api, catalog, spec, signal).catch((error) => {
-    if (!(error instanceof ConfigError)) throw error;
-    problems.push(...error.problems);
-  });
-  return problems;
+  return [...(await checkOffline(spec)), ...found.problems];
 }

@@ -3,9 +3,9 @@ import {
   badArgument,
   CloudError,
   type DriverFunction,
+  didYouMean,
   type Machine,
   type Machines,
-  nearest,
   refuseOthers,
   required,
   trueOrFalse,
@@ -69,23 +69,17 @@ export function functions(api: Api): Record<string, DriverFunction> {
       const networks = await listOf(api, "network", signal);
       const named = networks.filter(({ id, name }) => id === network || name === network);
       if (named.length > 0) return listOf(api, "subnet", signal, { network_id: named.map(({ id }) => id) });
-      const near = nearest(
-        network,
-        networks.map(({ name }) => name),
-      );
-      throw badArgument(`The project has no network "${network}".`, near && `Did you mean "${near}"?`);
+      const names = networks.map(({ name }) => name);
+      throw badArgument(`The project has no network "${network}".`, didYouMean(network, names));
     },
     /** salt-cloud's reaches every method of its Python library. These are the ones that list. */
     async call(args, signal) {
       const { func } = required(args, "func");
       refuseOthers(args, ["func"]);
-      const kinds = Object.keys(LISTINGS) as Kind[];
-      const kind = kinds.find((one) => func === `list_${one}s`);
+      const kinds = new Map(Object.keys(LISTINGS).map((kind) => [`list_${kind}s`, kind as Kind]));
+      const kind = kinds.get(func);
       if (kind) return listOf(api, kind, signal);
-      throw badArgument(
-        `func=${func} is not supported.`,
-        `Use one of ${kinds.map((one) => `list_${one}s`).join(", ")}.`,
-      );
+      throw badArgument(`func=${func} is not supported.`, `Use one of ${[...kinds.keys()].join(", ")}.`);
     },
   };
 }

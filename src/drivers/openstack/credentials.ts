@@ -4,14 +4,15 @@ import { join } from "node:path";
 import { LineCounter, parseDocument } from "yaml";
 import {
   ConfigError,
+  didYouMean,
   expandHome,
   type HttpRequest,
   isMapping,
   type Mapping,
   mergeDeep,
   messageOf,
-  nearest,
   registerSecret,
+  settingError,
 } from "../kit/index.js";
 import { type Auth, CONNECTION_KEYS, type OpenStackProvider } from "./settings.js";
 
@@ -76,13 +77,9 @@ function fromCloudsYaml(provider: OpenStackProvider, name: string): Mapping {
   const { file, content } = readConfig("clouds", "OS_CLIENT_CONFIG_FILE");
   const clouds = mappingAt(mergeDeep(content, readConfig("secure", "OS_CLIENT_SECURE_FILE").content), "clouds");
   if (isMapping(clouds[name])) return mappingAt(clouds, name);
-  const near = nearest(name, Object.keys(clouds));
-  throw new ConfigError({
-    code: "unknown-cloud",
-    at: provider.positionOf("cloud"),
-    message: file ? `${file} has no cloud "${name}".` : `There is no clouds.yaml to look up "${name}" in.`,
-    fix: near ? `Did you mean "${near}"?` : "Add it to ~/.config/openstack/clouds.yaml, or set auth.",
-  });
+  const message = file ? `${file} has no cloud "${name}".` : `There is no clouds.yaml to look up "${name}" in.`;
+  const fix = didYouMean(name, Object.keys(clouds)) ?? "Add it to ~/.config/openstack/clouds.yaml, or set auth.";
+  throw settingError(provider, "cloud", message, fix, "unknown-cloud");
 }
 
 function gather(provider: OpenStackProvider): Mapping {
@@ -125,8 +122,7 @@ function loginBody(auth: Auth, method: string): Mapping | string {
 export function connectionOf(provider: OpenStackProvider): Connection {
   const all = gather(provider);
   const textOf = (key: string): string | undefined => (all[key] == null || all[key] === "" ? undefined : `${all[key]}`);
-  const fault = (setting: string, message: string, fix: string): ConfigError =>
-    new ConfigError({ code: "bad-setting", at: provider.positionOf(setting), message, fix });
+  const fault = (setting: string, message: string, fix: string) => settingError(provider, setting, message, fix);
   const auth = mappingAt(all, "auth") as Auth;
   for (const key of SECRETS) registerSecret(auth[key]);
 

@@ -1,4 +1,5 @@
 import {
+  byName,
   CloudError,
   cloudDriver,
   type Driver,
@@ -11,7 +12,7 @@ import {
   SharedPoll,
 } from "../kit/index.js";
 import { Api } from "./api.js";
-import { byName, Catalog, listOf } from "./catalog.js";
+import { Catalog, Lookup, listOf } from "./catalog.js";
 import { check, checkOffline, otherSpellings } from "./check.js";
 import { functions, powerActions } from "./commands.js";
 import { attachFloatingIps, releaseFloatingIps } from "./floating-ips.js";
@@ -22,11 +23,12 @@ import {
   imageIdOf,
   labelMetadata,
   listServers,
+  OWN_KEYS,
   PREFIX,
   pathOf,
   retag,
   type Server,
-  setLabels,
+  setMetadata,
   taskOf,
   toMachine,
 } from "./servers.js";
@@ -43,7 +45,7 @@ const base64 = (text: string): string => Buffer.from(text).toString("base64");
 async function launch(api: Api, catalog: Catalog, request: LaunchRequest<OpenStackSettings>): Promise<string> {
   const { spec, labels, userdata, loginKeyId, journal, intent, announce, signal } = request;
   const { settings, name } = spec;
-  const { hints, ...fields } = await resolveFields(api, catalog, spec, signal);
+  const { hints, ...fields } = await resolveFields(new Lookup(catalog, spec, signal));
   const server = {
     ...fields,
     key_name: fields.key_name ?? loginKeyId,
@@ -85,20 +87,11 @@ function keyPairs(api: Api): LoginKeys {
 }
 
 function blocksSuccessor({ settings }: ServerSpec): string | undefined {
-  const {
-    ips,
-    nics = [],
-    volumes,
-    boot_volume,
-    root_volume,
-    block_device_mapping = [],
-    block_device_mapping_v2,
-  } = settings;
+  const { ips, nics = [], volumes, boot_volume, root_volume } = settings;
   if (ips.length > 0) return "its floating address is fixed";
   if (nics.some((nic) => Object.keys(nic).some((key) => /port|fixed/.test(key)))) return "its port or address is fixed";
-  const mapped = [...block_device_mapping, ...block_device_mapping_v2].some(
-    (one) => one.volume_id || one.source_type === "volume",
-  );
+  const mappings = [...(settings.block_device_mapping ?? []), ...settings.block_device_mapping_v2];
+  const mapped = mappings.some((one) => one.volume_id || one.source_type === "volume");
   return mapped || volumes.length > 0 || boot_volume || root_volume ? "it attaches a volume that exists" : undefined;
 }
 
@@ -125,19 +118,11 @@ async function observe(
 export function openstackDriver(provider: OpenStackProvider, { report }: DriverContext): Driver<OpenStackSettings> {
   const api = new Api(provider, report);
   const catalog = new Catalog(api);
-  const { wait_for_ip_timeout, wait_for_ip_interval } = provider.settings;
-  const waiting = (signal: AbortSignal) => ({
-    timeoutMs: wait_for_ip_timeout * 1000,
-    maxIntervalMs: wait_for_ip_interval * 1000,
-    signal,
-  });
 
-  async function byId(ids: string[], signal: AbortSignal): Promise<Map<string, Server>> {
+  async function byId(ids: string[], signal: AbortSignal): Promise<Map<string, Server | undefined>> {
     const listed = ids.length > FEW ? await listServers(api, signal) : [];
-    const found = await Promise.all(
-      ids.map((id) => listed.find((server) => server.id === id) ?? getServer(api, id, signal)),
-    );
-    return new Map(found.flatMap((server) => (server ? [[server.id, server]] : [])));
+    const find = async (id: string) => listed.find((server) => server.id === id) ?? getServer(api, id, signal);
+    return new Map(await Promise.all(ids.map(async (id) => [id, await find(id)] as const)));
   }
 
   return cloudDriver<OpenStackSettings, Server>(provider, {
@@ -148,7 +133,7 @@ export function openstackDriver(provider: OpenStackProvider, { report }: DriverC
       return `project ${project} in ${region}`;
     },
     settingsFor: async (spec) => otherSpellings(spec),
-    check: (spec, signal) => check(api, catalog, spec, signal),
+    check: (spec, signal) => check(catalog, spec, signal),
     checkOffline,
     catalog: async (kind, signal) => byName(await listOf(api, CATALOGS[kind], signal)),
 
@@ -163,7 +148,7 @@ export function openstackDriver(provider: OpenStackProvider, { report }: DriverC
     },
     get: (id, _location, signal) => getServer(api, id, signal),
     withToken: (token, _location, signal) => listServers(api, signal, { tags: PREFIX + token }),
-    poll: () => new SharedPoll(byId, wait_for_ip_interval * 20),
+    poll: () => new SharedPoll(byId, provider.settings.wait_for_ip_interval * 20),
     read: (server) => toMachine(server, catalog.imageNames),
 
     launch: (request) => launch(api, catalog, request),
@@ -178,13 +163,13 @@ export function openstackDriver(provider: OpenStackProvider, { report }: DriverC
     async attach(server, request) {
       const { instance_id, wait_for_metadata } = request.spec.settings;
       await noteVolumes(request.journal, server);
-      if (!instance_id) await attachFloatingIps(api, catalog, server, request);
+      if (!instance_id) await attachFloatingIps(catalog, server, request);
       request.waitUntil(({ metadata }) => {
         const unmet = Object.entries(wait_for_metadata).find(([key, value]) => metadata?.[key] !== value);
         return unmet && `lacks the metadata ${unmet.join("=")}`;
       });
     },
-    setLabels: (server, labels, signal) => setLabels(api, server, labels, signal),
+    setLabels: (server, labels, signal) => setMetadata(api, server, labelMetadata(labels), OWN_KEYS, signal),
     address: (machine, spec) => addressIn(machine, spec, spec.settings.ssh_interface),
     noAddressFix: "Check ssh_interface, protocol and ignore_cidr.",
     login(machine, spec) {
@@ -196,13 +181,12 @@ export function openstackDriver(provider: OpenStackProvider, { report }: DriverC
     },
 
     async remove(server, removal) {
-      const { signal } = removal.request;
-      await secureVolumes(api, server, removal, waiting(signal));
-      await api.remove("compute", pathOf(server.id), { signal });
+      await secureVolumes(api, server, removal);
+      await api.remove("compute", pathOf(server.id), { signal: removal.request.signal });
     },
     async cleanUp(removal) {
       await releaseFloatingIps(api, removal);
-      await clearVolumes(api, removal, waiting(removal.request.signal));
+      await clearVolumes(api, removal);
     },
 
     actions: (machines) => powerActions(api, machines),

@@ -1,16 +1,20 @@
 import {
   type AttachRequest,
+  allow,
   CloudError,
+  entries,
   forget,
-  journalOf,
+  intentFor,
   makeOnce,
   needsLogin,
+  note,
   type Removal,
+  refusedWith,
   sortAddresses,
   whenShown,
 } from "../kit/index.js";
 import type { Api } from "./api.js";
-import { type Catalog, listOf, type Named } from "./catalog.js";
+import { type Catalog, Lookup, listOf, type Named } from "./catalog.js";
 import { addressesOf, labelsOf, PREFIX, type Server } from "./servers.js";
 import type { OpenStackSettings } from "./settings.js";
 
@@ -21,13 +25,11 @@ interface Port extends Named {
   fixed_ips: { ip_address: string }[];
 }
 
-const { entries, intent, note } = journalOf();
 const KIND = "floating-ip-request";
-const NO_ROUTER = "ExternalGatewayForFloatingIPNotFound";
+const NO_ROUTER = /^ExternalGatewayForFloatingIPNotFound$/;
 
 /** An address that saltern allocates says so in its description, with the port that it is for. */
 const markOf = (token: string, port = ""): string => `${PREFIX}${token}:${port}`;
-const hasReason = (error: unknown, reason: string): boolean => error instanceof CloudError && error.reason === reason;
 const ipv4Of = ({ fixed_ips }: Port): string | undefined =>
   fixed_ips.map((one) => one.ip_address).find((one) => !one.includes(":"));
 
@@ -84,7 +86,7 @@ class PortAddresses {
       floatingip: { floating_network_id: pool.id, port_id: port.id, fixed_ip_address: ipv4Of(port), description },
     };
     const make = async (): Promise<Named> => {
-      const call = { body, signal, intent: intent(journal, entry) };
+      const call = { body, signal, intent: intentFor(journal, entry) };
       const { floatingip } = await api.call<{ floatingip: Named }>("network", "POST", "/floatingips", call);
       return { ...floatingip, name: `${floatingip.floating_ip_address}` };
     };
@@ -100,7 +102,7 @@ class PortAddresses {
     return (
       spare ??
       this.#allocate(pool).catch(async (error) => {
-        const last = reuse_ips === undefined && hasReason(error, "OverQuota") && (await this.#spare(pool));
+        const last = reuse_ips === undefined && refusedWith(error, /^OverQuota$/) && (await this.#spare(pool));
         if (!last) throw error;
         return last;
       })
@@ -124,15 +126,16 @@ async function automaticPools(
   return (isPublic || isOutside) && ssh_interface !== "floating_ips" ? [] : pools;
 }
 
-async function attachTo(api: Api, catalog: Catalog, server: Server, request: Request): Promise<string[]> {
+async function attachTo(catalog: Catalog, server: Server, request: Request): Promise<string[]> {
   const { spec, signal } = request;
   const { ips, ip_pool, nat_destination, ssh_interface } = spec.settings;
+  const { api } = catalog;
+  const lookup = new Lookup(catalog, spec, signal);
   const everyPort = (await listOf(api, "port", signal, { device_id: server.id })) as Port[];
-  const destination =
-    nat_destination && (await catalog.pick("network", nat_destination, spec, "nat_destination", signal));
-  const ports = everyPort.filter((port) => ipv4Of(port) && (!destination || port.network_id === destination.id));
+  const destination = await lookup.id("network", nat_destination, "nat_destination");
+  const ports = everyPort.filter((port) => ipv4Of(port) && (!destination || port.network_id === destination));
   const pools = ip_pool
-    ? [await catalog.pick("network", ip_pool, spec, "ip_pool", signal)]
+    ? [await lookup.pick("network", ip_pool, "ip_pool")]
     : await automaticPools(catalog, server, everyPort, request);
   const candidates = ports.map((port) => new PortAddresses(api, port, request));
   const isNeeded = ips.length > 0 || ip_pool || (ssh_interface === "floating_ips" && needsLogin(spec));
@@ -148,7 +151,7 @@ async function attachTo(api: Api, catalog: Catalog, server: Server, request: Req
     const ways =
       ips.length > 0 ? [attachAll] : pools.map((pool) => async () => [(await candidate.takeFrom(pool)).name]);
     for (const way of ways) {
-      const attached = await way().catch((error) => (hasReason(error, NO_ROUTER) ? undefined : Promise.reject(error)));
+      const attached = await way().catch(allow(NO_ROUTER));
       if (attached) return attached;
     }
   }
@@ -157,8 +160,8 @@ async function attachTo(api: Api, catalog: Catalog, server: Server, request: Req
   throw new CloudError("no-address", message, { fix: "Check network, nat_destination, ip_pool and auto_ip." });
 }
 
-export async function attachFloatingIps(api: Api, catalog: Catalog, server: Server, request: Request): Promise<void> {
-  const attached = await attachTo(api, catalog, server, request);
+export async function attachFloatingIps(catalog: Catalog, server: Server, request: Request): Promise<void> {
+  const attached = await attachTo(catalog, server, request);
   request.waitUntil((now) => {
     const unseen = attached.find((address) => !addressesOf(now).includes(address));
     return unseen && `does not show its floating address ${unseen}`;

@@ -1,41 +1,14 @@
 import { ConfigError, type Mapping, type Problem } from "../kit/index.js";
-import type { Api } from "./api.js";
-import type { Catalog, Kind, Named } from "./catalog.js";
-import type { ServerSpec } from "./settings.js";
+import type { Lookup } from "./catalog.js";
 
 const NIC_KEYS = ["net-id", "net-name", "port-id", "port", "fixed_ip", "v4-fixed-ip", "v6-fixed-ip", "tag"];
 
-/** Looks up one machine's settings. */
-class Lookup {
-  constructor(
-    readonly api: Api,
-    readonly catalog: Catalog,
-    readonly spec: ServerSpec,
-    readonly signal: AbortSignal,
-  ) {}
-
-  pick(kind: Kind, wanted: string, setting: string): Promise<Named> {
-    return this.catalog.pick(kind, wanted, this.spec, setting, this.signal);
-  }
-
-  async id(kind: Kind, wanted: string | undefined, setting: string): Promise<string | undefined> {
-    return wanted ? (await this.pick(kind, wanted, setting)).id : undefined;
-  }
-
-  fault(setting: string, message: string, fix: string): ConfigError {
-    return new ConfigError({ code: "bad-setting", at: this.spec.positionOf(setting), message, fix });
-  }
-}
-
 async function networks(lookup: Lookup): Promise<Mapping> {
   const { nics = [], network = [] } = lookup.spec.settings;
-  const joined = [network].flat().map(async (one) => ({
-    uuid: await lookup.id(
-      "network",
-      (typeof one === "string" ? one : (one.id ?? one.name)) || JSON.stringify(one),
-      "network",
-    ),
-  }));
+  const joined = [network].flat().map(async (one) => {
+    const wanted = typeof one === "string" ? one : (one.id ?? one.name);
+    return { uuid: await lookup.id("network", wanted || JSON.stringify(one), "network") };
+  });
   const described = nics.map(async (nic) => {
     const stray = Object.keys(nic).find((key) => !NIC_KEYS.includes(key));
     if (stray)
@@ -47,7 +20,7 @@ async function networks(lookup: Lookup): Promise<Mapping> {
   });
   const named = await Promise.all([...joined, ...described]);
   if (named.length > 0) return { networks: named };
-  const { project } = await lookup.api.session(lookup.signal);
+  const { project } = await lookup.catalog.api.session(lookup.signal);
   const usable = (await lookup.catalog.all("network", lookup.signal)).filter(
     (one) => one.shared || one.project_id === project,
   );
@@ -56,9 +29,7 @@ async function networks(lookup: Lookup): Promise<Mapping> {
   throw lookup.fault("network", "The project has several networks, and none is named.", fix);
 }
 
-async function existingVolume(lookup: Lookup, wanted: string, setting: string): Promise<Mapping> {
-  return { uuid: await lookup.id("volume", wanted, setting), source_type: "volume", destination_type: "volume" };
-}
+const volumeFrom = (source_type: string, uuid?: string): Mapping => ({ uuid, source_type, destination_type: "volume" });
 
 async function disks(lookup: Lookup): Promise<Mapping> {
   const { settings } = lookup.spec;
@@ -71,27 +42,18 @@ async function disks(lookup: Lookup): Promise<Mapping> {
   }
   if (!image && !bootVolume && !mapsBoot) throw lookup.fault("image", "No image is set.", "Set image, or boot_volume.");
 
+  const existing = async (wanted: string, setting: string): Promise<Mapping> =>
+    volumeFrom("volume", await lookup.id("volume", wanted, setting));
   const mappings: Mapping[] = [];
   const boot = { boot_index: 0, delete_on_termination: terminate_volume };
-  if (bootVolume) mappings.push({ ...(await existingVolume(lookup, bootVolume, "boot_volume")), ...boot });
+  if (bootVolume) mappings.push({ ...(await existing(bootVolume, "boot_volume")), ...boot });
   const fromVolume = image && boot_from_volume && !mapsBoot;
   if (fromVolume) {
     const volume_type = await lookup.id("volume_type", settings.volume_type, "volume_type");
-    mappings.push({
-      uuid: image.id,
-      source_type: "image",
-      destination_type: "volume",
-      volume_size,
-      volume_type,
-      ...boot,
-    });
+    mappings.push({ ...volumeFrom("image", image.id), volume_size, volume_type, ...boot });
   }
   for (const volume of settings.volumes) {
-    mappings.push({
-      ...(await existingVolume(lookup, volume, "volumes")),
-      boot_index: -1,
-      delete_on_termination: false,
-    });
+    mappings.push({ ...(await existing(volume, "volumes")), boot_index: -1, delete_on_termination: false });
   }
   mappings.push(...block_device_mapping_v2);
   const bootsVolume = mappings.some((one) => `${one.boot_index}` === "0" && one.destination_type !== "local");
@@ -146,13 +108,7 @@ export interface ServerFields extends Mapping {
 }
 
 /** The fields of Nova's create that name other things. Throws one `ConfigError` with every fault of the settings. */
-export async function resolveFields(
-  api: Api,
-  catalog: Catalog,
-  spec: ServerSpec,
-  signal: AbortSignal,
-): Promise<ServerFields> {
-  const lookup = new Lookup(api, catalog, spec, signal);
+export async function resolveFields(lookup: Lookup): Promise<ServerFields> {
   const parts = [disks, flavor, networks, securityGroups, keyPair, placement, floatingAddresses];
   const problems: Problem[] = [];
   const fields: ServerFields = {};
@@ -162,6 +118,6 @@ export async function resolveFields(
     else throw outcome.reason;
   }
   if (problems.length === 0) return fields;
-  catalog.forget();
+  lookup.catalog.forget();
   throw new ConfigError(problems);
 }

@@ -13,6 +13,7 @@ import type { Api } from "./api.js";
 import type { ServerSpec } from "./settings.js";
 
 export const PREFIX = "saltern:";
+export const OWN_KEYS: string[] = LABEL_KEYS.map((key) => PREFIX + key);
 
 /** Of a server in a cell that is down, Nova gives little more than the id. */
 export interface Server extends Mapping {
@@ -47,7 +48,7 @@ export const imageIdOf = ({ image }: Server): string => (image ? image.id : "");
 export const labelsOf = ({ metadata }: Server): StoredLabels => labelsFrom((key) => metadata?.[PREFIX + key]);
 
 export const labelMetadata = (labels: StoredLabels): Record<string, string> =>
-  Object.fromEntries(labelPairs(labels).map(([key, value]) => [PREFIX + key, value]));
+  Object.fromEntries(labelPairs(labels, PREFIX));
 
 export function addressesOf({ addresses = {} }: Server, type?: "fixed" | "floating"): string[] {
   const entries = Object.values(addresses).flat();
@@ -103,16 +104,6 @@ export async function setMetadata(
   for (const key of managed.filter((name) => !(name in wanted) && name in (server.metadata ?? {}))) {
     await api.remove("compute", `${path}/${encodeURIComponent(key)}`, { signal });
   }
-}
-
-export function setLabels(api: Api, server: Server, labels: StoredLabels, signal: AbortSignal): Promise<void> {
-  return setMetadata(
-    api,
-    server,
-    labelMetadata(labels),
-    LABEL_KEYS.map((key) => PREFIX + key),
-    signal,
-  );
 }
 
 export async function retag(

@@ -1,13 +1,4 @@
-import {
-  CloudError,
-  codeOf,
-  forget,
-  type Journal,
-  journalOf,
-  type Removal,
-  type WaitOptions,
-  waitFor,
-} from "../kit/index.js";
+import { CloudError, codeOf, entries, forget, type Journal, note, type Removal, waitFor } from "../kit/index.js";
 import type { Api } from "./api.js";
 import type { ServerFields } from "./request.js";
 import { attachedTo, getServer, imageIdOf, pathOf, type Server } from "./servers.js";
@@ -17,7 +8,6 @@ interface Volume {
   attachments: { server_id: string; device: string }[];
 }
 
-const { entries, note } = journalOf();
 const EXPECTED = "volume-request";
 
 const getVolume = (api: Api, id: string, signal: AbortSignal) =>
@@ -47,13 +37,14 @@ export async function noteVolumes(journal: Journal, server: Server): Promise<voi
 }
 
 /** Deleted while it is being built, a server may leave a volume that nothing leads to. */
-async function afterBuild(api: Api, server: Server, removal: Removal<Server>, waiting: WaitOptions): Promise<Server> {
+async function afterBuild(api: Api, server: Server, removal: Removal<Server>): Promise<Server> {
   if (server.status !== "BUILD") return server;
+  const { signal } = removal.request;
   async function built(): Promise<Server | false> {
-    const now = await getServer(api, server.id, waiting.signal);
+    const now = await getServer(api, server.id, signal);
     return now ? now.status !== "BUILD" && now : server;
   }
-  return waitFor("its build to end", built, waiting).catch((error) => {
+  return waitFor("its build to end", built, api.waiting(signal)).catch((error) => {
     if (codeOf(error) !== "timeout") throw error;
     removal.leftBehind.push(
       `volume of server ${server.id}: its build did not end, so Cinder may hold one with no name`,
@@ -63,31 +54,20 @@ async function afterBuild(api: Api, server: Server, removal: Removal<Server>, wa
 }
 
 /** Before the server is deleted: learns which volumes are saltern's, and takes those that must stay out of Nova's reach. */
-export async function secureVolumes(
-  api: Api,
-  listed: Server,
-  removal: Removal<Server>,
-  waiting: WaitOptions,
-): Promise<void> {
+export async function secureVolumes(api: Api, listed: Server, removal: Removal<Server>): Promise<void> {
   const { journal, keepData, rollback } = removal.request;
-  const server = entries(journal, EXPECTED).length > 0 ? await afterBuild(api, listed, removal, waiting) : listed;
+  const server = entries(journal, EXPECTED).length > 0 ? await afterBuild(api, listed, removal) : listed;
   await noteVolumes(journal, server);
   const made = entries(journal, "volume").map(({ id }) => id);
   for (const { id, delete_on_termination } of attachedTo(server)) {
     const isMade = made.includes(id);
     if (!delete_on_termination) {
       if (!isMade) removal.keep(`volume ${id}`, "it is not set to be deleted with its server");
-    } else if (keepData || (rollback && !isMade)) await detach(api, server, id, removal, waiting);
+    } else if (keepData || (rollback && !isMade)) await detach(api, server, id, removal);
   }
 }
 
-async function detach(
-  api: Api,
-  server: Server,
-  id: string,
-  removal: Removal<Server>,
-  waiting: WaitOptions,
-): Promise<void> {
+async function detach(api: Api, server: Server, id: string, removal: Removal<Server>): Promise<void> {
   const { journal, rollback, signal } = removal.request;
   const attachment = async () =>
     (await getVolume(api, id, signal))?.attachments.find((one) => one.server_id === server.id);
@@ -95,13 +75,13 @@ async function detach(
   // Nova detaches no boot volume.
   if (!device || (!imageIdOf(server) && /^\/dev\/x?[a-z]da$/.test(device))) return;
   await api.remove("compute", pathOf(server.id, `/os-volume_attachments/${id}`), { signal });
-  await waitFor(`volume ${id} to be detached`, async () => !(await attachment()), waiting);
+  await waitFor(`volume ${id} to be detached`, async () => !(await attachment()), api.waiting(signal));
   await forget(journal, { kind: "volume", id });
   removal.keep(`volume ${id}`, rollback ? "it was there before the server" : "it may hold data");
 }
 
 /** After the server is gone: the volumes that Nova made for it go only if the create is being undone. */
-export async function clearVolumes(api: Api, removal: Removal<Server>, waiting: WaitOptions): Promise<void> {
+export async function clearVolumes(api: Api, removal: Removal<Server>): Promise<void> {
   const { journal, keepMachine, signal } = removal.request;
   if (keepMachine) return;
   await forget(journal, ...entries(journal, EXPECTED));
@@ -121,6 +101,6 @@ export async function clearVolumes(api: Api, removal: Removal<Server>, waiting: 
       if (isFree) await api.remove("block_storage", `/volumes/${entry.id}`, { signal });
       return false;
     }
-    await removal.attempt(what, [entry], () => waitFor(`${what} to go`, isSettled, waiting));
+    await removal.attempt(what, [entry], () => waitFor(`${what} to go`, isSettled, api.waiting(signal)));
   }
 }

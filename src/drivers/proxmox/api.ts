@@ -13,7 +13,6 @@ import {
   RestClient,
   type RestOptions,
   registerSecret,
-  tlsOf,
   waitFor,
 } from "../kit/index.js";
 import type { ProxmoxSettings } from "./settings.js";
@@ -26,6 +25,14 @@ export interface Task {
   type: string;
   id: string;
 }
+
+const FIXES = {
+  "cloud-credentials": "Check the provider's user, and its token or password.",
+  "cloud-permission": "docs/drivers/proxmox.md lists the privileges that are needed.",
+  "cloud-unreachable":
+    "Check url and port. For the cluster's own certificate, set ca_file to a copy of /etc/pve/pve-root-ca.pem.",
+  "bad-reply": "Check url and port.",
+};
 
 /** Proxmox has no error codes, only words. These refusals are certain to have changed nothing. */
 function meaningOf(words: string): Refusal | undefined {
@@ -55,19 +62,13 @@ function apiRoot(provider: Provider): string {
   const root = URL.parse(hasScheme ? url : `https://${url.replace(/\/+$/, "")}`);
   const isPlain = root?.protocol !== "https:" && !/^http:\/\/(localhost|127\.[\d.]+)[:/]/.test(`${root}`);
   if (!root || root.username || isPlain) {
-    found.add("url", "bad-setting", "url is not a host name or an HTTPS address.", "Write it like pve.example.com.");
+    found.bad("url", "url is not a host name or an HTTPS address.", "Write it like pve.example.com.");
   }
-  if (!user.includes("@"))
-    found.add("user", "bad-setting", `The user "${user}" has no realm.`, `Write ${user}@pam or ${user}@pve.`);
+  if (!user.includes("@")) found.bad("user", `The user "${user}" has no realm.`, `Write ${user}@pam or ${user}@pve.`);
   if (token === undefined && password === undefined) {
-    found.add("token", "missing-setting", "The provider has neither token nor password.", "Add one.");
+    found.missing("token", "The provider has neither token nor password.", "Add one.");
   } else if (token !== undefined && !/^[\w.-]+=[!-~]+$/.test(token.trim())) {
-    found.add(
-      "token",
-      "bad-setting",
-      "token is not of the form id=secret.",
-      "Put the token's id and = before its secret.",
-    );
+    found.bad("token", "token is not of the form id=secret.", "Put the token's id and = before its secret.");
   }
   found.throwIfAny();
   const { href } = Object.assign(
@@ -84,7 +85,9 @@ export class Cluster {
   readonly answers = new AskOnce();
   readonly #rest: RestClient;
 
-  private constructor(provider: Provider, options: RestOptions) {
+  constructor(provider: Provider, report: Reporter, tls: Pick<RestOptions, "ca" | "tls">) {
+    const { apiMs } = patienceOf(provider.settings);
+    const options = { title: "Proxmox", url: apiRoot(provider), apiMs, report, readError, fixes: FIXES, ...tls };
     const { user, token, password = "" } = provider.settings;
     const [anonymous, tickets] = [new RestClient(options), new AskOnce()];
     async function logIn(signal: AbortSignal): Promise<Form> {
@@ -110,27 +113,6 @@ export class Cluster {
             onExpired: () => tickets.forget(),
           },
     );
-  }
-
-  static async open(provider: Provider, report: Reporter): Promise<Cluster> {
-    const fixes = {
-      "cloud-credentials": "Check the provider's user, and its token or password.",
-      "cloud-permission": "docs/drivers/proxmox.md lists the privileges that are needed.",
-      "cloud-unreachable":
-        "Check url and port. For the cluster's own certificate, set ca_file to a copy of /etc/pve/pve-root-ca.pem.",
-      "bad-reply": "Check url and port.",
-    };
-    const { apiMs } = patienceOf(provider.settings);
-    const url = apiRoot(provider);
-    return new Cluster(provider, {
-      title: "Proxmox",
-      url,
-      apiMs,
-      report,
-      readError,
-      fixes,
-      ...(await tlsOf(provider)),
-    });
   }
 
   async get<T>(path: string, signal: AbortSignal, query?: Mapping): Promise<T> {

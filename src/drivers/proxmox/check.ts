@@ -13,13 +13,16 @@ function placeOf({ settings }: GuestSpec, key: string, topLevel = key): SettingP
   return map ? [map, key] : topLevel;
 }
 
-async function checkNames(
-  cluster: Cluster,
-  spec: GuestSpec,
-  plan: Plan,
-  found: Findings,
-  signal: AbortSignal,
-): Promise<void> {
+/** What the checks of one machine share. */
+interface Checking {
+  cluster: Cluster;
+  spec: GuestSpec;
+  plan: Plan;
+  found: Findings;
+  signal: AbortSignal;
+}
+
+async function checkNames({ cluster, spec, plan, found, signal }: Checking): Promise<void> {
   const { node, request, config, source, type } = plan;
   async function named(setting: SettingPath, noun: string, wanted: string, path: string, field: string, query?: Form) {
     const things = await cluster.once<Form[]>(path, signal, query);
@@ -27,8 +30,7 @@ async function checkNames(
   }
   const nodeSetting = placeOf(spec, source ? "target" : "node", spec.settings.host ? "host" : "default_host");
   const status = (await named(nodeSetting, "node", node, "/nodes", "node"))?.status;
-  if (status && status !== "online")
-    found.add(nodeSetting, "unavailable", `The node ${node} is ${status}.`, "Choose another.");
+  if (status && status !== "online") found.unavailable(nodeSetting, `The node ${node} is ${status}.`);
   if (status !== "online") return;
   const storage = (setting: SettingPath, name: string) =>
     named(setting, `storage on ${node} called`, name, `/nodes/${node}/storage`, "storage");
@@ -38,7 +40,7 @@ async function checkNames(
     if (content && /^(iso|vztmpl)\//.test(rest)) {
       await named(setting, "file", volid, `/nodes/${node}/storage/${name}/content`, "volid");
     } else if (content && !content.split(",").includes(holds)) {
-      found.add(setting, "unavailable", `The storage ${name} holds ${content}, and not ${holds}.`, "Choose another.");
+      found.unavailable(setting, `The storage ${name} holds ${content}, and not ${holds}.`);
     }
   }
   const disks = type === "qemu" ? "images" : "rootdir";
@@ -55,7 +57,7 @@ async function checkNames(
   }
 }
 
-function checkLogin(spec: GuestSpec, { type, source, config: own }: Plan, found: Findings): void {
+function checkLogin({ spec, plan: { type, source, config: own }, found }: Checking): void {
   const { ssh_host, ip_address, agent_get_ip, use_dns } = spec.settings;
   const config = { ...source?.config, ...own };
   const isKnown = ssh_host || (!agent_get_ip && (ip_address || fixedAddresses(config).length > 0));
@@ -70,19 +72,12 @@ function checkLogin(spec: GuestSpec, { type, source, config: own }: Plan, found:
   }
   if (wantsLoginKey(spec) && (type === "qemu" ? !hasCloudInit(config) : source)) {
     const message = `There is no way to log in: Proxmox can give a key only to a new container, or to a VM with a cloud-init drive.`;
-    found.add("key_filename", "missing-setting", message, "Set key_filename or password in the profile.");
+    found.missing("key_filename", message, "Set key_filename or password in the profile.");
   }
 }
 
 /** A fixed address or VMID serves one machine. `claims` holds those of the machines that this run has checked. */
-async function checkUnique(
-  cluster: Cluster,
-  spec: GuestSpec,
-  plan: Plan,
-  found: Findings,
-  claims: Map<string, string>,
-  signal: AbortSignal,
-) {
+async function checkUnique({ cluster, spec, plan, found, signal }: Checking, claims: Map<string, string>) {
   const { name, settings } = spec;
   function claim(setting: SettingPath, what: string, holder = claims.get(what)): void {
     claims.set(what, holder ?? name);
@@ -140,9 +135,10 @@ export async function check(
   const found = new Findings(spec);
   const plan = await planFor(cluster, spec, found, signal);
   if (plan) {
-    await checkNames(cluster, spec, plan, found, signal);
-    await checkUnique(cluster, spec, plan, found, claims, signal);
-    if (needsLogin(spec)) checkLogin(spec, plan, found);
+    const checking = { cluster, spec, plan, found, signal };
+    await checkNames(checking);
+    await checkUnique(checking, claims);
+    if (needsLogin(spec)) checkLogin(checking);
   }
   return [...(await checkOffline(spec)), ...found.problems];
 }

@@ -6,6 +6,7 @@ import {
   type Catalog,
   CloudError,
   type DriverFunction,
+  keyedBy,
   type Machines,
   type Mapping,
   refuseOthers,
@@ -65,9 +66,6 @@ export function guestActions(cluster: Cluster, machines: Machines<ProxmoxSetting
   };
 }
 
-const keyed = <T>(things: T[], keyOf: (thing: T) => string): Mapping =>
-  Object.fromEntries(things.map((thing) => [keyOf(thing), thing]));
-
 /** The files of one storage on each node, and the templates that can be cloned. */
 async function images(cluster: Cluster, signal: AbortSignal, storage = "local"): Promise<Mapping> {
   const nodes = await cluster.onlineNodes(signal);
@@ -76,12 +74,12 @@ async function images(cluster: Cluster, signal: AbortSignal, storage = "local"):
   );
   const files = (await Promise.all(onNodes)).flat();
   const templates = (await listed(cluster, signal)).filter(({ template }) => template);
-  return { ...keyed(files, ({ volid }) => `${volid}`), ...keyed(templates, ({ node, vmid }) => `${node}:${vmid}`) };
+  return { ...keyedBy(files, ({ volid }) => volid), ...keyedBy(templates, ({ node, vmid }) => `${node}:${vmid}`) };
 }
 
 export async function catalog(cluster: Cluster, kind: Catalog, signal: AbortSignal): Promise<Mapping> {
   if (kind === "images") return images(cluster, signal);
-  return kind === "sizes" ? {} : keyed(await cluster.onlineNodes(signal), ({ node }) => node);
+  return kind === "sizes" ? {} : keyedBy(await cluster.onlineNodes(signal), ({ node }) => node);
 }
 
 export function clusterFunctions(cluster: Cluster): Record<string, DriverFunction> {
@@ -91,11 +89,8 @@ export function clusterFunctions(cluster: Cluster): Record<string, DriverFunctio
       return images(cluster, signal, args.storage ?? args.location);
     },
     async get_resources_nodes(_args, signal) {
-      const resources = await cluster.get<Form[]>("/cluster/resources", signal);
-      return keyed(
-        resources.filter(({ type }) => type === "node"),
-        ({ node }) => `${node}`,
-      );
+      const nodes = (await cluster.get<Form[]>("/cluster/resources", signal)).filter(({ type }) => type === "node");
+      return keyedBy(nodes, ({ node }) => node);
     },
     async get_resources_vms(_args, signal) {
       const guests = (await allGuests(cluster, signal)).map(read);
@@ -108,14 +103,8 @@ export function clusterFunctions(cluster: Cluster): Record<string, DriverFunctio
       const { vmid, ...form } = required(args, "vmid", "newid");
       const rows = await listed(cluster, signal);
       const source = rows.find((row) => `${row.vmid}` === vmid);
-      if (!source)
-        throw badArgument(
-          `There is no guest ${vmid}.`,
-          adviceOn(
-            vmid,
-            rows.map((row) => `${row.vmid}`),
-          ),
-        );
+      const vmids = rows.map((row) => `${row.vmid}`);
+      if (!source) throw badArgument(`There is no guest ${vmid}.`, adviceOn(vmid, vmids));
       await cluster.perform("POST", `${pathOf(source)}/clone`, form, { signal });
       return { success: true, action: "clone", vmid: form.newid };
     },

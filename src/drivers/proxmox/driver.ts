@@ -12,6 +12,7 @@ import {
   type ProviderSpec,
   type Removal,
   registerSecret,
+  tlsOf,
   withoutApiPassword,
 } from "../kit/index.js";
 import { Cluster, type Form } from "./api.js";
@@ -110,7 +111,7 @@ export async function proxmoxDriver(
   provider: ProviderSpec<ProxmoxSettings>,
   context: DriverContext,
 ): Promise<Driver<ProxmoxSettings>> {
-  const cluster = await Cluster.open(provider, context.report);
+  const cluster = new Cluster(provider, context.report, await tlsOf(provider));
   const claims = new Map<string, string>();
   // Side by side, two launches would be offered one VMID, and two clones would time out on the storage's lock.
   const inTurn = pLimit(1);
@@ -156,7 +157,7 @@ export async function proxmoxDriver(
     removeConfirms: true,
 
     settingKinds: { fixed: FIXED, tags: ["tags"] },
-    observe: async (guest, spec) => observe(guest, spec),
+    observe,
     retag: (guest, { written }, before, signal) =>
       edit(guest, signal, ({ config }) => {
         const old = tagsIn(before.tags).map((tag) => tag.toLowerCase());

@@ -1,5 +1,6 @@
 import { isIP } from "node:net";
 import {
+  allow,
   CloudError,
   labelPairs,
   labelsFrom,
@@ -46,8 +47,8 @@ interface Interface {
 const MARK = /\s*<!-- saltern (\S*) -->\s*/;
 const marksIn = (config: Mapping) => new URLSearchParams(MARK.exec(`${config.description ?? ""}`)?.[1]);
 
-export const userNotes = (description: unknown): string => `${description ?? ""}`.replace(MARK, "\n").trim();
-export const labelsOf = ({ config }: Guest): StoredLabels => labelsFrom((key) => marksIn(config).get(key) ?? undefined);
+const userNotes = (description: unknown): string => `${description ?? ""}`.replace(MARK, "\n").trim();
+export const labelsOf = ({ config }: Guest): StoredLabels => labelsFrom((key) => marksIn(config).get(key));
 /** A clone that does not have the profile's settings yet. */
 export const isUnconfigured = ({ config }: Guest): boolean => marksIn(config).has("unconfigured");
 
@@ -136,12 +137,8 @@ export async function allGuests(cluster: Cluster, signal: AbortSignal): Promise<
 }
 
 /** The cluster answers this for every VMID, whatever the user may see. */
-export function isFree(cluster: Cluster, vmid: string | number, signal: AbortSignal): Promise<boolean> {
-  const isTaken = (error: unknown): false => {
-    if (error instanceof CloudError && error.reason === "vmid-taken") return false;
-    throw error;
-  };
-  return cluster.get("/cluster/nextid", signal, { vmid }).then(() => true, isTaken);
+export async function isFree(cluster: Cluster, vmid: string | number, signal: AbortSignal): Promise<boolean> {
+  return (await cluster.get("/cluster/nextid", signal, { vmid }).catch(allow(/^vmid-taken$/))) !== undefined;
 }
 
 async function currentGuest(cluster: Cluster, id: string, signal: AbortSignal): Promise<Guest | undefined> {

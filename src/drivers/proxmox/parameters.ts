@@ -46,15 +46,11 @@ export function partsOf(value: unknown): Map<string, string | undefined> {
 /** Lays an adapter's settings over those that a clone has. Its MAC address stays, though its model may change. */
 export function mergeAdapter(present: unknown, wanted: string): string {
   const isModel = (key: string): boolean => /^(virtio|e1000.*|rtl8139|vmxnet3|i825.*|ne2k_.*|pcnet)$/.test(key);
-  const spelt = (value: unknown) =>
-    [...partsOf(value)].flatMap(([key, part]): [string, string | undefined][] => {
-      if (!isModel(key)) return [[key, part]];
-      return part
-        ? [
-            ["model", key],
-            ["macaddr", part],
-          ]
-        : [["model", key]];
-    });
-  return [...new Map([...spelt(present), ...spelt(wanted)])].map((part) => part.filter(Boolean).join("=")).join(",");
+  const parts = new Map<string, string | undefined>();
+  for (const [key, part] of [...partsOf(present), ...partsOf(wanted)]) {
+    if (!isModel(key)) parts.set(key, part);
+    else parts.set("model", key);
+    if (isModel(key) && part) parts.set("macaddr", part);
+  }
+  return [...parts].map((part) => part.filter(Boolean).join("=")).join(",");
 }

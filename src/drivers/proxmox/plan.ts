@@ -66,25 +66,16 @@ async function clonePlan(
 ): Promise<Plan | undefined> {
   const { clone, clone_from, clone_full, clone_format, clone_description, technology, host, default_host } =
     spec.settings;
-  const {
-    vmid = clone_from,
-    newid,
-    node,
-    name,
-    hostname,
-    target,
-    description = clone_description,
-    ...given
-  } = asForm(clone);
+  const { vmid = clone_from, newid, node, name, hostname, target, description, ...given } = asForm(clone);
   const setting = isMapping(clone) ? ["clone", "vmid"] : "clone_from";
-  if (!vmid) return found.add(setting, "missing-setting", "Nothing says what to clone.", "Give the source's VMID.");
+  if (!vmid) return found.missing(setting, "Nothing says what to clone.", "Give the source's VMID.");
   const rows = await cluster.once<Listed[]>("/cluster/resources", signal, { type: "vm" });
   const row = found.named(setting, "guest or template", vmid.replace(/^[^:]*:/, ""), rows, (one) =>
     /^(.*:)?\d+$/.test(vmid) ? [`${one.vmid}`] : [`${one.name}`, `${one.vmid}`],
   );
   if (!row) return undefined;
   if (technology && technology !== row.type) {
-    return found.add("technology", "bad-setting", `The source ${row.vmid} is of ${row.type}.`, `Write ${row.type}.`);
+    return found.bad("technology", `The source ${row.vmid} is of ${row.type}.`, `Write ${row.type}.`);
   }
   const source = { ...row, config: await cluster.once<Mapping>(`${pathOf(row)}/config`, signal) };
   const { pool, storage, bwlimit } = topLevel(spec, CREATE_PARAMETERS[row.type]);
@@ -93,7 +84,7 @@ async function clonePlan(
   const destination = target ?? host ?? default_host ?? row.node;
   const placing = { pool, bwlimit, target: destination === row.node ? undefined : destination };
   const request = { ...asForm({ full: clone_full, ...copying, ...placing }), ...given };
-  const config = { ...asForm({ description }), ...configOf(spec, row.type) };
+  const config = { ...asForm({ description: description ?? clone_description }), ...configOf(spec, row.type) };
   return { type: row.type, node: destination, vmid: fixedVmid(spec), source, request, config };
 }
 
@@ -101,28 +92,21 @@ function createPlan(spec: GuestSpec, found: Findings): Plan | undefined {
   const { create, image, pubkey, password, technology, host, default_host } = spec.settings;
   const { node = host ?? default_host, vmid, name, hostname, start, ...given } = asForm(create);
   const type = technology ?? (image || given.ostemplate || spec.written.ostemplate ? "lxc" : "qemu");
-  if (!node)
-    return found.add(create ? "create" : "host", "missing-setting", "Nothing says which node to use.", "Set host.");
+  if (!node) return found.missing(create ? "create" : "host", "Nothing says which node to use.", "Set host.");
   const request = {
     ...asForm(type === "lxc" && { ostemplate: image, "ssh-public-keys": pubkey, password }),
     ...topLevel(spec, CREATE_PARAMETERS[type]),
     ...only(given, (key) => !isAmong(CONFIG_PARAMETERS[type], key)),
   };
   if (type === "lxc" && !request.ostemplate) {
-    return found.add("image", "missing-setting", "A container needs an image.", "See --list-images.");
+    return found.missing("image", "A container needs an image.", "See --list-images.");
   }
   return { type, node, vmid: fixedVmid(spec), request, config: configOf(spec, type) };
 }
 
 /** `undefined` only if something was added to `found`. */
-export async function planFor(
-  cluster: Cluster,
-  spec: GuestSpec,
-  found: Findings,
-  signal: AbortSignal,
-): Promise<Plan | undefined> {
-  return isClone(spec) ? clonePlan(cluster, spec, found, signal) : createPlan(spec, found);
-}
+export const planFor: typeof clonePlan = async (cluster, spec, found, signal) =>
+  isClone(spec) ? clonePlan(cluster, spec, found, signal) : createPlan(spec, found);
 
 export async function checkedPlan(cluster: Cluster, spec: GuestSpec, signal: AbortSignal): Promise<Plan> {
   const found = new Findings(spec);

@@ -1,12 +1,12 @@
 import {
   type Action,
   type Arguments,
-  adviceOn,
   badArgument,
   CloudError,
   type Machine,
   type Machines,
   type Mapping,
+  noSuch,
   refuseOthers,
   required,
   trueOrFalse,
@@ -79,20 +79,14 @@ export function vmActions(vcenter: VCenter, machines: Machines<VmwareSettings, V
     await machines.until(machine, "be off", isOff, machines.waiting(signal));
   };
   const snapshotsOf = async ({ vm, signal }: Acting): Promise<Snapshot[]> =>
-    snapshotsIn((await vcenter.read<{ [SNAPSHOTS]: SnapshotTree[] }>(vm.ref, [SNAPSHOTS], signal))?.[SNAPSHOTS]);
+    snapshotsIn(await vcenter.property<SnapshotTree[]>(vm.ref, SNAPSHOTS, signal));
 
   async function namedSnapshot(acting: Acting): Promise<Ref> {
     const { snapshot_name: wanted } = required(acting.args, "snapshot_name");
     const all = await snapshotsOf(acting);
     const [first, ...others] = all.filter(({ shown }) => shown.name === wanted || shown.path === wanted);
-    if (!first)
-      throw badArgument(
-        `There is no snapshot "${wanted}".`,
-        adviceOn(
-          wanted,
-          all.map(({ shown }) => shown.name),
-        ),
-      );
+    const names = all.map(({ shown }) => shown.name);
+    if (!first) throw noSuch("snapshot", wanted, names);
     if (others.length > 0)
       throw badArgument(`More than one snapshot is called "${wanted}".`, "Give its path, from -f list_snapshots.");
     return first.ref;
@@ -147,11 +141,12 @@ export function vmActions(vcenter: VCenter, machines: Machines<VmwareSettings, V
     revert_to_snapshot: action(["snapshot_name", "power_off"], async (acting) => {
       const { args, perform } = acting;
       const sent = { suppressPowerOn: trueOrFalse(args, "power_off") ?? false };
-      if (args.snapshot_name === undefined) await perform("RevertToCurrentSnapshot_Task", sent);
-      else await perform("RevertToSnapshot_Task", sent, await namedSnapshot(acting));
-      return args.snapshot_name === undefined
-        ? "reverted to current snapshot"
-        : `reverted to snapshot ${args.snapshot_name}`;
+      if (args.snapshot_name === undefined) {
+        await perform("RevertToCurrentSnapshot_Task", sent);
+        return "reverted to current snapshot";
+      }
+      await perform("RevertToSnapshot_Task", sent, await namedSnapshot(acting));
+      return `reverted to snapshot ${args.snapshot_name}`;
     }),
     remove_snapshot: action(["snapshot_name", "remove_children"], async (acting) => {
       const removeChildren = trueOrFalse(acting.args, "remove_children") ?? false;

@@ -3,33 +3,16 @@ import { DeviceChanges } from "./devices.js";
 import { checkGuest, customizationFor, isWindows } from "./guest.js";
 import { placementFor } from "./placement.js";
 import { usesCloudInit, type VmSpec } from "./settings.js";
-import { many, type Ref, typed } from "./soap.js";
+import { many, typed } from "./soap.js";
 import type { VCenter } from "./vcenter.js";
-import { type Device, devicesOf, isOn, type Vm } from "./vms.js";
+import { currentSnapshot, type Device, devicesOf, isOn, type Vm } from "./vms.js";
 
 /** An instant clone shares its source's memory and starts as it is made. */
 const NOT_WHEN_INSTANT = [
-  ...([
-    "num_cpus",
-    "cores_per_socket",
-    "memory",
-    "hardware_version",
-    "devices",
-    "snapshot",
-    "customization_spec",
-  ] as const),
-  ...([
-    "cpu_hot_add",
-    "cpu_hot_remove",
-    "mem_hot_add",
-    "nested_hv",
-    "vpmc",
-    "template",
-    "cloud_init",
-    "userdata",
-    "userdata_file",
-  ] as const),
-];
+  ...["num_cpus", "cores_per_socket", "memory", "hardware_version", "devices", "snapshot", "customization_spec"],
+  ...["cpu_hot_add", "cpu_hot_remove", "mem_hot_add", "nested_hv", "vpmc", "template"],
+  ...["cloud_init", "userdata", "userdata_file"],
+] as const;
 
 /** What vSphere gives every new VM. */
 const BUILT_IN_DEVICES = [0, 1].map(
@@ -72,15 +55,10 @@ export async function checkOffline(spec: VmSpec): Promise<Problem[]> {
     );
   }
   if (settings.instant_clone && !(settings.clonefrom && settings.power_on)) {
-    found.add(
-      "instant_clone",
-      "bad-setting",
-      "An instant clone needs clonefrom, and always runs.",
-      "Correct the profile.",
-    );
+    found.bad("instant_clone", "An instant clone needs clonefrom, and always runs.", "Correct the profile.");
   }
   if (settings.cloud_init === false && (settings.userdata || settings.userdata_file)) {
-    found.add("cloud_init", "bad-setting", "User data reaches a VM only through cloud-init.", "Remove one of the two.");
+    found.bad("cloud_init", "User data reaches a VM only through cloud-init.", "Remove one of the two.");
   }
   return [...found.problems, ...otherAccount(spec, ["url", "port", "protocol", "user"])];
 }
@@ -104,12 +82,9 @@ export async function check(
   const found = new Findings(spec);
   const { finder, source } = await placementFor(vcenter, spec, found, signal);
   if (source || !settings.clonefrom) {
-    const { adapters } = await DeviceChanges.for(
-      finder,
-      source ? devicesOf(source) : BUILT_IN_DEVICES,
-      settings.devices,
-    );
-    await customizationFor(vcenter, spec, source, adapters, found, signal);
+    const present = source ? devicesOf(source) : BUILT_IN_DEVICES;
+    const { adapters } = await DeviceChanges.for(finder, present, settings.devices);
+    await customizationFor(finder, spec, source, adapters);
   }
   for (const address of fixedAddresses(spec)) {
     // The login would reach whichever VM has the address already.
@@ -119,17 +94,9 @@ export async function check(
     if (holder !== name)
       found.add("devices", "already-taken", `The address ${address} is taken by ${holder}.`, `Give ${name} its own.`);
   }
-  if (
-    source &&
-    settings.snapshot?.disk_move_type === "createNewChildDiskBacking" &&
-    !(await currentSnapshot(vcenter, source.ref, signal))
-  ) {
-    found.add(
-      "snapshot",
-      "unavailable",
-      `${settings.clonefrom} has no snapshot to link to.`,
-      "Make one, or remove snapshot.",
-    );
+  const isLinked = settings.snapshot?.disk_move_type === "createNewChildDiskBacking";
+  if (source && isLinked && !(await currentSnapshot(vcenter, source.ref, signal))) {
+    found.unavailable("snapshot", `${settings.clonefrom} has no snapshot to link to.`, "Make one, or remove snapshot.");
   }
   if (needsLogin(spec)) {
     await found.readableKey("private_key", settings.private_key);
@@ -137,10 +104,4 @@ export async function check(
       found.add("clonefrom", "unsupported-setting", "saltern does not deploy to Windows.", "Set deploy: false.");
   }
   return [...(await checkOffline(spec)), ...found.problems];
-}
-
-export async function currentSnapshot(vcenter: VCenter, vm: Ref, signal: AbortSignal): Promise<Ref | undefined> {
-  return (await vcenter.read<{ "snapshot.currentSnapshot": Ref }>(vm, ["snapshot.currentSnapshot"], signal))?.[
-    "snapshot.currentSnapshot"
-  ];
 }

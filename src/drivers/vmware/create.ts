@@ -1,5 +1,4 @@
-import { CloudError, type CreateRequest, Findings, type LaunchRequest, type Mapping } from "../kit/index.js";
-import { currentSnapshot } from "./check.js";
+import { CloudError, type CreateRequest, Findings, type LaunchRequest, type Mapping, uuidOf } from "../kit/index.js";
 import { DeviceChanges } from "./devices.js";
 import { awaitCustomization, customizationFor, guestInfo, isCustomized } from "./guest.js";
 import { placementFor } from "./placement.js";
@@ -8,13 +7,13 @@ import type { Ref } from "./soap.js";
 import type { VCenter } from "./vcenter.js";
 import {
   changeVm,
+  currentSnapshot,
   devicesOf,
   extraOf,
   isOn,
   isTemplate,
   labelOption,
   options,
-  uuidOf,
   type Vm,
   vmAt,
   vmByUuid,
@@ -110,7 +109,7 @@ async function prepare(vcenter: VCenter, request: CreateRequest<VmwareSettings>,
     before,
     isConfigured ? { network: settings.devices?.network } : settings.devices,
   );
-  const customization = await customizationFor(vcenter, spec, vm, devices.adapters, found, signal);
+  const customization = await customizationFor(finder, spec, vm, devices.adapters);
   found.throwIfAny();
 
   const version = versionOf(spec);

@@ -64,7 +64,7 @@ export class DeviceChanges {
   }
 
   #fault(path: string[], message: string, fix: string): undefined {
-    return this.#finder.found.add(["devices", ...path], "bad-setting", message, fix);
+    return this.#finder.found.bad(["devices", ...path], message, fix);
   }
 
   #edit(device: Device, fields: Mapping): void {
@@ -185,12 +185,8 @@ export class DeviceChanges {
     const kinds = { standard: ["Network"], distributed: ["DistributedVirtualPortgroup"] };
     const finder = this.#finder;
     const types = switch_type ? kinds[switch_type] : Object.values(kinds).flat();
-    const network = finder.named(
-      ["devices", "network", label, "name"],
-      `${switch_type ?? ""} network`.trim(),
-      name,
-      types,
-    );
+    const noun = switch_type ? `${switch_type} network` : "network";
+    const network = finder.named(["devices", "network", label, "name"], noun, name, types);
     if (!network) return undefined;
     if (network.ref.type === "Network") {
       return typed("VirtualEthernetCardNetworkBackingInfo", {

@@ -11,6 +11,8 @@ import {
   type ProviderSpec,
   type Removal,
   registerSecret,
+  tlsOf,
+  uuidOf,
   withoutApiPassword,
 } from "../kit/index.js";
 import { vmActions } from "./actions.js";
@@ -18,7 +20,6 @@ import { check, checkOffline, fixedAddresses, wantsLoginKey } from "./check.js";
 import { launch, setUp } from "./create.js";
 import { catalog, vcenterFunctions } from "./functions.js";
 import { megabytes, staysOff, usesCloudInit, type VmSpec, type VmwareSettings } from "./settings.js";
-import type { Ref } from "./soap.js";
 import { VCenter } from "./vcenter.js";
 import {
   allVms,
@@ -31,7 +32,6 @@ import {
   labelOption,
   options,
   read,
-  uuidOf,
   type Vm,
   vmByUuid,
 } from "./vms.js";
@@ -55,8 +55,7 @@ function address({ details }: Machine, spec: VmSpec): string | undefined {
 /** A VM shows neither its UUID nor its labels until the task that makes it has ended. */
 async function withToken(vcenter: VCenter, token: string, signal: AbortSignal): Promise<Vm[]> {
   const { taskManager } = await vcenter.service(signal);
-  const tasks = (await vcenter.read<{ recentTask: Ref[] }>(taskManager, ["recentTask"], signal))?.recentTask ?? [];
-  await vcenter.settle(tasks, signal, /\.(clone|instantClone|createVm)$/);
+  await vcenter.settle(taskManager, signal, /\.(clone|instantClone|createVm)$/);
   const vm =
     (await vmByUuid(vcenter, uuidOf(token), signal)) ?? (await vmByUuid(vcenter, uuidOf(token), signal, false));
   return vm ? [vm] : [];
@@ -112,7 +111,7 @@ export async function vmwareDriver(
   provider: ProviderSpec<VmwareSettings>,
   context: DriverContext,
 ): Promise<Driver<VmwareSettings>> {
-  const vcenter = await VCenter.open(provider, context.report);
+  const vcenter = new VCenter(provider, context.report, await tlsOf(provider));
   const claims = new Map<string, string>();
   return cloudDriver<VmwareSettings, Vm>(provider, {
     title: "vCenter",
@@ -151,7 +150,7 @@ export async function vmwareDriver(
     removeConfirms: true,
 
     settingKinds: { fixed: FIXED, tags: [] },
-    observe: async (vm, spec) => observe(vm, spec),
+    observe,
     blocksSuccessor: () => "vCenter allows one VM of a name in a folder",
     catalog: (kind, signal) => catalog(vcenter, kind, signal),
     actions: (machines) => vmActions(vcenter, machines),

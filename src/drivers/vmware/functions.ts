@@ -5,7 +5,9 @@ import {
   type Catalog,
   ConfigError,
   type DriverFunction,
+  keyedBy,
   type Mapping,
+  noSuch,
   refuseOthers,
 } from "../kit/index.js";
 import { SNAPSHOTS, type SnapshotTree, snapshotsIn } from "./actions.js";
@@ -41,37 +43,29 @@ const ADAPTER_TYPES: Record<string, string> = {
   fibre: "FibreChannel",
 };
 
-async function names(
-  vcenter: VCenter,
-  [key, ...types]: readonly [string, ...string[]],
-  signal: AbortSignal,
-): Promise<Mapping> {
-  return { [key]: (await Inventory.of(vcenter, signal)).ofType(types).map(({ name }) => name) };
-}
+const namesOf =
+  (vcenter: VCenter, [key, ...types]: readonly [string, ...string[]]) =>
+  async (_args: Arguments, signal: AbortSignal): Promise<Mapping> => ({
+    [key]: (await Inventory.of(vcenter, signal)).ofType(types).map(({ name }) => name),
+  });
 
 /** All the pairs, or only the one that the argument names. */
 function chosen(pairs: [string, unknown][], args: Arguments, key: string): Mapping {
-  const wanted = args[key];
-  const kept = pairs.filter(([name]) => wanted === undefined || name === wanted);
-  if (wanted === undefined || kept.length > 0) return Object.fromEntries(kept);
-  throw badArgument(
-    `There is nothing called "${wanted}".`,
-    adviceOn(
-      wanted,
-      pairs.map(([name]) => name),
-    ),
-  );
+  const [wanted, all] = [args[key], Object.fromEntries(pairs)];
+  if (wanted === undefined) return all;
+  if (Object.hasOwn(all, wanted)) return { [wanted]: all[wanted] };
+  throw badArgument(`There is nothing called "${wanted}".`, adviceOn(wanted, Object.keys(all)));
 }
 
 export async function catalog(vcenter: VCenter, kind: Catalog, signal: AbortSignal): Promise<Mapping> {
-  if (kind !== "images") return kind === "sizes" ? {} : names(vcenter, LISTS.list_datacenters, signal);
+  if (kind !== "images") return kind === "sizes" ? {} : namesOf(vcenter, LISTS.list_datacenters)({}, signal);
   const templates = (await allVms(vcenter, signal)).filter(isTemplate).map((vm) => ({
     name: unescapeName(vm.name ?? ""),
     guest_fullname: vm["config.guestFullName"],
     cpus: Number(vm["config.hardware.numCPU"]),
     ram: Number(vm["config.hardware.memoryMB"]),
   }));
-  return Object.fromEntries(templates.map((template) => [template.name, template]));
+  return keyedBy(templates, ({ name }) => name);
 }
 
 export function vcenterFunctions(vcenter: VCenter): Record<string, DriverFunction> {
@@ -91,12 +85,7 @@ export function vcenterFunctions(vcenter: VCenter): Record<string, DriverFunctio
   };
   return {
     ...Object.fromEntries(ADMINISTRATION.map((name) => [name, unsupported(name)])),
-    ...Object.fromEntries(
-      Object.entries(LISTS).map(([name, list]) => [
-        name,
-        (_args: Arguments, signal: AbortSignal) => names(vcenter, list, signal),
-      ]),
-    ),
+    ...Object.fromEntries(Object.entries(LISTS).map(([name, list]) => [name, namesOf(vcenter, list)])),
     list_hosts_by_cluster: grouped("Hosts by Cluster", "HostSystem", "cluster", "ClusterComputeResource"),
     list_hosts_by_datacenter: grouped("Hosts by Datacenter", "HostSystem", "datacenter", "Datacenter"),
     list_clusters_by_datacenter: grouped(
@@ -132,8 +121,7 @@ export function vcenterFunctions(vcenter: VCenter): Record<string, DriverFunctio
     async list_hbas(args, signal) {
       refuseOthers(args, ["type", "host"]);
       const kind = args.type === undefined ? "" : ADAPTER_TYPES[args.type.toLowerCase()];
-      if (kind === undefined)
-        throw badArgument(`There is no type "${args.type}".`, adviceOn(`${args.type}`, Object.keys(ADAPTER_TYPES)));
+      if (kind === undefined) throw noSuch("type", `${args.type}`, Object.keys(ADAPTER_TYPES));
       type Adapter = Record<typeof TYPE | "model" | "device" | "driver" | "status", string>;
       const hosts = await vcenter.every<{ name: string; [ADAPTERS]: Adapter[] }>(
         "HostSystem",

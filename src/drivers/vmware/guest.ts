@@ -1,6 +1,8 @@
 // What the guest is told at its first boot: through vSphere's customization, or through cloud-init.
+
 import { isIPv4 } from "node:net";
 import { CloudError, type CreateRequest, type Findings, type Mapping, orAbsent, waitFor } from "../kit/index.js";
+import type { Finder } from "./placement.js";
 import { type AdapterSettings, usesCloudInit, type VmSpec, type VmwareSettings } from "./settings.js";
 import { many, TYPE, typed } from "./soap.js";
 import type { VCenter } from "./vcenter.js";
@@ -37,12 +39,10 @@ export function checkGuest(spec: VmSpec, found: Findings): void {
   for (const [label, { ip, subnet_mask, gateway }] of Object.entries(devices?.network ?? {})) {
     const at = (key: string): string[] => ["devices", "network", label, key];
     found.addresses(at("gateway"), gateway);
-    if (ip && !isIPv4(ip))
-      found.add(at("ip"), "bad-setting", `"${ip}" is not an IPv4 address.`, "Put its mask in subnet_mask.");
+    if (ip && !isIPv4(ip)) found.bad(at("ip"), `"${ip}" is not an IPv4 address.`, "Put its mask in subnet_mask.");
     if (ip && !(subnet_mask && isIPv4(subnet_mask) && /^1+0*$/.test(bitsOf(subnet_mask)))) {
-      found.add(
+      found.bad(
         at("subnet_mask"),
-        "bad-setting",
         `The address of "${label}" has no valid mask.`,
         "Write subnet_mask like 255.255.255.0.",
       );
@@ -76,12 +76,10 @@ function identity(spec: VmSpec, vm: Vm | undefined): Mapping {
 
 /** The stored specification, or one from the profile. vCenter wants an entry for each adapter, so the others get DHCP. */
 export async function customizationFor(
-  vcenter: VCenter,
+  { vcenter, found, signal }: Finder,
   spec: VmSpec,
   vm: Vm | undefined,
   adapters: Adapters,
-  found: Findings,
-  signal: AbortSignal,
 ): Promise<Mapping | undefined> {
   const { customization_spec: name, dns_servers, domain } = spec.settings;
   if (!isCustomized(spec)) return undefined;
@@ -93,13 +91,13 @@ export async function customizationFor(
     const stored = (await vcenter.answers.answer(["customization", name], signal, ask))?.spec;
     if (!stored) {
       const { customizationSpecManager } = await vcenter.service(signal);
-      const all = await vcenter.read<{ info: { name: string }[] }>(customizationSpecManager, ["info"], signal);
-      found.named("customization_spec", "customization specification", name, all?.info ?? [], (one) => [one.name]);
+      const all = await vcenter.property<{ name: string }[]>(customizationSpecManager, "info", signal);
+      found.named("customization_spec", "customization specification", name, all ?? [], (one) => [one.name]);
     }
     return stored;
   }
   if (isWindows(vm) && !spec.settings.win_password)
-    found.add("win_password", "missing-setting", "Sysprep needs win_password.", "Add it.");
+    found.missing("win_password", "Sysprep needs win_password.", "Add it.");
   const nicSettingMap = adapters.map((adapter) => ({
     adapter: {
       ip: adapter?.ip

@@ -13,8 +13,7 @@ export interface Entity {
 export const unescapeName = (name: string): string => name.replace(/%(2f|5c|25)/gi, decodeURIComponent);
 
 export const lineOf = (entity: Entity | undefined): Entity[] => (entity ? [...lineOf(entity.parent), entity] : []);
-export const isInside = (entity: Entity, outer: Entity | undefined): boolean =>
-  !outer || lineOf(entity).includes(outer);
+const isInside = (entity: Entity, outer: Entity | undefined): boolean => !outer || lineOf(entity).includes(outer);
 
 /** Its name, and then each longer end of its path, such as `web`, `prod/web` and `east/vm/prod/web`. */
 function namesOf(entity: Entity): string[] {
@@ -24,11 +23,7 @@ function namesOf(entity: Entity): string[] {
 
 /** The names and places of all that the user may see, as they were when first asked for. */
 export class Inventory {
-  readonly #entities: Map<string | undefined, Entity>;
-
-  private constructor(entities: Map<string | undefined, Entity>) {
-    this.#entities = entities;
-  }
+  private constructor(readonly entities: Entity[]) {}
 
   static of(vcenter: VCenter, signal: AbortSignal): Promise<Inventory> {
     return vcenter.answers.answer(["inventory"], signal, async () => {
@@ -38,16 +33,12 @@ export class Inventory {
       );
       for (const { ref, parent } of all)
         (entities.get(idOf(ref)) as Entity).parent = parent && entities.get(idOf(parent));
-      return new Inventory(entities);
+      return new Inventory([...entities.values()]);
     });
   }
 
-  at(ref: Ref | undefined): Entity | undefined {
-    return this.#entities.get(idOf(ref));
-  }
-
   ofType(types: string[], within?: Entity): Entity[] {
-    return [...this.#entities.values()].filter((entity) => types.includes(entity.ref.type) && isInside(entity, within));
+    return this.entities.filter((entity) => types.includes(entity.ref.type) && isInside(entity, within));
   }
 }
 

@@ -7,19 +7,15 @@ import { isOn, isTemplate, type Vm, vmAt } from "./vms.js";
 
 /** Finds what one machine's settings name. All that it cannot find goes into `found`. */
 export class Finder {
-  readonly inventory: Inventory;
-  readonly found: Findings;
-  readonly #vcenter: VCenter;
-  readonly #signal: AbortSignal;
   /** Names are looked for in here. */
   datacenter: Entity | undefined;
 
-  constructor(vcenter: VCenter, inventory: Inventory, found: Findings, signal: AbortSignal) {
-    this.#vcenter = vcenter;
-    this.inventory = inventory;
-    this.found = found;
-    this.#signal = signal;
-  }
+  constructor(
+    readonly vcenter: VCenter,
+    readonly inventory: Inventory,
+    readonly found: Findings,
+    readonly signal: AbortSignal,
+  ) {}
 
   named(
     setting: SettingPath,
@@ -35,8 +31,8 @@ export class Finder {
 
   /** Asked once, however many machines need it. */
   async property<T>(ref: Ref, path: string): Promise<T> {
-    const ask = () => this.#vcenter.read<Record<string, T>>(ref, [path], this.#signal);
-    const value = (await this.#vcenter.answers.answer([ref, path], this.#signal, ask))?.[path];
+    const { vcenter, signal } = this;
+    const value = await vcenter.answers.answer([ref, path], signal, () => vcenter.property<T>(ref, path, signal));
     if (value !== undefined) return value;
     const fix = "Give the user the role Read-only on it.";
     throw new CloudError("cloud-permission", `vCenter does not show ${path} of ${ref.type} ${ref["#text"]}.`, { fix });
@@ -52,10 +48,7 @@ export class Finder {
       const free = Number(await this.property(store.ref, "summary.freeSpace"));
       if (!best || free > best.free) best = { store, free };
     }
-    return (
-      best?.store ??
-      this.found.add(setting, "unavailable", `No datastore of ${wanted} is accessible.`, "Choose another.")
-    );
+    return best?.store ?? this.found.unavailable(setting, `No datastore of ${wanted} is accessible.`);
   }
 }
 
@@ -102,8 +95,7 @@ export async function placementFor(
       : original?.parent?.ref;
   const datastore = await finder.datastore("datastore", settings.datastore);
 
-  const needs = (setting: string, what: string) =>
-    found.add(setting, "missing-setting", `${what} needs ${setting}.`, "Add it.");
+  const needs = (setting: string, what: string) => found.missing(setting, `${what} needs ${setting}.`, "Add it.");
   if (!resourcepool && !settings.cluster && !settings.host && (!clonefrom || (source && isTemplate(source)))) {
     needs("cluster", clonefrom ? "A clone of a template" : "A VM with no clonefrom");
   }
@@ -111,9 +103,8 @@ export async function placementFor(
   if (!clonefrom && !settings.datastore) needs("datastore", "A VM with no clonefrom");
   if (!settings.folder && !settings.datacenter && (!clonefrom || (original && !folder))) needs("datacenter", "This VM");
   if (settings.instant_clone && source && !isOn(source)) {
-    found.add(
+    found.unavailable(
       "instant_clone",
-      "unavailable",
       `An instant clone needs a running source, and ${clonefrom} is not.`,
       "Start it.",
     );

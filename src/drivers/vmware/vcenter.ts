@@ -13,8 +13,8 @@ import {
   type RestCall,
   RestClient,
   type RestOptions,
+  refusedWith,
   registerSecret,
-  tlsOf,
   type WaitOptions,
   waitFor,
 } from "../kit/index.js";
@@ -58,6 +58,13 @@ const CODES: Record<string, CloudCode> = {
   NoPermission: "cloud-permission",
 };
 
+const FIXES = {
+  "cloud-credentials": "Check the provider's user and password.",
+  "cloud-permission": "docs/drivers/vmware.md lists the privileges that are needed.",
+  "cloud-unreachable": "Check url and port. For vCenter's own certificate, set ca_file to its root certificate.",
+  "bad-reply": "Check url and port.",
+};
+
 function meaningOf(fault: Mapping, words = ""): Refusal {
   const reason = `${fault[TYPE]}`;
   const named = [reason, fault.privilegeId, fault.invalidProperty].filter(Boolean).join(" ");
@@ -90,9 +97,9 @@ function sdkUrl(provider: Provider): string {
   const found = new Findings(provider);
   const address = url.includes("://") ? url : `${protocol}://${url}`;
   if (!/^https?:\/\/[^@/?#]+(\/sdk)?\/?$/.test(address) || !URL.canParse(address)) {
-    found.add("url", "bad-setting", "url is not a host name.", "Write it like vcenter.example.com.");
+    found.bad("url", "url is not a host name.", "Write it like vcenter.example.com.");
   }
-  if (!password) found.add("password", "missing-setting", "The provider lacks password.", "Add the vCenter user's.");
+  if (!password) found.missing("password", "The provider lacks password.", "Add the vCenter user's.");
   found.throwIfAny();
   return Object.assign(new URL(address), port && { port }).origin;
 }
@@ -105,28 +112,10 @@ export class VCenter {
   readonly #logins = new AskOnce();
   #session: { cookie: string } | undefined;
 
-  private constructor(provider: Provider, options: RestOptions) {
-    this.settings = provider.settings;
-    this.#rest = new RestClient(options);
-  }
-
-  static async open(provider: Provider, report: Reporter): Promise<VCenter> {
-    const fixes = {
-      "cloud-credentials": "Check the provider's user and password.",
-      "cloud-permission": "docs/drivers/vmware.md lists the privileges that are needed.",
-      "cloud-unreachable": "Check url and port. For vCenter's own certificate, set ca_file to its root certificate.",
-      "bad-reply": "Check url and port.",
-    };
+  constructor(provider: Provider, report: Reporter, tls: Pick<RestOptions, "ca" | "tls">) {
     const [url, { apiMs }] = [sdkUrl(provider), patienceOf(provider.settings)];
-    return new VCenter(provider, {
-      title: "vCenter",
-      url,
-      apiMs,
-      report,
-      readError,
-      fixes,
-      ...(await tlsOf(provider)),
-    });
+    this.settings = provider.settings;
+    this.#rest = new RestClient({ title: "vCenter", url, apiMs, report, readError, fixes: FIXES, ...tls });
   }
 
   service(signal: AbortSignal): Promise<Service> {
@@ -160,6 +149,10 @@ export class VCenter {
       this.#retrieve<Properties>(specSet, { signal, headers, repeatable: true }),
     );
     return (await all.catch(orAbsent))?.[0];
+  }
+
+  async property<T>(ref: Ref, path: string, signal: AbortSignal): Promise<T | undefined> {
+    return (await this.read<Record<string, T>>(ref, [path], signal))?.[path];
   }
 
   /** The properties of every object of one type. */
@@ -204,8 +197,9 @@ export class VCenter {
     throw failure(method, info.error);
   }
 
-  /** Waits for those of `tasks` that `matters` picks by their kind, such as `VirtualMachine.clone`. */
-  async settle(tasks: Ref[], signal: AbortSignal, matters = /./): Promise<void> {
+  /** Waits for those of an object's recent tasks that `matters` picks by their kind, such as `VirtualMachine.clone`. */
+  async settle(ref: Ref, signal: AbortSignal, matters = /./): Promise<void> {
+    const tasks = (await this.property<Ref[]>(ref, "recentTask", signal)) ?? [];
     await Promise.all(tasks.map((task) => this.#ended(task, this.waiting(signal), matters)));
   }
 
@@ -220,7 +214,7 @@ export class VCenter {
 
   async #ended(task: Ref, options: WaitOptions, matters = /./): Promise<TaskInfo | undefined> {
     const probe = async () => {
-      const info = (await this.read<{ info: TaskInfo }>(task, ["info"], options.signal))?.info;
+      const info = await this.property<TaskInfo>(task, "info", options.signal);
       return (
         (!info || info.state === "success" || info.state === "error" || !matters.test(info.descriptionId)) && { info }
       );
@@ -253,7 +247,7 @@ export class VCenter {
     const logIn = () => this.#logins.answer([], signal, () => this.#logIn(signal));
     const session = await logIn();
     return work(session).catch(async (error) => {
-      if (!(error instanceof CloudError && error.reason === "NotAuthenticated")) throw error;
+      if (!refusedWith(error, /^NotAuthenticated$/)) throw error;
       if (this.#session === session) this.#logins.forget();
       this.#session = this.#session === session ? undefined : this.#session;
       return work(await logIn());
@@ -271,21 +265,12 @@ export class VCenter {
     return this.#session;
   }
 
-  async #send<T>(
-    method: string,
-    target: Ref,
-    args: Mapping,
-    call: RestCall,
-  ): Promise<{ value: T; headers: HttpReply["headers"] }> {
+  async #send<T>(method: string, target: Ref, args: Mapping, call: RestCall): Promise<HttpReply & { value: T }> {
     const headers = { ...call.headers, "content-type": "text/xml; charset=utf-8", soapaction: '"urn:vim25/6.7"' };
-    const reply = await this.#rest.send("POST", "/sdk", {
-      ...call,
-      headers,
-      what: method,
-      body: envelope(method, target, args),
-    });
+    const body = envelope(method, target, args);
+    const reply = await this.#rest.send("POST", "/sdk", { ...call, headers, what: method, body });
     const response = bodyOf(reply.body)?.[`${method}Response`];
     if (response === undefined) throw this.#rest.strange(method);
-    return { value: (response as { returnval: T }).returnval, headers: reply.headers };
+    return { ...reply, value: (response as { returnval: T }).returnval };
   }
 }

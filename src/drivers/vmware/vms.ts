@@ -31,22 +31,14 @@ interface GuestAdapter {
 }
 
 const TEXTS = [
-  ...([
-    "name",
-    "runtime.powerState",
-    "config.instanceUuid",
-    "config.uuid",
-    "config.changeVersion",
-    "config.template",
-  ] as const),
-  ...(["config.version", "config.guestId", "config.guestFullName", "config.files.vmPathName"] as const),
-  ...(["config.hardware.numCPU", "config.hardware.memoryMB", "config.tools.pendingCustomization"] as const),
-  ...(["guest.hostName", "guest.ipAddress", "guest.toolsStatus", "guest.guestFamily"] as const),
-  ...(["summary.storage.committed", "summary.storage.uncommitted", "summary.storage.unshared"] as const),
-];
+  ...["name", "runtime.powerState", "config.instanceUuid", "config.uuid", "config.changeVersion", "config.template"],
+  ...["config.version", "config.guestId", "config.guestFullName", "config.files.vmPathName"],
+  ...["config.hardware.numCPU", "config.hardware.memoryMB", "config.tools.pendingCustomization"],
+  ...["guest.hostName", "guest.ipAddress", "guest.toolsStatus", "guest.guestFamily"],
+  ...["summary.storage.committed", "summary.storage.uncommitted", "summary.storage.unshared"],
+] as const;
 
 interface Properties extends Record<(typeof TEXTS)[number], string> {
-  recentTask: Ref[];
   "config.hardware.device": Device[];
   "config.extraConfig": { key: string; value: string }[];
   "guest.net": GuestAdapter[];
@@ -57,7 +49,6 @@ export type Vm = Found<Properties>;
 
 const PATHS: (keyof Properties)[] = [
   ...TEXTS,
-  "recentTask",
   "config.hardware.device",
   "config.extraConfig",
   "guest.net",
@@ -79,9 +70,6 @@ export const options = (values: Record<string, string>): Mapping[] =>
 export const labelOption = (labels: StoredLabels): Record<string, string> => ({
   [LABELS]: `${new URLSearchParams(labelPairs(labels))}`,
 });
-
-/** A new VM is given this UUID, so that it can be found though the reply is lost. */
-export const uuidOf = (token: string): string => token.replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
 
 export const allVms = async (vcenter: VCenter, signal: AbortSignal): Promise<Vm[]> =>
   (await vcenter.every<Properties>("VirtualMachine", PATHS, signal)).filter((vm) => vm["config.instanceUuid"]);
@@ -115,8 +103,7 @@ export function changeVm(
   change: (now: Vm) => Promise<unknown>,
 ): Promise<boolean> {
   async function attempt(): Promise<boolean> {
-    const tasks = (await vcenter.read<Properties>(ref, ["recentTask"], signal))?.recentTask ?? [];
-    await vcenter.settle(tasks, signal);
+    await vcenter.settle(ref, signal);
     const now = await vmAt(vcenter, ref, signal);
     if (now) await change(now);
     return now !== undefined;
@@ -152,7 +139,7 @@ function deviceDetails({ [TYPE]: type, deviceInfo, backing, connectable, ...devi
 export function read(vm: Vm): ShownMachine {
   const [id, name] = [`${vm["config.instanceUuid"]}`, unescapeName(vm.name ?? "")];
   const stored = new URLSearchParams(extraOf(vm, LABELS));
-  const labels = labelsFrom((key) => stored.get(key) ?? undefined);
+  const labels = labelsFrom((key) => stored.get(key));
   // An instant clone can be given only its BIOS UUID, which its first labels therefore name.
   if (labels.id === `bios-${vm["config.uuid"]}`) labels.id = id;
   const byAdapter = addressesByAdapter(vm).map((addresses) => {
@@ -190,3 +177,6 @@ export function read(vm: Vm): ShownMachine {
   const phase = isOn(vm) ? "running" : "stopped";
   return { id, name, phase, publicIps: [], privateIps: byAdapter.flat(), labels, summary, details };
 }
+
+export const currentSnapshot = (vcenter: VCenter, vm: Ref, signal: AbortSignal): Promise<Ref | undefined> =>
+  vcenter.property(vm, "snapshot.currentSnapshot", signal);

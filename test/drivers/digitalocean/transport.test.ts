@@ -96,7 +96,7 @@ test("1,000 droplets that are launched at the rate limit share few requests for 
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
   const account = new Account({ wait_for_ip_interval: 10, wait_for_ip_timeout: 600 }, () => {});
-  const call = vi.spyOn(account, "call").mockResolvedValue({});
+  const call = vi.spyOn(account, "send").mockResolvedValue({});
   const [tag, waits] = [idTagger(account), []];
   for (let id = 0; id < 1000; id++) {
     const launched = performance.now();

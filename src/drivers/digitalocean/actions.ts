@@ -1,5 +1,5 @@
 import type { Action as CloudAction, Droplet } from "digitalocean-js";
-import { type Action, CloudError, type Machine, type Machines } from "../kit/index.js";
+import { type Action, CloudError, type Machine, type Machines, withoutArguments } from "../kit/index.js";
 import type { Account } from "./account.js";
 import type { DigitalOceanSettings } from "./settings.js";
 
@@ -37,22 +37,22 @@ export function dropletActions(
   }
 
   function switchTo(status: string, word: string, verb: string, type: string): Action {
-    return async (machine, _args, signal) => {
+    return withoutArguments(async (machine, signal) => {
       if ((await machines.present(machine, signal)).status !== status)
         return power(machine, verb, type, status, signal);
       return { success: true, action: verb, status, msg: `Machine is already ${word}.` };
-    };
+    });
   }
 
   return {
     show_instance: (machine, _args, signal) => machines.present(machine, signal),
     start: switchTo("active", "running", "start", "power_on"),
     stop: switchTo("off", "off", "stop", "shutdown"),
-    async reboot(machine, _args, signal) {
+    reboot: withoutArguments(async (machine, signal) => {
       if ((await machines.present(machine, signal)).status === "off") {
         throw new CloudError("machine-stopped", `${machine.name} is off.`, { fix: "Start it with -a start." });
       }
       return power(machine, "reboot", "reboot", "active", signal);
-    },
+    }),
   };
 }

@@ -38,10 +38,9 @@ function checkNames({ name, settings }: DropletSpec, found: Findings): void {
   }
 }
 
-async function checkLogin(spec: DropletSpec, { image, found }: Resolved): Promise<void> {
+function checkLogin(spec: DropletSpec, { image, found }: Resolved): void {
   const { ssh_key_file, userdata, userdata_file } = spec.settings;
   if (!needsLogin(spec) || wantsLoginKey(spec)) return;
-  await found.readableKey("ssh_key_file", ssh_key_file);
   // User data, or an image of the user's own, may let the key in.
   if (keyNames(spec).length > 0 || userdata || userdata_file || !image?.public) return;
   const setting = ssh_key_file ? "ssh_key_file" : "key_filename";
@@ -124,7 +123,7 @@ export async function check(account: Account, spec: DropletSpec, signal: AbortSi
   problems.push(...(await localProblems(spec)));
   checkFit(resolved);
   checkCustomImage(spec, resolved);
-  await checkLogin(spec, resolved);
+  checkLogin(spec, resolved);
   await checkNetwork(account, spec, resolved, signal);
   return problems;
 }

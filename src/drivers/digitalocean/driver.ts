@@ -56,7 +56,7 @@ export function digitalOceanDriver(
       await createRecords(account, droplet, request);
       return { ...droplet };
     },
-    login: (_machine, { settings }) => ({ keyFile: settings.ssh_key_file }),
+    keySetting: "ssh_key_file",
 
     remove: (droplet, removal) => remove(account, droplet, removal),
     cleanUp: (removal) => cleanUp(account, removal),

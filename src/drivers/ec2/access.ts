@@ -79,10 +79,9 @@ export async function readConsole(
 }
 
 export function loginTo(region: Region, machine: Machine, { settings }: Ec2Spec): Partial<Access> {
-  const { salt_interface, private_key, image = "" } = settings;
+  const { salt_interface, image = "" } = settings;
   return {
     usernames: loginsFor(region.imageNames.get(`${machine.summary.image}`) ?? image),
-    keyFile: private_key,
     saltAddress: addressIn(machine, salt_interface) ?? machine.privateIps[0],
     /** The keys that cloud-init printed last. Lines may carry a prefix, such as the kernel's time. */
     async hostKeys(signal) {

@@ -90,6 +90,7 @@ export function ec2Driver(provider: Ec2Provider, { report }: DriverContext): Dri
     finish: async (instance, { spec }) => detailsOf(instance, spec),
     address: (machine, spec) => addressIn(machine, spec.settings.ssh_interface),
     noAddressFix: NO_PUBLIC_ADDRESS_FIX,
+    keySetting: "private_key",
     login: (machine, spec) => loginTo(regionAt(machine.location), machine, spec),
 
     removeConfirms: true,

@@ -1,6 +1,4 @@
-import { constants } from "node:fs";
-import { access } from "node:fs/promises";
-import { messageOf, needsLogin, otherAccount, type Problem, userdataSize } from "../kit/index.js";
+import { needsLogin, otherAccount, type Problem, userdataSize } from "../kit/index.js";
 import { ebsOf } from "./request.js";
 import { BLOCK_DEVICE_KEYS, EBS_KEYS, type Ec2Spec, type VolumeSettings } from "./settings.js";
 import type { Tags } from "./tags.js";
@@ -116,11 +114,7 @@ async function* fileFaults(spec: Ec2Spec): AsyncGenerator<Fault> {
   const { keyname, instance_id, private_key, key_filename, ssh_agent, password } = spec.settings;
   const { setting, bytes } = await userdataSize(spec);
   if (bytes > MOST_USERDATA_BYTES) yield [[setting], "The user data is larger than EC2's 16 KiB.", "Shorten it."];
-  if (!needsLogin(spec)) return;
-  if (private_key) {
-    const error = await access(private_key, constants.R_OK).catch(messageOf);
-    if (error) yield [["private_key"], `Cannot read private_key: ${error}.`, "Correct the path.", "missing-key-file"];
-  } else if ((keyname || instance_id) && !(key_filename || ssh_agent || password)) {
+  if (needsLogin(spec) && (keyname || instance_id) && !(private_key || key_filename || ssh_agent || password)) {
     const fix = `Set private_key to its file${instance_id ? "" : ", or remove keyname to have a key made"}.`;
     const message = `There is no private key to log in with, for ${instance_id ?? `the key pair "${keyname}"`}.`;
     yield [[instance_id ? "instance_id" : "keyname"], message, fix, "missing-setting"];

@@ -7,6 +7,7 @@ import {
   refuseOthers,
   required,
   trueOrFalse,
+  withoutArguments,
 } from "../kit/index.js";
 import type { Project, Server } from "./api.js";
 import type { HetznerSettings } from "./settings.js";
@@ -21,25 +22,24 @@ export function serverActions(project: Project, machines: Machines<HetznerSettin
     await machines.until(machine, `be ${GOALS[verb]}`, isThere, machines.waiting(signal));
   }
 
-  const powerAction =
-    (verb: keyof typeof GOALS, key: string, words: string): Action =>
-    async (machine, _args, signal) => {
+  const powerAction = (verb: keyof typeof GOALS, key: string, words: string): Action =>
+    withoutArguments(async (machine, signal) => {
       await power(machine, verb, signal);
       return { [key]: `${machine.name} was ${words}.` };
-    };
+    });
 
   return {
     start: powerAction("poweron", "Started", "started"),
     stop: powerAction("poweroff", "Stopped", "stopped"),
     shutdown: powerAction("shutdown", "Stopped", "shut down"),
 
-    async reboot(machine, _args, signal) {
+    reboot: withoutArguments(async (machine, signal) => {
       if ((await machines.present(machine, signal)).status === "off") {
         throw new CloudError("machine-stopped", `${machine.name} is off.`, { fix: "Start it with -a start." });
       }
       await project.perform("POST", `/servers/${machine.id}/actions/reboot`, { signal });
       return { Rebooted: `${machine.name} was rebooted.` };
-    },
+    }),
 
     async resize(machine, args, signal) {
       refuseOthers(args, ["size", "upgrade_disk"]);

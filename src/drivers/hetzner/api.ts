@@ -63,6 +63,9 @@ export interface ServerAction {
   error: { code: string; message: string } | null;
 }
 
+export const namesOf = ({ name, id, fingerprint }: Named & { fingerprint?: string }): string[] =>
+  fingerprint ? [name, fingerprint, `${id}`] : [name, `${id}`];
+
 type Page = { meta?: { pagination?: { next_page: number | null; total_entries: number | null } } };
 
 const CODES: Record<string, CloudCode> = { protected: "termination-protected", token_readonly: "cloud-permission" };
@@ -129,6 +132,16 @@ export class Project {
   all<Kind extends keyof Kinds>(kind: Kind, signal: AbortSignal): Promise<Kinds[Kind][]> {
     const query = kind === "images" ? { include_deprecated: true } : {};
     return this.#answers.answer([kind], signal, () => this.list(`/${kind}`, signal, query));
+  }
+
+  /** Those that have one of these names. */
+  async named<Kind extends "volumes" | "ssh_keys">(
+    kind: Kind,
+    names: string[],
+    signal: AbortSignal,
+  ): Promise<Kinds[Kind][]> {
+    const all = names.length > 0 ? await this.all(kind, signal) : [];
+    return all.filter((thing) => namesOf(thing).some((name) => names.includes(name)));
   }
 
   async server(id: string | number, signal: AbortSignal): Promise<Server | undefined> {

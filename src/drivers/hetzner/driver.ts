@@ -17,9 +17,9 @@ import {
   sha256,
 } from "../kit/index.js";
 import { serverActions } from "./actions.js";
-import { type Named, Project, type Server, type ServerAction } from "./api.js";
+import { type Named, namesOf, Project, type Server, type ServerAction } from "./api.js";
 import { decodeLabels, encodeLabels, OWN_PREFIX, withoutOwn } from "./labels.js";
-import { check, checkLabels, checkOffline, imageNames, namesOf, serverRequest, wantsLoginKey } from "./request.js";
+import { check, checkLabels, checkOffline, imageNames, serverRequest, wantsLoginKey } from "./request.js";
 import { type HetznerSettings, locationOf, type ServerSpec } from "./settings.js";
 
 const PHASES: Record<string, Machine["phase"]> = { running: "running", off: "stopped", stopping: "stopped" };
@@ -132,7 +132,7 @@ export function hetznerDriver(
       putLabels(server, { ...withoutOwn(server.labels), ...encodeLabels(labels) }, signal),
 
     noAddressFix: "Check ssh_interface, networks and public_net.",
-    login: (_machine, { settings }) => ({ keyFile: settings.private_key }),
+    keySetting: "private_key",
 
     async remove({ id, name, status, protection, volumes = [] }, removal) {
       const { signal } = removal.request;

@@ -1,5 +1,13 @@
-import { Findings, type Mapping, needsLogin, otherAccount, type Problem } from "../kit/index.js";
-import type { Kinds, Named, Project } from "./api.js";
+import {
+  Findings,
+  type Mapping,
+  md5Fingerprint,
+  needsLogin,
+  otherAccount,
+  type Problem,
+  publicHalf,
+} from "../kit/index.js";
+import { type Kinds, namesOf, type Project } from "./api.js";
 import { LABEL_TEXT, OWN_PREFIX } from "./labels.js";
 import { locationOf, type ServerSpec } from "./settings.js";
 
@@ -8,8 +16,6 @@ const HOST_NAME = /^(?=.{1,253}$)[a-z\d]([a-z\d-]{0,61}[a-z\d])?(\.[a-z\d]([a-z\
 
 type Attachment = "ssh_keys" | "networks" | "volumes" | "firewalls" | "placement_groups";
 
-export const namesOf = ({ name, id, fingerprint }: Named & { fingerprint?: string }): string[] =>
-  fingerprint ? [name, fingerprint, `${id}`] : [name, `${id}`];
 export const imageNames = ({ name, description, id }: Kinds["images"]): string[] => [name ?? description, `${id}`];
 
 /** With no key, Hetzner sets a root password that must be changed at the first login. */
@@ -93,9 +99,8 @@ export function checkLabels({ settings }: ServerSpec, found: Findings): void {
   }
 }
 
-async function checkLogin(spec: ServerSpec, found: Findings, isOwnImage: boolean): Promise<void> {
-  const { networks, public_net, ssh_interface, ssh_host, ssh_keys, private_key, userdata, userdata_file } =
-    spec.settings;
+function checkAddress({ settings }: ServerSpec, found: Findings): void {
+  const { networks, public_net, ssh_interface, ssh_host } = settings;
   const isPublic = !public_net || public_net.enable_ipv4 || public_net.enable_ipv6;
   if (networks.length === 0 && (!isPublic || (ssh_interface === "private" && !ssh_host))) {
     found.missing(
@@ -106,18 +111,42 @@ async function checkLogin(spec: ServerSpec, found: Findings, isOwnImage: boolean
   } else if (!isPublic && ssh_interface === "public") {
     found.bad("ssh_interface", "The server would have no public address.", "Write private.");
   }
-  if (!needsLogin(spec) || wantsLoginKey(spec)) return;
-  await found.readableKey("private_key", private_key);
-  if (ssh_keys.length > 0 || userdata || userdata_file || isOwnImage) return;
+}
+
+/** For a server that only `ssh_keys` can let in: one with a public image and no user data. */
+async function checkKeyPair(spec: ServerSpec, found: Findings, keys: Kinds["ssh_keys"][]): Promise<void> {
+  const { ssh_keys, private_key, key_filename, ssh_agent } = spec.settings;
   const setting = private_key ? "private_key" : "key_filename";
-  const fix = `Name its public half in ssh_keys, or remove ${setting} to have a key made.`;
+  const files = [private_key, key_filename].flatMap((path) => path ?? []);
+  if (files.length === 0) return;
+  if (ssh_keys.length > 0) {
+    const halves = await Promise.all(files.map((path) => publicHalf(spec, path)));
+    const fits = (half: unknown): boolean => keys.some((key) => key.fingerprint === md5Fingerprint(`${half}`));
+    // A file that cannot be used, or a name that is not found, has been reported already.
+    const isUnknown = halves.some((half) => typeof half !== "string") || keys.length === 0;
+    if (ssh_agent || isUnknown || halves.some(fits)) return;
+  }
+  const fix = `Name its public half in ssh_keys, or remove ${setting}${ssh_keys.length > 0 ? " and ssh_keys" : ""} to have a key made.`;
   found.missing(setting, `Nothing would let ${setting} in to the server.`, fix);
+}
+
+/** Its holder may be this very machine, from an earlier run. */
+async function checkVolumesFree(project: Project, spec: ServerSpec, found: Findings, signal: AbortSignal) {
+  for (const { name, server } of await project.named("volumes", spec.settings.volumes, signal)) {
+    const holder = server ? await project.server(server, signal) : undefined;
+    if (!holder || holder.name === spec.name) continue;
+    found.add("volumes", "in-use", `The volume ${name} is attached to ${holder.name}.`, "Detach it first.");
+  }
 }
 
 export async function checkOffline(spec: ServerSpec): Promise<Problem[]> {
   const found = new Findings(spec);
   if (!HOST_NAME.test(spec.name)) {
     found.add("name", "bad-name", `Hetzner refuses the name "${spec.name}".`, "Use letters, digits, dots and dashes.");
+  }
+  const { location, datacenter } = spec.settings;
+  if (location && datacenter && !`${datacenter}-dc`.startsWith(`${location}-dc`)) {
+    found.bad("datacenter", `The datacenter ${datacenter} is not in the location ${location}.`, "Set only location.");
   }
   checkLabels(spec, found);
   await found.userdataFits(spec, "Hetzner", LARGEST_USERDATA);
@@ -128,6 +157,11 @@ export async function check(project: Project, spec: ServerSpec, signal: AbortSig
   const found = new Findings(spec);
   const { image } = await serverRequest(project, spec, found, signal);
   const type = (await project.all("images", signal)).find(({ id }) => `${id}` === image)?.type;
-  await checkLogin(spec, found, type === "snapshot" || type === "backup");
+  const { ssh_keys, userdata, userdata_file } = spec.settings;
+  checkAddress(spec, found);
+  await checkVolumesFree(project, spec, found, signal);
+  if (needsLogin(spec) && !userdata && !userdata_file && type !== "snapshot" && type !== "backup") {
+    await checkKeyPair(spec, found, await project.named("ssh_keys", ssh_keys, signal));
+  }
   return [...(await checkOffline(spec)), ...found.problems];
 }

@@ -2,7 +2,7 @@ import { readFile } from "node:fs/promises";
 import type * as z from "zod";
 import { ConfigError, messageOf } from "../../common/errors.js";
 import { expandHome } from "../../common/files.js";
-import type { Arguments } from "../driver.js";
+import type { Action, Arguments, Machine } from "../driver.js";
 import { adviceOn, didYouMean } from "./findings.js";
 
 export function badArgument(message: string, fix?: string): ConfigError {
@@ -24,7 +24,18 @@ export function required<Key extends string>(args: Arguments, ...keys: Key[]): R
 export function refuseOthers(args: Arguments, known: string[]): void {
   const stray = Object.keys(args).find((key) => !known.includes(key));
   if (stray === undefined) return;
-  throw badArgument(`This takes no argument "${stray}".`, didYouMean(stray, known) ?? `It takes ${known.join(", ")}.`);
+  throw badArgument(
+    `This takes no argument "${stray}".`,
+    didYouMean(stray, known) ?? `It takes ${known.join(", ") || "none"}.`,
+  );
+}
+
+/** For an action that reads no arguments, which would otherwise pass over one such as `force=true`. */
+export function withoutArguments(action: (machine: Machine, signal: AbortSignal) => Promise<unknown>): Action {
+  return async (machine, args, signal) => {
+    refuseOthers(args, []);
+    return action(machine, signal);
+  };
 }
 
 /** The error for an argument that is not among `names`. */

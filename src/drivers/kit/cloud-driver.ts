@@ -1,13 +1,34 @@
 import type { Mapping } from "../../common/data.js";
+import type { Problem } from "../../common/problem.js";
 import type { MachineSpec, ProviderSpec } from "../../config/config.js";
 import type { Access, Driver, Machine } from "../driver.js";
 import type { Cloud } from "./cloud.js";
 import { create } from "./create.js";
 import { destroy } from "./destroy.js";
 import { CloudError } from "./errors.js";
+import { keyFileProblems } from "./key-file.js";
 import { needsLogin } from "./login.js";
 import { removeLoginKeys } from "./login-key.js";
 import { Machines } from "./machines.js";
+
+function keyFileOf<Own, Raw>({ keySetting }: Cloud<Own, Raw>, { settings }: MachineSpec<Own>): string | undefined {
+  return keySetting && (settings[keySetting] as string | undefined);
+}
+
+async function check<Own, Raw>(
+  cloud: Cloud<Own, Raw>,
+  spec: MachineSpec<Own>,
+  signal: AbortSignal,
+): Promise<Problem[]> {
+  const ofKey = await keyFileProblems(spec, cloud.keySetting ?? "", keyFileOf(cloud, spec));
+  return [...ofKey, ...((await (cloud.check ?? cloud.checkOffline)?.(spec, signal)) ?? [])];
+}
+
+/** `--explain` may not have the key's passphrase. */
+async function checkOffline<Own, Raw>(cloud: Cloud<Own, Raw>, spec: MachineSpec<Own>): Promise<Problem[]> {
+  const ofKey = await keyFileProblems(spec, cloud.keySetting ?? "", keyFileOf(cloud, spec));
+  return [...ofKey.filter(({ code }) => code !== "key-passphrase"), ...((await cloud.checkOffline?.(spec)) ?? [])];
+}
 
 function accessTo<Own, Raw>(machines: Machines<Own, Raw>, machine: Machine, spec: MachineSpec<Own>): Access {
   const { cloud } = machines;
@@ -20,7 +41,7 @@ function accessTo<Own, Raw>(machines: Machines<Own, Raw>, machine: Machine, spec
     throw new CloudError("no-address", message, { fix });
   }
   const { usernames = ["root"], saltAddress = host, ...rest } = cloud.login?.(machine, spec) ?? {};
-  return { host, usernames, saltAddress, ...rest };
+  return { host, usernames, saltAddress, keyFile: keyFileOf(cloud, spec), ...rest };
 }
 
 /** A whole driver, from what is particular to one cloud. `cloud` is a plain object: its members are used without `this`. */
@@ -31,8 +52,8 @@ export function cloudDriver<Own, Raw>(provider: ProviderSpec<Own>, cloud: Cloud<
   return {
     ...{ account, locationOf, settingKinds, blocksSuccessor, wantsLoginKey, settingsFor, adopts, close },
     locations,
-    check: cloud.check ?? cloud.checkOffline ?? (async () => []),
-    checkOffline: cloud.checkOffline,
+    check: (spec, signal) => check(cloud, spec, signal),
+    checkOffline: (spec) => checkOffline(cloud, spec),
     catalog: cloud.catalog ?? (async () => ({})),
     functions: cloud.functions ?? {},
     actions: cloud.actions?.(machines) ?? {},

@@ -114,6 +114,8 @@ export interface Cloud<Own = Mapping, Raw = unknown> extends PassedOn<Own> {
   address?(machine: Machine, spec: MachineSpec<Own>): string | undefined;
   /** What to try when a machine that runs has no such address. */
   noAddressFix?: string;
+  /** The driver's own setting for the private key to log in with, if it has one. The kit checks that file. */
+  keySetting?: keyof Own & string;
   /** Default: as root, and minions reach it at its login address. */
   login?(machine: Machine, spec: MachineSpec<Own>): Partial<Omit<Access, "host">>;
 

@@ -1,6 +1,5 @@
-import { access, constants } from "node:fs/promises";
 import { isIP } from "node:net";
-import { ConfigError, messageOf } from "../../common/errors.js";
+import { ConfigError } from "../../common/errors.js";
 import { nearest } from "../../common/nearest.js";
 import type { Problem } from "../../common/problem.js";
 import type { MachineSpec, Sourced } from "../../config/config.js";
@@ -16,12 +15,12 @@ export function didYouMean(wanted: string, names: string[]): string | undefined 
   return near && `Did you mean "${near}"?`;
 }
 
-/** What to say about a name that is not among `names`: the nearest, or else what there is. */
-export function adviceOn(wanted: string, names: string[]): string {
+/** What to say about a name that is not among `names`: the nearest, or else what there is, and then `more`. */
+export function adviceOn(wanted: string, names: string[], more?: string): string {
   const known = [...new Set(names)];
-  if (known.length === 0) return "These credentials see none.";
+  if (known.length === 0) return more ?? "These credentials see none.";
   const some = `${known.slice(0, MOST_LISTED).join(", ")}${known.length > MOST_LISTED ? ", ..." : "."}`;
-  return didYouMean(wanted, known) ?? `Choose one of ${some}`;
+  return didYouMean(wanted, known) ?? `Choose one of ${some}${more ? ` ${more}` : ""}`;
 }
 
 type Source = Pick<Sourced, "positionOf">;
@@ -50,6 +49,11 @@ export class Findings {
 
   missing(setting: SettingPath, message: string, fix: string): undefined {
     this.add(setting, "missing-setting", message, fix);
+  }
+
+  /** Only a warning: the machine can be made, and this setting will not do what it seems to. */
+  ignored(setting: SettingPath, message: string, fix: string): undefined {
+    this.add(setting, "ignored-key", message, fix);
   }
 
   /** It names something that exists, and that cannot be used for this machine. */
@@ -82,13 +86,6 @@ export class Findings {
       if (isIP(address) && Number(bits) <= (isIP(address) === 4 ? 32 : 128)) continue;
       this.bad(setting, `"${one}" is not an IP address or range.`, "Correct it.");
     }
-  }
-
-  async readableKey(setting: string, path: string | undefined): Promise<void> {
-    if (!path) return;
-    await access(path, constants.R_OK).catch((error) => {
-      this.add(setting, "unreadable-key", `Cannot read ${setting}: ${messageOf(error)}.`, "Correct the path.");
-    });
   }
 
   async userdataFits(spec: MachineSpec, title: string, mostBytes: number): Promise<void> {

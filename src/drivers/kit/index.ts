@@ -30,6 +30,7 @@ export * from "./errors.js";
 export * from "./findings.js";
 export * from "./intent.js";
 export * from "./journal.js";
+export { publicHalf } from "./key-file.js";
 export * from "./labels.js";
 export * from "./listing.js";
 export * from "./login.js";

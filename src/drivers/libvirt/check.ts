@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { Findings, needsLogin, otherAccount, type Problem } from "../kit/index.js";
 import type { Hypervisor } from "./driver.js";
 import { Planner } from "./plan.js";
-import { type DomainSpec, keyFileOf, networkOf, usesCloudInit } from "./settings.js";
+import { type DomainSpec, isRemote, keyFileOf, networkOf, usesCloudInit } from "./settings.js";
 import { all, parse, textAt } from "./xml.js";
 
 const ORIGINS = ["base_domain", "image", "image_file"] as const;
@@ -22,11 +22,12 @@ export async function checkOffline(spec: DomainSpec): Promise<Problem[]> {
   if (!usesCloudInit(spec) && (settings.userdata || settings.userdata_file)) {
     found.bad("cloud_init", "User data reaches a guest only through cloud-init.", "Remove one of the two settings.");
   }
-  if (usesCloudInit(spec) && keyFile && !existsSync(`${keyFile}.pub`)) {
+  // Where there is a login, a private key that is missing is reported as such.
+  if (usesCloudInit(spec) && keyFile && !existsSync(`${keyFile}.pub`) && (existsSync(keyFile) || !needsLogin(spec))) {
     const setting = settings.key_filename ? "key_filename" : "private_key";
     found.bad(setting, `The guest must be given ${keyFile}.pub, which is missing.`, "Make it with ssh-keygen -y.");
   }
-  if (networkOf(spec) === "user" && /^[^/]*\/\/[^/]/.test(settings.url)) {
+  if (networkOf(spec) === "user" && isRemote(spec)) {
     const message = "The network `user` forwards a port on the hypervisor's loopback address, which is out of reach.";
     found.bad("network", message, "Set bridge, or name a libvirt network.");
   }

@@ -15,6 +15,7 @@ import {
   trueOrFalse,
   uuidOf,
   waitFor,
+  withoutArguments,
 } from "../kit/index.js";
 import { check, checkOffline } from "./check.js";
 import { buildAndStart, define } from "./create.js";
@@ -86,7 +87,7 @@ function powerActions({ domains }: Hypervisor, machines: Machines<LibvirtSetting
     return trueOrFalse(args, "force") ?? false;
   }
   return {
-    start: async (machine, _args, signal) => result(await start(machine, signal), "start"),
+    start: withoutArguments(async (machine, signal) => result(await start(machine, signal), "start")),
     stop: async (machine, args, signal) => result(await stop(machine, forced(args), signal), "stop"),
     // `virsh reboot` gives no sign of whether the guest has obeyed.
     async reboot(machine, args, signal) {
@@ -132,10 +133,8 @@ export function libvirtDriver(provider: LibvirtProvider, { report }: DriverConte
     wantsLoginKey: (spec) => usesCloudInit(spec) && !keyFileOf(spec),
     noAddressFix:
       "Watch it boot with virsh console. It must ask for an address by DHCP, or run the agent: see ip_source.",
-    login: ({ details }, { settings }) => ({
-      keyFile: settings.private_key,
-      port: details.ssh_port as number | undefined,
-    }),
+    keySetting: "private_key",
+    login: ({ details }) => ({ port: details.ssh_port as number | undefined }),
 
     remove: (domain, removal) => removeDomain(hypervisor, domain, removal),
     removeConfirms: true,

@@ -1,7 +1,7 @@
-import { type ConfigError, didYouMean, messageOf, settingError } from "../kit/index.js";
-import { isOff, sourceOf } from "./domains.js";
+import { adviceOn, type ConfigError, messageOf, settingError } from "../kit/index.js";
+import { type Domain, isOff, sourceOf } from "./domains.js";
 import type { Hypervisor } from "./driver.js";
-import { type DomainSpec, GIB, networkOf, usesCloudInit } from "./settings.js";
+import { type DomainSpec, GIB, isRemote, networkOf, usesCloudInit } from "./settings.js";
 import { type DiskImage, describeFile, describeVolumes, listPools, type Pool, type Volume } from "./storage.js";
 import { all, type Element, first, parse, textAt } from "./xml.js";
 
@@ -66,7 +66,7 @@ export class Planner {
 
   #unknown(setting: string, what: string, name: string, known: string[], fix: string): ConfigError {
     const message = `${this.spec.settings.url} has no ${what} "${name}".`;
-    return this.#fault(setting, message, didYouMean(name, known) ?? fix, `unknown-${what.replace(" ", "-")}`);
+    return this.#fault(setting, message, adviceOn(name, known, fix), `unknown-${what.replace(" ", "-")}`);
   }
 
   #once<T>(question: string[], ask: (hypervisor: Hypervisor) => Promise<T>): Promise<T> {
@@ -79,6 +79,20 @@ export class Planner {
 
   #pools(): Promise<Pool[]> {
     return this.#once(["pools"], ({ virsh }) => listPools(virsh, this.signal));
+  }
+
+  #domains(): Promise<Domain[]> {
+    return this.#once(["domains"], ({ domains }) => domains.list(this.signal));
+  }
+
+  /** `names` are the ways in which a definition may refer to one disk. */
+  async #refuseLive(setting: string, ...names: string[]): Promise<void> {
+    const writes = ({ xml }: Domain): boolean =>
+      all(xml, "devices/disk").some((disk) => !first(disk, "readonly") && names.includes(sourceOf(disk) ?? ""));
+    const user = (await this.#domains()).find((domain) => !isOff(domain) && writes(domain));
+    if (!user) return;
+    const message = `${names[0]} is a disk of ${user.name}, which is ${user.state}, so a copy of it would be corrupt.`;
+    throw this.#fault(setting, message, `Name a disk that is not in use, or run: virsh shutdown ${user.name}`);
   }
 
   /** libvirt does not notice a file that was put into a pool's folder, so a miss has the pools read again. */
@@ -108,6 +122,7 @@ export class Planner {
   }
 
   async #copyOf(setting: string, source: Volume): Promise<PlannedDisk> {
+    await this.#refuseLive(setting, source.path, `${source.pool}/${source.name}`);
     const described = await this.#once(["volume", source.path], ({ virsh }) =>
       describeVolumes(virsh, [source], this.signal),
     );
@@ -123,6 +138,7 @@ export class Planner {
     const { image = "", image_file, pool } = this.spec.settings;
     const roomy = (disk: PlannedDisk): PlannedDisk => ({ ...disk, bytes: Math.max(disk.bytes, LEAST_IMAGE_DISK) });
     if (image_file) {
+      if (!isRemote(this.spec)) await this.#refuseLive("image_file", image_file);
       const original = await describeFile(image_file).catch((error) => `cannot be read: ${messageOf(error)}`);
       const fix = "Name a whole cloud image, not compressed.";
       if (typeof original === "string") throw this.#fault("image_file", `${image_file} ${original}.`, fix);
@@ -148,7 +164,7 @@ export class Planner {
   }
 
   async #base(name: string): Promise<string> {
-    const domains = await this.#once(["domains"], ({ domains }) => domains.list(this.signal));
+    const domains = await this.#domains();
     const base = domains.find((domain) => domain.name === name);
     const names = domains.map((one) => one.name);
     if (!base) throw this.#unknown("base_domain", "domain", name, names, "See: virsh list --all");

@@ -55,6 +55,8 @@ export function usesCloudInit({ settings }: DomainSpec): boolean {
   return settings.cloud_init ?? Boolean(!settings.base_domain || settings.userdata || settings.userdata_file);
 }
 
+export const isRemote = ({ settings }: DomainSpec): boolean => /^[^/]*\/\/[^/]/.test(settings.url);
+
 export const keyFileOf = ({ settings }: DomainSpec): string | undefined =>
   settings.key_filename ?? settings.private_key;
 

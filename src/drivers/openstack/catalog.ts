@@ -1,4 +1,4 @@
-import { AskOnce, CloudError, type ConfigError, didYouMean, type Mapping, settingError } from "../kit/index.js";
+import { AskOnce, adviceOn, CloudError, type ConfigError, type Mapping, settingError } from "../kit/index.js";
 import type { Api, Service } from "./api.js";
 import type { ServerSpec } from "./settings.js";
 
@@ -105,7 +105,7 @@ export class Lookup {
       throw this.fault(setting, `More than one ${what} is called "${wanted}".`, fix, "ambiguous-name");
     }
     const names = (await catalog.all(kind, signal)).flatMap(({ name }) => name || []);
-    const fix = didYouMean(wanted, names) ?? `See: -f call ${spec.provider.alias} func=list_${kind}s`;
+    const fix = adviceOn(wanted, names, `See: -f call ${spec.provider.alias} func=list_${kind}s`);
     throw this.fault(setting, `The project has no ${what} "${wanted}".`, fix, `unknown-${kind.replace("_", "-")}`);
   }
 

@@ -5,6 +5,7 @@ import {
   Findings,
   inRanges,
   type Mapping,
+  needsLogin,
   type Problem,
   settingError,
   userdataSize,
@@ -24,6 +25,8 @@ import {
 const USERDATA_BYTES = 49_149;
 /** With these, one request would not make one server that can be found again. */
 const NOT_IN_EXTRA = ["name", "min_count", "max_count", "return_reservation_id", "metadata"];
+/** `userdata` like this is meant as a path, and must not be sent as the user data itself. */
+const LIKE_A_PATH = /^(?:[.~]{0,2}\/[^\n]*|[\w-]+[./][\w./-]+)$/;
 
 /** salt-cloud's other ways to say a thing: settings under `extra`, a path in `userdata`, and `timeout`. */
 export function otherSpellings(spec: ServerSpec): Mapping {
@@ -38,9 +41,7 @@ export function otherSpellings(spec: ServerSpec): Mapping {
     settings[key] = data;
   }
   const path = userdata && !userdata_file && /^[^\n\0]{1,255}$/.test(userdata) ? expandHome(userdata) : undefined;
-  // A path that leads nowhere must be an error, and not become the user data itself.
-  if (path && (path.startsWith("/") || statSync(path, { throwIfNoEntry: false })?.isFile()))
-    settings.userdata_file = path;
+  if (path && statSync(path, { throwIfNoEntry: false })?.isFile()) settings.userdata_file = path;
   if (timeout && timeout > spec.settings.wait_for_ip_timeout) settings.wait_for_ip_timeout = timeout;
   return settings;
 }
@@ -54,13 +55,29 @@ function isRange(range: string): boolean {
   }
 }
 
+function checkUnused(spec: ServerSpec, found: Findings): void {
+  const { boot_from_volume, userdata, userdata_file, ssh_key_file, ssh_key_name, instance_id } = spec.settings;
+  for (const key of ["volume_size", "volume_type"].filter((one) => !boot_from_volume && spec.layerOf(one))) {
+    found.ignored(key, `${key} has no effect without boot_from_volume.`, "Set boot_from_volume, or remove it.");
+  }
+  if (ssh_key_file && needsLogin(spec) && !(ssh_key_name || userdata || userdata_file || instance_id)) {
+    const message = "With no ssh_key_name, ssh_key_file works only if the image lets it in.";
+    found.ignored("ssh_key_file", message, "Set ssh_key_name, or remove ssh_key_file to have a key made.");
+  }
+}
+
 export async function checkOffline(spec: ServerSpec): Promise<Problem[]> {
   const { settings, provider } = spec;
   const found = new Findings(spec);
   for (const key of CONNECTION_KEYS) {
     if (key === "profile" || isDeepStrictEqual(settings[key], provider.settings[key])) continue;
     const message = `${key} differs from the provider's, which is the one that would be used.`;
-    found.add(key, "ignored-key", message, "Give each project and region a provider of its own.");
+    found.ignored(key, message, "Give each project and region a provider of its own.");
+  }
+  checkUnused(spec, found);
+  if (!settings.userdata_file && LIKE_A_PATH.test(settings.userdata ?? "")) {
+    const fix = `Correct the path. A relative one starts at ${process.cwd()}.`;
+    found.add("userdata", "missing-file", `userdata names ${settings.userdata}, which is not a file.`, fix);
   }
   if (settings.network && settings.nics) found.bad("nics", "network and nics are both set.", "Keep one.");
   for (const range of settings.ignore_cidr.filter((one) => !isRange(one))) {

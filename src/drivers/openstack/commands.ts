@@ -9,6 +9,7 @@ import {
   refuseOthers,
   required,
   trueOrFalse,
+  withoutArguments,
 } from "../kit/index.js";
 import type { Api } from "./api.js";
 import { type Kind, LISTINGS, listOf } from "./catalog.js";
@@ -47,8 +48,8 @@ export function powerActions(api: Api, machines: Machines<OpenStackSettings, Ser
   }
 
   return {
-    start: (machine, _args, signal) => switchTo(machine, "start", "ACTIVE", signal),
-    stop: (machine, _args, signal) => switchTo(machine, "stop", "SHUTOFF", signal),
+    start: withoutArguments((machine, signal) => switchTo(machine, "start", "ACTIVE", signal)),
+    stop: withoutArguments((machine, signal) => switchTo(machine, "stop", "SHUTOFF", signal)),
     async reboot(machine, args, signal) {
       refuseOthers(args, ["force"]);
       const body = { reboot: { type: trueOrFalse(args, "force") ? "HARD" : "SOFT" } };

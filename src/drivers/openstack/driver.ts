@@ -172,12 +172,13 @@ export function openstackDriver(provider: OpenStackProvider, { report }: DriverC
     setLabels: (server, labels, signal) => setMetadata(api, server, labelMetadata(labels), OWN_KEYS, signal),
     address: (machine, spec) => addressIn(machine, spec, spec.settings.ssh_interface),
     noAddressFix: "Check ssh_interface, protocol and ignore_cidr.",
+    keySetting: "ssh_key_file",
     login(machine, spec) {
-      const { ssh_key_file, salt_interface, salt_host } = spec.settings;
+      const { salt_interface, salt_host } = spec.settings;
       const saltAddress = salt_host ?? (salt_interface && addressIn(machine, spec, salt_interface));
       if (salt_interface && !saltAddress)
         throw new CloudError("no-address", `${machine.name} has no address in ${salt_interface}.`);
-      return { usernames: USERNAMES, keyFile: ssh_key_file, saltAddress };
+      return { usernames: USERNAMES, saltAddress };
     },
 
     async remove(server, removal) {

@@ -72,16 +72,9 @@ export function toMachine(server: Server, imageNames: Map<string, string>): Show
   // An administrator is also shown the user data, which may hold secrets.
   const { "OS-EXT-SRV-ATTR:user_data": _userData, ...shown } = server;
   const phase = PHASES.find(([, statuses]) => statuses.includes(status))?.[0] ?? "stopped";
-  return {
-    id,
-    name,
-    phase,
-    publicIps,
-    privateIps,
-    labels: labelsOf(server),
-    summary,
-    details: { ...shown, ...summary },
-  };
+  // Plans and inventories show the first address, and the floating one is the way in.
+  const addresses = sortAddresses([...summary.floating_ips, ...addressesOf(server)]);
+  return { id, name, phase, ...addresses, labels: labelsOf(server), summary, details: { ...shown, ...summary } };
 }
 
 /** On a cloud whose addresses are all private, `public_ips` means the floating address, or else the fixed one. */

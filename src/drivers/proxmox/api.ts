@@ -55,8 +55,15 @@ function readError(body: Mapping, { status, statusMessage }: HttpReply): Refusal
   return { message, ...(status === 500 && "data" in body && { transient: false }), ...meaningOf(message) };
 }
 
+/** As `id=secret`. Proxmox itself shows the id with the user in front. */
+function tokenOf({ settings: { user, token } }: Provider): string | undefined {
+  const written = token?.trim();
+  return written?.startsWith(`${user}!`) ? written.slice(user.length + 1) : written;
+}
+
 function apiRoot(provider: Provider): string {
-  const { url, port, user, token, password } = provider.settings;
+  const { url, port, user, password } = provider.settings;
+  const token = tokenOf(provider);
   const found = new Findings(provider);
   const hasScheme = url.includes("://");
   const root = URL.parse(hasScheme ? url : `https://${url.replace(/\/+$/, "")}`);
@@ -67,8 +74,8 @@ function apiRoot(provider: Provider): string {
   if (!user.includes("@")) found.bad("user", `The user "${user}" has no realm.`, `Write ${user}@pam or ${user}@pve.`);
   if (token === undefined && password === undefined) {
     found.missing("token", "The provider has neither token nor password.", "Add one.");
-  } else if (token !== undefined && !/^[\w.-]+=[!-~]+$/.test(token.trim())) {
-    found.bad("token", "token is not of the form id=secret.", "Put the token's id and = before its secret.");
+  } else if (token !== undefined && !/^[\w.-]+=[!-~]+$/.test(token)) {
+    found.bad("token", "token is not of the form id=secret.", `Write it as id=secret, or as ${user}!id=secret.`);
   }
   found.throwIfAny();
   const { href } = Object.assign(
@@ -88,7 +95,8 @@ export class Cluster {
   constructor(provider: Provider, report: Reporter, tls: Pick<RestOptions, "ca" | "tls">) {
     const { apiMs } = patienceOf(provider.settings);
     const options = { title: "Proxmox", url: apiRoot(provider), apiMs, report, readError, fixes: FIXES, ...tls };
-    const { user, token, password = "" } = provider.settings;
+    const { user, password = "" } = provider.settings;
+    const token = tokenOf(provider);
     const [anonymous, tickets] = [new RestClient(options), new AskOnce()];
     async function logIn(signal: AbortSignal): Promise<Form> {
       const call = { body: new URLSearchParams({ username: user, password }), repeatable: true, signal };
@@ -102,11 +110,11 @@ export class Cluster {
         csrfpreventiontoken: data.CSRFPreventionToken,
       };
     }
-    if (token) registerSecret(token.trim().replace(/^.*?=/, ""));
+    if (token) registerSecret(token.replace(/^.*?=/, ""));
     this.settings = provider.settings;
     this.#rest = new RestClient(
       token
-        ? { ...options, headers: () => ({ authorization: `PVEAPIToken=${user}!${token.trim()}` }) }
+        ? { ...options, headers: () => ({ authorization: `PVEAPIToken=${user}!${token}` }) }
         : {
             ...options,
             headers: (signal) => tickets.answer([], signal, () => logIn(signal)),

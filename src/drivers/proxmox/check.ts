@@ -1,10 +1,11 @@
 import { Findings, isMapping, needsLogin, otherAccount, type Problem, type SettingPath } from "../kit/index.js";
 import type { Cluster, Form } from "./api.js";
 import { allGuests, fixedAddresses, hasAgent, isFree, type Listed, read } from "./guests.js";
-import { isDisk, partsOf } from "./parameters.js";
+import { ALL_PARAMETERS, CONFIG_PARAMETERS, CREATE_PARAMETERS, isAmong, isDisk, partsOf } from "./parameters.js";
 import { hasCloudInit, type Plan, planFor, wantsLoginKey } from "./plan.js";
 import type { GuestSpec } from "./settings.js";
 
+const WHOLE_NUMBERS = ["cores", "sockets", "vcpus", "memory", "swap", "balloon"];
 const DNS_NAME = /^[a-z\d]([a-z\d-]*[a-z\d])?(\.[a-z\d]([a-z\d-]*[a-z\d])?)*$/i;
 
 /** Where a parameter was written, in either dialect. */
@@ -37,8 +38,12 @@ async function checkNames({ cluster, spec, plan, found, signal }: Checking): Pro
   async function volume(setting: SettingPath, volid: string, holds: string): Promise<void> {
     const [name = "", rest = ""] = volid.split(":");
     const content = (await storage(setting, name))?.content;
-    if (content && /^(iso|vztmpl)\//.test(rest)) {
-      await named(setting, "file", volid, `/nodes/${node}/storage/${name}/content`, "volid");
+    const files = `/nodes/${node}/storage/${name}/content`;
+    // Only a user who may change the storage is shown its snippets.
+    const showsSnippets = async () =>
+      (await cluster.once<Form[]>(files, signal)).some((one) => one.volid?.includes(":snippets/"));
+    if (content && (/^(iso|vztmpl)\//.test(rest) || (holds === "snippets" && (await showsSnippets())))) {
+      await named(setting, "file", volid, files, "volid");
     } else if (content && !content.split(",").includes(holds)) {
       found.unavailable(setting, `The storage ${name} holds ${content}, and not ${holds}.`);
     }
@@ -54,6 +59,24 @@ async function checkNames({ cluster, spec, plan, found, signal }: Checking): Pro
     const volid =
       (isDisk(key) || key === "cdrom") && /(?:^|,file=|,volume=|^file=|^volume=)([\w.-]+:[^,]+)/.exec(value)?.[1];
     if (volid) await volume(placeOf(spec, key), volid, disks);
+  }
+  for (const snippet of partsOf(config.cicustom).values()) {
+    if (snippet) await volume(placeOf(spec, "cicustom"), snippet, "snippets");
+  }
+}
+
+function checkParameters({ spec, plan: { type, config }, found }: Checking): void {
+  for (const key of WHOLE_NUMBERS.filter((one) => !/^(current=)?\d+$/.test(config[one] ?? "0"))) {
+    const fix = key === "memory" || key === "swap" ? "Give it in MiB, with no unit." : "Correct it.";
+    found.bad(placeOf(spec, key), `${key} must be a whole number, not "${config[key]}".`, fix);
+  }
+  const taken = [...CONFIG_PARAMETERS[type], ...CREATE_PARAMETERS[type]];
+  for (const key of Object.keys(spec.written).filter((one) => isAmong(ALL_PARAMETERS, one) && !isAmong(taken, one))) {
+    found.ignored(key, `${key} has no effect on a ${type === "qemu" ? "VM" : "container"}.`, "Remove it.");
+  }
+  const inItsPlace = { size: "cores and memory", disk: type === "qemu" ? "a further disk, such as scsi1" : "rootfs" };
+  for (const key of (["size", "disk"] as const).filter((one) => spec.settings[one])) {
+    found.ignored(key, `${key} has no effect in Proxmox.`, `Use ${inItsPlace[key]}.`);
   }
 }
 
@@ -137,6 +160,7 @@ export async function check(
   if (plan) {
     const checking = { cluster, spec, plan, found, signal };
     await checkNames(checking);
+    checkParameters(checking);
     await checkUnique(checking, claims);
     if (needsLogin(spec)) checkLogin(checking);
   }

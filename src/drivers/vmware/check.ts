@@ -24,10 +24,13 @@ const BUILT_IN_DEVICES = [0, 1].map(
     }) as Device,
 );
 
+function hasLogin({ settings }: VmSpec): boolean {
+  return Boolean(settings.private_key || settings.key_filename || settings.password || settings.ssh_agent);
+}
+
 export function wantsLoginKey(spec: VmSpec): boolean {
-  const { private_key, key_filename, password, ssh_agent, extra_config } = spec.settings;
-  const hasLogin = private_key || key_filename || password || ssh_agent || "guestinfo.metadata" in extra_config;
-  return needsLogin(spec) && usesCloudInit(spec) && !hasLogin;
+  const hasOwnMetadata = "guestinfo.metadata" in spec.settings.extra_config;
+  return needsLogin(spec) && usesCloudInit(spec) && !hasLogin(spec) && !hasOwnMetadata;
 }
 
 export const fixedAddresses = ({ settings }: VmSpec): string[] =>
@@ -53,6 +56,11 @@ export async function checkOffline(spec: VmSpec): Promise<Problem[]> {
       `An instant clone cannot be given ${setting}.`,
       "Remove it, or instant_clone.",
     );
+  }
+  const { num_cpus = 0, cores_per_socket = 1 } = settings;
+  if (num_cpus % cores_per_socket !== 0) {
+    const message = `${num_cpus} CPUs do not fill sockets of ${cores_per_socket} cores.`;
+    found.bad("cores_per_socket", message, "Make num_cpus a multiple of it.");
   }
   if (settings.instant_clone && !(settings.clonefrom && settings.power_on)) {
     found.bad("instant_clone", "An instant clone needs clonefrom, and always runs.", "Correct the profile.");
@@ -98,10 +106,11 @@ export async function check(
   if (source && isLinked && !(await currentSnapshot(vcenter, source.ref, signal))) {
     found.unavailable("snapshot", `${settings.clonefrom} has no snapshot to link to.`, "Make one, or remove snapshot.");
   }
-  if (needsLogin(spec)) {
-    await found.readableKey("private_key", settings.private_key);
-    if (isWindows(source))
-      found.add("clonefrom", "unsupported-setting", "saltern does not deploy to Windows.", "Set deploy: false.");
+  if (needsLogin(spec) && isWindows(source)) {
+    found.add("clonefrom", "unsupported-setting", "saltern does not deploy to Windows.", "Set deploy: false.");
+  } else if (needsLogin(spec) && !hasLogin(spec) && !wantsLoginKey(spec)) {
+    const fix = "Set private_key, password or ssh_agent in the profile, or cloud_init: true to have a key made.";
+    found.missing("clonefrom", "There is no way to log in to the VM.", fix);
   }
   return [...(await checkOffline(spec)), ...found.problems];
 }

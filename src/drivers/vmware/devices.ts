@@ -49,6 +49,7 @@ export class DeviceChanges {
 
   static async for(finder: Finder, present: Device[], wanted: Devices = {}): Promise<DeviceChanges> {
     const plan = new DeviceChanges(finder, present);
+    plan.#refuseMisspelt(wanted);
     const sorted = <T>(devices: Record<string, T> = {}) =>
       Object.entries(devices).sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
     for (const [label, settings] of sorted(wanted.scsi)) plan.#scsi(label, settings);
@@ -57,6 +58,18 @@ export class DeviceChanges {
     for (const [label, settings] of sorted(wanted.cd)) plan.#drive(label, settings);
     for (const [label, settings] of sorted(wanted.network)) await plan.#adapter(label, settings);
     return plan;
+  }
+
+  /** Such a label would add a second device, where an edit was meant. */
+  #refuseMisspelt(wanted: Devices): void {
+    const labels = this.#devices.map(labelOf);
+    const bare = (label: string): string => label.toLowerCase().replace(/[\s_-]/g, "");
+    for (const [kind, devices = {}] of Object.entries(wanted)) {
+      for (const label of Object.keys(devices).filter((one) => !labels.includes(one))) {
+        const meant = labels.find((one) => bare(one) === bare(label));
+        if (meant) this.#fault([kind, label], `The source has no "${label}".`, `Did you mean "${meant}"?`);
+      }
+    }
   }
 
   #find(label: string, isOfKind: (device: Device) => boolean): Device | undefined {

@@ -141,10 +141,8 @@ export async function vmwareDriver(
 
     address,
     noAddressFix: "VMware Tools must run, and report an IPv4 address for the first adapter. Or set ssh_host.",
-    login: (_machine, spec) => ({
-      keyFile: spec.settings.private_key,
-      usernames: usesCloudInit(spec) ? DEFAULT_USERS : ["root"],
-    }),
+    keySetting: "private_key",
+    login: (_machine, spec) => ({ usernames: usesCloudInit(spec) ? DEFAULT_USERS : ["root"] }),
 
     remove: (vm, removal) => remove(vcenter, vm, removal),
     removeConfirms: true,

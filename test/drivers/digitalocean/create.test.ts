@@ -79,7 +79,7 @@ describe("the check", () => {
     ["web", { location: "Atlantis" }, "unknown-region"],
     ["web", { ssh_key_name: "nobody" }, "unknown-ssh-key"],
     ["web", { ssh_key_file: keyFile }, "missing-setting"],
-    ["web", { ssh_key_file: `${keyFile}.gone`, userdata: "x" }, "unreadable-key"],
+    ["web", { ssh_key_file: `${keyFile}.gone`, userdata: "x" }, "key-file-missing"],
     ["web", { vpc_uuid: VPCS[1].id }, "unknown-vpc"],
     ["web", { userdata: "é".repeat(33_000) }, "userdata-too-large"],
     ["web", DNS, "missing-setting"],

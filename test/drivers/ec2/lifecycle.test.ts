@@ -322,7 +322,7 @@ describeWith("moto")("check", () => {
     [{ image: "debian-*", owner: ["111122223333"] }, "owned by 111122223333"],
     [{ size: "t4g.micro" }, `but ${IMAGE} is x86_64`],
     [{ keyname: "nope", deploy: false }, 'no key pair "nope"'],
-    [{ private_key: "/no/such/key" }, "Cannot read private_key"],
+    [{ private_key: "/no/such/key" }, "The key file /no/such/key does not exist"],
     [{ subnetid: "subnet-0dead" }, "no subnet subnet-0dead"],
     [{ securitygroup: ["nope"] }, 'no security group "nope"'],
     [{ tag: { "saltern:token": "x" } }, "reserved prefix"],

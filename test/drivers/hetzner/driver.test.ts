@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import definition from "../../../src/drivers/hetzner/index.js";
 import { driverContract } from "../../../src/testing.js";
 import { startHetzner } from "../../lab/hetzner/server.mjs";
+import { loginKey } from "../../lab/host.mjs";
 import { testWith } from "../../lab/index.js";
 import { benchOn, example, QUICK, salted } from "../with-fake.js";
 
@@ -49,6 +50,10 @@ test("the check names each mistake, with the nearest name, and asks each questio
   fake.addVolume("data", "nbg1");
   fake.addFirewall("web");
   fake.addKey("deploy", "ssh-ed25519 AAAA");
+  const { keyFile, publicKey } = await loginKey();
+  fake.addKey("mine", publicKey);
+  const holder = fake.addServer("holder");
+  fake.addVolume("taken").server = holder.id;
   const expected = [
     [{ image: "debain-12" }, 'Did you mean "debian-12"?'],
     [{ image: "ubuntu-24.04", size: "cax11" }, 'no arm image "ubuntu-24.04"'],
@@ -65,13 +70,18 @@ test("the check names each mistake, with the nearest name, and asks each questio
     [{ labels: { "saltern-token": "x" } }, "saltern's own"],
     [{ user_data: "x".repeat(32769) }, "32769 bytes"],
     [{ ssh_interface: "private" }, "no private address"],
-    [{ private_key: "/no/such/key" }, /Cannot read private_key[\s\S]*Nothing would let/],
+    [{ private_key: "/no/such/key" }, /key does not exist[\s\S]*Nothing would let/],
+    [{ private_key: import.meta.filename, ssh_keys: ["deploy"] }, /^\S+ is no usable private key[^\n]*$/],
+    [{ private_key: keyFile, ssh_keys: ["deploy"] }, "Nothing would let private_key in"],
+    [{ datacenter: "nbg1-dc3" }, "is not in the location fsn1"],
+    [{ volumes: ["taken"] }, "is attached to holder"],
     [{ key: "another" }, "provider of its own"],
   ];
   for (const [settings, words] of expected) expect(await faults(settings)).toMatch(words);
   expect(await faults({}, "web_1")).toMatch("refuses the name");
   expect(await faults({ location: null, datacenter: "nbg1-dc3", volumes: ["data"] })).toBe("");
-  expect([fake.sent("GET /images").length, fake.servers]).toEqual([2, []]);
+  expect(await faults({ private_key: keyFile, ssh_keys: ["deploy", "mine"], volumes: ["taken"] }, "holder")).toBe("");
+  expect([fake.sent("GET /images").length, fake.servers]).toEqual([2, [holder]]);
 });
 
 test("an image is taken for the size's architecture, and a datacenter for its location", async () => {
@@ -142,6 +152,7 @@ test("resize leaves a server as it found it, running or off", async () => {
   await act("resize", machine, { size: "cx32", upgrade_disk: "False" });
   expect(fake.servers).toMatchObject([{ status: "running", server_type: { name: "cx32" }, primary_disk_size: 40 }]);
   expect(await act("reboot", machine)).toEqual({ Rebooted: "web1 was rebooted." });
+  await expect(act("stop", machine, { force: "true" })).rejects.toThrow('no argument "force"');
   await act("stop", machine);
   await act("resize", machine, { size: "cx22" });
   expect(fake.servers).toMatchObject([{ status: "off", server_type: { name: "cx22" } }]);

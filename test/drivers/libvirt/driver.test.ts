@@ -67,6 +67,8 @@ describeWith("libvirt")("libvirt", () => {
     const cases = [
       [{ image: "debain.qcow2" }, 'Did you mean "debian.qcow2"?'],
       [{ ...IMAGE, pool: "default-pol" }, 'Did you mean "default-pool"?'],
+      [{ ...IMAGE, pool: "defalt" }, "Choose one of default-pool."],
+      [{ ...IMAGE, private_key: join(html, "../none") }, "none does not exist"],
       [{ ...IMAGE, network: "defualt" }, 'Did you mean "default"?'],
       [{ base_domain: "bsae" }, 'Did you mean "base"?'],
       [{ ...IMAGE, disk_size: 1 }, "Make it 2 or more"],
@@ -81,6 +83,16 @@ describeWith("libvirt")("libvirt", () => {
     for (const [extra, said] of cases) expect(await problems(extra)).toEqual([expect.stringContaining(said)]);
     await libvirt.virsh("start", "bridged");
     expect(await problems({ base_domain: "bridged" })).toEqual([expect.stringContaining("would be corrupt")]);
+  });
+
+  test("the disk of a domain that runs is no image", async () => {
+    const live = await make("live", IMAGE);
+    const fresh = await benchFor({ ...libvirt.provider, pool: "default-pool" });
+    const spec = await fresh.spec("vm", { image: live.machine.details.disks[0], clone_strategy: "quick" });
+    expect(await fresh.driver.check(spec, fresh.signal)).toMatchObject([
+      { message: expect.stringContaining("is a disk of live, which is running") },
+    ]);
+    await destroy(live);
   });
 
   test("a copy has its own disks in their own formats, and shares only what is read-only", async () => {

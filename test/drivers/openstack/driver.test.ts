@@ -154,6 +154,8 @@ testWith("root")(
 
     const failed = await example({ ...settings, script: join(files, "bad.sh") }, env)("-p small web2");
     expect(failed.result.web2).toMatchObject({ Error: expect.stringContaining("no packages"), left_behind: [] });
+    const planned = await saltern("-d --dry-run web1");
+    expect(planned.stdout).toContain(`"${made.result.web1.floating_ips[0]}"`);
     const destroyed = await saltern("-d -y web1");
     expect(destroyed.stderr.split(/[\s,]+/)).toContain(made.result.web1.floating_ips[0]);
     expect(destroyed.code, destroyed.stderr).toBe(0);

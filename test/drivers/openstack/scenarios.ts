@@ -120,6 +120,12 @@ export function scenarios(cloud, pace, timeout = undefined) {
         .concat([["network", "public"]])
         .map(([kind, near]) => `unknown-${kind} Did you mean "${near}"?`),
     );
+    const codes = async (extra) => (await problems(extra)).map((problem) => problem.split(" ")[0]);
+    for (const userdata of ["cloud-init.yml", "/no/such file"])
+      expect(await codes({ userdata })).toEqual(["missing-file"]);
+    expect(await codes({ userdata: "role=web" })).toEqual([]);
+    expect(await codes({ volume_size: 100 })).toEqual(["ignored-key"]);
+    expect(await codes({ ssh_key_file: "/no/such/key", deploy: true })).toEqual(["key-file-missing", "ignored-key"]);
     expect(await problems({ network: [] })).toEqual([
       expect.stringMatching(/Set network to one of: (private, isolated|isolated, private)/),
     ]);

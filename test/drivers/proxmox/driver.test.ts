@@ -88,7 +88,7 @@ test("the extension's dialect: create and clone maps, under the machine's own na
 });
 
 test("the check names each mistake, with the nearest name, before anything is made", async () => {
-  const { fake, faults } = await open({ offline: ["pve2"] });
+  const { fake, faults } = await open({ offline: ["pve2"], snippets: ["local:snippets/web.yml"] });
   fake.addGuest(300, { name: "theirs", ipconfig0: "ip=10.1.1.9/24" }, { status: "running" });
   fake.addGuest(301, { name: "unseen" }, { hidden: true });
   const container = { ...fake.containerProfile, clone: false };
@@ -105,6 +105,9 @@ test("the check names each mistake, with the nearest name, before anything is ma
     [{ scsi1: "local:8" }, "and not images"],
     [{ ide0: "local:iso/debian-21.iso,media=cdrom" }, 'Did you mean "local:iso/debian-12.iso"?'],
     [{ ...container, image: container.image.replace("12.7", "12.2") }, `Did you mean "${container.image}"?`],
+    [{ cicustom: "user=local:snippets/wbe.yml" }, 'Did you mean "local:snippets/web.yml"?'],
+    [{ memory: "2GB", cores: "two" }, /cores must be a whole number[\s\S]*with no unit/],
+    [{ rootfs: "local-lvm:8", disk: "40" }, /rootfs has no effect on a VM[\s\S]*disk has no effect/],
     [{ agent: "0" }, "Nothing would give the guest's address"],
     [{ vmid: 300 }, "VMID 300 is taken by theirs"],
     [{ vmid: 301 }, "another user's guest"],
@@ -118,6 +121,13 @@ test("the check names each mistake, with the nearest name, before anything is ma
   expect(await faults({ ip_address: "10.1.1.10" }, "first")).toBe("");
   expect(await faults({ ip_address: "10.1.1.10" }, "second")).toMatch("is taken by first");
   expect(fake.requests.filter(({ method }) => method !== "GET")).toEqual([]);
+});
+
+test("a token may be written as Proxmox shows it, with its user in front", async () => {
+  const fake = await startProxmox();
+  const { user, token } = fake.provider;
+  const { faults } = await benchOn(definition, fake, { ...fake.provider, ...fake.profile, token: `${user}!${token}` });
+  expect(await faults({})).toBe("");
 });
 
 test("creates side by side, from two runs and through lock time-outs, each get a VMID of their own", async () => {

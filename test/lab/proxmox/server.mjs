@@ -114,17 +114,26 @@ export async function startProxmox({ hosts, tls, ...given } = {}) {
     if (storage && !full) throw refusal("parameter 'storage' not allowed for linked clones");
     if (guests.has(Number(newid))) throw taken();
     let guest;
-    fake.later(options.taskMs / 2, () => {
+    let begun = false;
+    const begin = () => {
       const config = { lock: "clone", description: " qmclone temporary file\n" };
-      if (!guests.has(Number(newid))) guest = addGuest(Number(newid), config, { node, type });
-    });
+      if (!begun && !guests.has(Number(newid))) guest = addGuest(Number(newid), config, { node, type });
+      begun = true;
+    };
+    fake.later(options.taskMs / 2, begin);
     const finish = () => {
+      // Under load, timers of different lengths may fire out of order.
+      begin();
       if (!guest) throw taken();
       const { template, ...config } = source.config;
       Object.assign(guest, { config, node: target, pool, full });
       configure(guest, { ...(type === "qemu" ? { name } : { hostname }), ...(description && { description }) });
     };
-    return task(node, type === "qemu" ? "qmclone" : "vzclone", vmid, finish, () => guest && guests.delete(guest.vmid));
+    const undo = () => {
+      begun = true;
+      if (guest) guests.delete(guest.vmid);
+    };
+    return task(node, type === "qemu" ? "qmclone" : "vzclone", vmid, finish, undo);
   }
 
   function reconfigure({ body: { digest, ...values } }, node, type, vmid) {
@@ -228,7 +237,7 @@ export async function startProxmox({ hosts, tls, ...given } = {}) {
     "GET /nodes/*/storage": onNode(() => STORAGES),
     "GET /nodes/*/storage/*/content": onNode((_request, _node, storage) => {
       if (!STORAGES.some((one) => one.storage === storage)) throw refusal(`storage '${storage}' does not exist`);
-      return FILES.filter((volid) => volid.startsWith(`${storage}:`)).map((volid) => ({
+      return [...FILES, ...(options.snippets ?? [])].filter((volid) => volid.startsWith(`${storage}:`)).map((volid) => ({
         volid,
         format: "raw",
         size: 1,

@@ -162,7 +162,7 @@ export interface Driver<Own = Mapping> {
   catalog(kind: Catalog, signal: AbortSignal): Promise<Mapping>;
   /** For `-a`. Each waits for its result. `destroy` and `show_instance` come for free. */
   readonly actions: Record<string, Action>;
-  /** For `-f`. The `list_nodes*` and `avail_*` functions come for free. */
+  /** For `-f`. `list_nodes`, `list_nodes_full`, `list_nodes_select` and `avail_*` come for free. */
   readonly functions: Record<string, DriverFunction>;
   /** Sets these labels, removes those given as `undefined`, and keeps the others. `rename` and `ttl` need it. */
   relabel?(machine: Machine, labels: Labels, signal: AbortSignal): Promise<void>;

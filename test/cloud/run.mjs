@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { parseArgs } from "node:util";
-import { ConfigError, mask, messageOf, VERSION } from "../../dist/driver-kit.js";
+import { ConfigError, mask, messageOf, VERSION, ONE_OF_A_NAME } from "../../dist/driver-kit.js";
 import { openSaltern } from "../../dist/index.js";
 import { DriverBench, driverContract, subjectFromProfile } from "../../dist/testing.js";
 
@@ -47,7 +47,7 @@ async function inspect(bench, name, profile) {
   const spec = await bench.spec(name);
   const adopted = driver.adopts?.(spec);
   const obstacle = adopted ? `it adopts ${adopted}` : driver.blocksSuccessor?.(spec);
-  if (obstacle) {
+  if (obstacle && obstacle !== ONE_OF_A_NAME) {
     const message = `Profile "${profile}" cannot make throw-away machines side by side: ${obstacle}.`;
     throw usageError(message, "Write a profile for this test that names nothing which exists.");
   }
@@ -104,7 +104,7 @@ async function runCases(cases, signal) {
   let failed = 0;
   for (const { name, run, always } of cases) {
     const started = performance.now();
-    const attempt = signal.aborted && !always ? Promise.reject(signal.reason) : run();
+    const attempt = signal.aborted && !always ? Promise.resolve("skipped") : run();
     const { note, error } = await attempt.then(
       (note) => ({ note }),
       (error) => ({ error }),
@@ -143,7 +143,7 @@ async function tryCloud(flags, stateDir, opened) {
   for (const event of ["SIGINT", "SIGTERM"]) {
     process.on(event, () => {
       say(`Stopping once this case has cleared up after itself. If you cannot wait, kill it, and later run: ${reap}`);
-      interrupt.abort(new Error("Not run, after an interrupt."));
+      interrupt.abort(new Error("Interrupted."));
     });
   }
   async function nothingIsLeft() {
@@ -160,7 +160,8 @@ async function tryCloud(flags, stateDir, opened) {
   ];
   const failed = await runCases(cases, interrupt.signal);
   say(failed > 0 ? `${failed} of ${cases.length} failed.` : "Nothing failed.");
-  return failed > 0 ? 1 : 0;
+  if (interrupt.signal.aborted) say("Interrupted.");
+  return failed > 0 || interrupt.signal.aborted ? 1 : 0;
 }
 
 const stateDir = await mkdtemp(join(tmpdir(), "saltern-test-"));

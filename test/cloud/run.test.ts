@@ -1,6 +1,7 @@
 // `npm run test:cloud`, against the fakes.
+import { startHetzner } from "../lab/hetzner/server.mjs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, test, onTestFinished } from "vitest";
 import { PROFILE, QUICK } from "../drivers/digitalocean/bench.js";
 import { startDigitalOcean } from "../lab/digitalocean.js";
 import { startEc2 } from "../lab/ec2.js";
@@ -56,6 +57,17 @@ test.each(["", "n\n"])("it asks first, and on the answer %j changes nothing", as
   expect([code, stdout, changes(fake)]).toEqual([1, expect.stringContaining("Go ahead?"), []]);
 });
 
+test("a cloud that allows one machine of a name is accepted, unless the profile names a volume", async () => {
+  const fake = await startHetzner();
+  onTestFinished(() => fake.stop());
+  fake.addVolume("data");
+  const runs = [{}, { volumes: ["data"] }].map((more) => testCloud(fake.provider, { ...fake.profile, ...more }));
+  expect(await Promise.all(runs)).toMatchObject([
+    { stdout: expect.stringContaining("Go ahead?") },
+    { code: 64, stderr: expect.stringContaining("a volume that exists") },
+  ]);
+});
+
 test("after an interrupt it clears up, names what it could not remove, and shows no secret", async () => {
   const fake = await startDigitalOcean();
   const { provider, token, droplets } = fake.account;
@@ -70,6 +82,7 @@ test("after an interrupt it clears up, names what it could not remove, and shows
   expect(stdout).toMatch(
     new RegExp(`FAILED +no machine of this run is left.*\n +${droplets[0].name} \\(${droplets[0].id}\\)`),
   );
+  expect(stdout).toMatch(/^skipped a machine is created[\s\S]*\nInterrupted\.\n$/m);
   expect(stdout).toContain("Bearer ******** may not");
   expect(stdout + stderr).not.toContain(token);
 });

@@ -68,6 +68,6 @@ export function digitalOceanDriver(
     observe,
     retag: (droplet, { settings }, before, signal) =>
       changeTags(account, droplet, [before.tags ?? []].flat().map(String), settings.tags, signal),
-    blocksSuccessor: ({ settings }) => settings.ssh_host && "its address is fixed by ssh_host",
+    blocksSuccessor: () => undefined,
   });
 }

@@ -67,9 +67,8 @@ export function retag(
 }
 
 export function blocksSuccessor({ settings }: Ec2Spec): string | undefined {
-  const { instance_id, ssh_host, volumes = [], network_interfaces: cards = [] } = settings;
+  const { instance_id, volumes = [], network_interfaces: cards = [] } = settings;
   if (instance_id) return `its settings adopt ${instance_id}`;
-  if (ssh_host) return "its address is fixed by ssh_host";
   const held = [
     ...volumes.map((volume) => volume.volume_id),
     ...cards.flatMap((card) => [card.NetworkInterfaceId, card.PrivateIpAddress, elasticIpsOf(card).existing]),

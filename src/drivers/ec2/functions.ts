@@ -4,7 +4,6 @@ import type { ArchitectureValues, BlockDeviceMapping, VolumeType } from "@aws-sd
 import * as z from "zod";
 import {
   badArgument,
-  byName,
   CloudError,
   commaList,
   expandHome,
@@ -45,11 +44,6 @@ async function showInstance({ region, args, signal }: Operation): Promise<Mappin
   const instance = live[0] ?? found[0];
   if (!instance) throw new CloudError("not-in-cloud", `There is no instance "${wanted}" in ${region.region}.`);
   return toMachine(instance).details;
-}
-
-async function listNodesMin({ region, signal }: Operation): Promise<Mapping> {
-  const machines = (await region.instances({}, signal)).map(toMachine);
-  return byName(machines, ({ id, summary }) => ({ state: summary.state, id }));
 }
 
 /** Results are masked and stored, so the one copy of the private key goes to a file, which is claimed first. */
@@ -130,7 +124,6 @@ async function registerImage(operation: Operation): Promise<Mapping> {
 
 export const FUNCTIONS: Record<string, (operation: Operation) => Promise<unknown>> = {
   show_instance: showInstance,
-  list_nodes_min: listNodesMin,
   async show_image({ region, args, signal }) {
     const { image } = required(args, "image");
     const images = setOf(await region.pages("DescribeImages", { ImageIds: [image] }, signal), "imagesSet");

@@ -10,6 +10,7 @@ import {
   type LoginKeys,
   type Machine,
   type Mapping,
+  ONE_OF_A_NAME,
   orAbsent,
   type ProviderSpec,
   refusedWith,
@@ -168,7 +169,8 @@ export function hetznerDriver(
       const others = Object.entries(server.labels).filter(([key]) => !Object.hasOwn(old, key));
       return putLabels(server, { ...Object.fromEntries(others), ...spec.settings.labels }, signal);
     },
-    blocksSuccessor: () => "Hetzner allows one server of a name in a project",
+    blocksSuccessor: ({ settings }) =>
+      settings.volumes.length > 0 ? "it attaches a volume that exists" : ONE_OF_A_NAME,
     catalog: (kind, signal) => catalog(project, kind, signal),
     actions: (machines) => serverActions(project, machines),
     functions: {

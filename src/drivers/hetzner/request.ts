@@ -157,9 +157,13 @@ export async function check(project: Project, spec: ServerSpec, signal: AbortSig
   const found = new Findings(spec);
   const { image } = await serverRequest(project, spec, found, signal);
   const type = (await project.all("images", signal)).find(({ id }) => `${id}` === image)?.type;
-  const { ssh_keys, userdata, userdata_file } = spec.settings;
+  const { ssh_keys, private_key, key_filename, ssh_agent, password, userdata, userdata_file } = spec.settings;
   checkAddress(spec, found);
   await checkVolumesFree(project, spec, found, signal);
+  if (needsLogin(spec) && ssh_keys.length > 0 && !(private_key || key_filename || ssh_agent || password)) {
+    const fix = "Set private_key or ssh_agent, or remove ssh_keys to have a key made.";
+    found.missing("ssh_keys", "There is no private key to log in with, for ssh_keys.", fix);
+  }
   if (needsLogin(spec) && !userdata && !userdata_file && type !== "snapshot" && type !== "backup") {
     await checkKeyPair(spec, found, await project.named("ssh_keys", ssh_keys, signal));
   }

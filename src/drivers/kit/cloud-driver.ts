@@ -7,6 +7,7 @@ import { create } from "./create.js";
 import { destroy } from "./destroy.js";
 import { CloudError } from "./errors.js";
 import { keyFileProblems } from "./key-file.js";
+import { byName } from "./listing.js";
 import { needsLogin } from "./login.js";
 import { removeLoginKeys } from "./login-key.js";
 import { Machines } from "./machines.js";
@@ -50,12 +51,19 @@ export function cloudDriver<Own, Raw>(provider: ProviderSpec<Own>, cloud: Cloud<
   const { account, locationOf, settingKinds, blocksSuccessor, wantsLoginKey, settingsFor, adopts, close } = cloud;
   const { locations, observe, retag } = cloud;
   return {
-    ...{ account, locationOf, settingKinds, blocksSuccessor, wantsLoginKey, settingsFor, adopts, close },
+    ...{ account, locationOf, settingKinds, wantsLoginKey, settingsFor, adopts, close },
     locations,
+    blocksSuccessor:
+      blocksSuccessor &&
+      ((spec) => (spec.settings.ssh_host ? "its address is fixed by ssh_host" : blocksSuccessor(spec))),
     check: (spec, signal) => check(cloud, spec, signal),
     checkOffline: (spec) => checkOffline(cloud, spec),
     catalog: cloud.catalog ?? (async () => ({})),
-    functions: cloud.functions ?? {},
+    functions: {
+      list_nodes_min: async (_args, signal) =>
+        byName(await machines.list([], signal), ({ id, summary }) => ({ state: summary.state, id })),
+      ...cloud.functions,
+    },
     actions: cloud.actions?.(machines) ?? {},
     list: (others, signal) => machines.list(others, signal),
     get: (id, location, signal) => machines.get({ id, location }, signal),

@@ -7,6 +7,9 @@ import type { Machines } from "./machines.js";
 import type { SharedPoll } from "./poll.js";
 import type { Removal } from "./removal.js";
 
+/** For `blocksSuccessor`, where nothing but the name is in the way. Machines of different names can run side by side. */
+export const ONE_OF_A_NAME = "its cloud allows only one machine of a name";
+
 /** A machine with its labels as the cloud stores them. The kit takes them away if they were copied from another. */
 export type ShownMachine = Omit<Machine, "labels"> & { labels: StoredLabels };
 

@@ -2,6 +2,7 @@ import { SalternError } from "../../common/errors.js";
 import type { Problem } from "../../common/problem.js";
 import type { MachineSpec } from "../../config/config.js";
 import { PrivateKeys } from "../../ssh/private-keys.js";
+import type { CreateRequest } from "../driver.js";
 import { needsLogin } from "./login.js";
 
 const privateKeys = new PrivateKeys();
@@ -15,6 +16,17 @@ export async function publicHalf({ settings }: MachineSpec<unknown>, path: strin
     if (error instanceof SalternError) return error;
     throw error;
   }
+}
+
+/** The key for a guest to let in: the one that was made for it, else that of the user's key file. */
+export async function keyToLetIn(
+  { spec, loginKey }: Pick<CreateRequest<unknown>, "spec" | "loginKey">,
+  path = spec.settings.key_filename,
+): Promise<string | undefined> {
+  if (loginKey || !path || !needsLogin(spec)) return loginKey;
+  const key = await publicHalf(spec, path);
+  if (key instanceof SalternError) throw key;
+  return key;
 }
 
 /** Holds a driver's own spelling of `key_filename` to the same check. */

@@ -10,6 +10,7 @@ import {
   type Machines,
   type Mapping,
   needsLogin,
+  ONE_OF_A_NAME,
   refuseOthers,
   SharedPoll,
   trueOrFalse,
@@ -150,6 +151,6 @@ export function libvirtDriver(provider: LibvirtProvider, { report }: DriverConte
     },
     observe: (domain, { settings }) =>
       Object.fromEntries(Object.entries(sizeOf(domain)).filter(([key]) => key in settings)),
-    blocksSuccessor: () => "libvirt allows only one domain of a name",
+    blocksSuccessor: () => ONE_OF_A_NAME,
   });
 }

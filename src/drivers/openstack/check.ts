@@ -28,9 +28,15 @@ const NOT_IN_EXTRA = ["name", "min_count", "max_count", "return_reservation_id",
 /** `userdata` like this is meant as a path, and must not be sent as the user data itself. */
 const LIKE_A_PATH = /^(?:[.~]{0,2}\/[^\n]*|[\w-]+[./][\w./-]+)$/;
 
+function userdataFile({ settings: { userdata, userdata_file } }: ServerSpec): string | undefined {
+  if (userdata_file || !userdata || !/^[^\n\0]{1,255}$/.test(userdata)) return userdata_file;
+  const path = expandHome(userdata);
+  return statSync(path, { throwIfNoEntry: false })?.isFile() ? path : undefined;
+}
+
 /** salt-cloud's other ways to say a thing: settings under `extra`, a path in `userdata`, and `timeout`. */
 export function otherSpellings(spec: ServerSpec): Mapping {
-  const { extra, userdata, userdata_file, timeout } = spec.settings;
+  const { extra, timeout } = spec.settings;
   const settings: Mapping = {};
   for (const [written, value] of Object.entries(extra)) {
     const key = written === "key_name" ? "ssh_key_name" : written;
@@ -40,8 +46,8 @@ export function otherSpellings(spec: ServerSpec): Mapping {
       throw settingError(spec, ["extra", written], `extra.${written} is not a valid ${key}.`, "Move it out of extra.");
     settings[key] = data;
   }
-  const path = userdata && !userdata_file && /^[^\n\0]{1,255}$/.test(userdata) ? expandHome(userdata) : undefined;
-  if (path && statSync(path, { throwIfNoEntry: false })?.isFile()) settings.userdata_file = path;
+  const path = userdataFile(spec);
+  if (path) settings.userdata_file = path;
   if (timeout && timeout > spec.settings.wait_for_ip_timeout) settings.wait_for_ip_timeout = timeout;
   return settings;
 }
@@ -75,7 +81,7 @@ export async function checkOffline(spec: ServerSpec): Promise<Problem[]> {
     found.ignored(key, message, "Give each project and region a provider of its own.");
   }
   checkUnused(spec, found);
-  if (!settings.userdata_file && LIKE_A_PATH.test(settings.userdata ?? "")) {
+  if (!userdataFile(spec) && LIKE_A_PATH.test(settings.userdata ?? "")) {
     const fix = `Correct the path. A relative one starts at ${process.cwd()}.`;
     found.add("userdata", "missing-file", `userdata names ${settings.userdata}, which is not a file.`, fix);
   }

@@ -109,7 +109,10 @@ const server = {
   reservation_id: text("Accepted. Nova chooses its own.").optional(),
   timeout: duration("Raises `wait_for_ip_timeout` to this.").optional(),
   wait: flag("Accepted. A create always waits.").optional(),
-  extra: freeForm("Further fields for Nova's create request.").default({}),
+  extra: z
+    .looseObject({ adminPass: secret("Nova's name for `admin_pass`.").optional() })
+    .describe("Further fields for Nova's create request.")
+    .default({}),
   instance_id: text("An existing server to deploy to, in place of making one.").optional(),
 };
 

@@ -1,6 +1,6 @@
 import { Findings, isMapping, needsLogin, otherAccount, type Problem, type SettingPath } from "../kit/index.js";
 import type { Cluster, Form } from "./api.js";
-import { allGuests, fixedAddresses, hasAgent, isFree, type Listed, read } from "./guests.js";
+import { allGuests, fixedAddresses, guestById, hasAgent, isFree, type Listed, read } from "./guests.js";
 import { ALL_PARAMETERS, CONFIG_PARAMETERS, CREATE_PARAMETERS, isAmong, isDisk, partsOf } from "./parameters.js";
 import { hasCloudInit, type Plan, planFor, wantsLoginKey } from "./plan.js";
 import type { GuestSpec } from "./settings.js";
@@ -99,6 +99,13 @@ function checkLogin({ spec, plan: { type, source, config: own }, found }: Checki
   }
 }
 
+/** The listing has no name for a new guest. One that is still being made has none at all, and may be this machine. */
+async function nameOf(cluster: Cluster, { vmid, name }: Listed, signal: AbortSignal): Promise<string | undefined> {
+  if (name) return name;
+  const guest = await guestById(cluster, `${vmid}`, signal);
+  return guest && read(guest).phase !== "starting" ? read(guest).name : undefined;
+}
+
 /** A fixed address or VMID serves one machine. `claims` holds those of the machines that this run has checked. */
 async function checkUnique({ cluster, spec, plan, found, signal }: Checking, claims: Map<string, string>) {
   const { name, settings } = spec;
@@ -110,7 +117,8 @@ async function checkUnique({ cluster, spec, plan, found, signal }: Checking, cla
   if (plan.vmid) {
     const rows = await cluster.once<Listed[]>("/cluster/resources", signal, { type: "vm" });
     const row = rows.find(({ vmid }) => `${vmid}` === plan.vmid);
-    const holder = row ? row.name : (await isFree(cluster, plan.vmid, signal)) ? undefined : "another user's guest";
+    const isHidden = !row && !(await isFree(cluster, plan.vmid, signal));
+    const holder = isHidden ? "another user's guest" : row && (await nameOf(cluster, row, signal));
     claim(placeOf(spec, plan.source ? "newid" : "vmid", "vmid"), `The VMID ${plan.vmid}`, holder);
   }
   const address = settings.ip_address?.split("/")[0] ?? fixedAddresses({ ...plan.source?.config, ...plan.config })[0];

@@ -1,6 +1,7 @@
 import {
   CloudError,
   type CreateRequest,
+  keyToLetIn,
   type LaunchRequest,
   type Mapping,
   patienceOf,
@@ -9,19 +10,24 @@ import {
 import type { Cluster, Form } from "./api.js";
 import { changeGuest, configure, guestById, isUnconfigured, labelsOf, notesWith, pathOf, power } from "./guests.js";
 import { mergeAdapter } from "./parameters.js";
-import { checkedPlan } from "./plan.js";
+import { checkedPlan, hasCloudInit } from "./plan.js";
 import type { GuestSpec, ProxmoxSettings } from "./settings.js";
 
-/** Adds the key that was made for the machine to those that cloud-init installs. */
+const withKey = (keys: string, key: string): string => (keys.includes(key) ? keys : `${keys.trim()}\n${key}`.trim());
+
+/** Adds the login key to those that cloud-init installs. */
 function cloudInitLogin(spec: GuestSpec, config: Mapping, loginKey: string): Form {
-  const keys = `${decodeURIComponent(`${config.sshkeys ?? ""}`).trim()}\n${loginKey}`.trim();
+  const keys = decodeURIComponent(`${config.sshkeys ?? ""}`);
+  if (!hasCloudInit(config) || keys.includes(loginKey)) return {};
   // With no ciuser the key would go to the image's default user, whose name Proxmox does not know.
-  return { sshkeys: encodeURIComponent(keys), ciuser: spec.settings.ssh_username?.[0] ?? `${config.ciuser ?? "root"}` };
+  const ciuser = spec.settings.ssh_username?.[0] ?? `${config.ciuser ?? "root"}`;
+  return { sshkeys: encodeURIComponent(withKey(keys, loginKey)), ciuser };
 }
 
 /** Makes or clones the guest, and waits for that task. `/cluster/nextid` reserves nothing, so a taken VMID is passed over. */
 export async function launch(cluster: Cluster, asked: LaunchRequest<ProxmoxSettings>): Promise<string> {
-  const { spec, labels, loginKey, intent, remember, announce, signal } = asked;
+  const { spec, labels, intent, remember, announce, signal } = asked;
+  const loginKey = await keyToLetIn(asked);
   const { type, node, vmid, source, request, config } = await checkedPlan(cluster, spec, signal);
   const naming = { [type === "qemu" ? "name" : "hostname"]: spec.name };
   announce("requesting", "requesting instance", { kwargs: { node, technology: type, ...naming } });
@@ -29,8 +35,8 @@ export async function launch(cluster: Cluster, asked: LaunchRequest<ProxmoxSetti
   function call(id: string): [path: string, form: Form] {
     const description = notesWith(config.description ?? source?.config.description, { ...labels, id }, Boolean(source));
     if (source) return [`${pathOf(source)}/clone`, { ...request, ...naming, description, newid: id }];
-    const keys = { "ssh-public-keys": `${request["ssh-public-keys"]?.trim() ?? ""}\n${loginKey}`.trim() };
-    const login = loginKey && (type === "lxc" ? keys : cloudInitLogin(spec, config, loginKey));
+    const forRoot = (key: string): Form => ({ "ssh-public-keys": withKey(request["ssh-public-keys"] ?? "", key) });
+    const login = loginKey && (type === "lxc" ? forRoot(loginKey) : cloudInitLogin(spec, config, loginKey));
     return [`/nodes/${node}/${type}`, { ...request, ...config, ...login, ...naming, description, vmid: id }];
   }
   async function attempt(): Promise<string> {
@@ -45,11 +51,8 @@ export async function launch(cluster: Cluster, asked: LaunchRequest<ProxmoxSetti
 }
 
 /** Gives a clone the profile's settings, and starts the guest. */
-export async function setUp(
-  cluster: Cluster,
-  id: string,
-  { spec, labels, loginKey, signal }: CreateRequest<ProxmoxSettings>,
-): Promise<void> {
+export async function setUp(cluster: Cluster, id: string, request: CreateRequest<ProxmoxSettings>): Promise<void> {
+  const { spec, labels, signal } = request;
   const guest = await guestById(cluster, id, signal);
   const gone = new CloudError("machine-gone", `The guest ${id} was removed before it ran.`);
   if (!guest || labelsOf(guest).token !== labels.token) throw gone;
@@ -61,6 +64,7 @@ export async function setUp(
         key,
         /^net\d+$/.test(key) ? mergeAdapter(now.config[key], value) : value,
       ]);
+      const loginKey = await keyToLetIn(request);
       const login = loginKey && now.type === "qemu" && cloudInitLogin(spec, { ...now.config, ...config }, loginKey);
       const description = notesWith(now.config.description, labelsOf(now));
       await configure(cluster, now, { ...Object.fromEntries(values), ...login, description }, signal);

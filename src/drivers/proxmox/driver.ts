@@ -168,12 +168,12 @@ export async function proxmoxDriver(
         return tags.size > 0 ? { tags: [...tags].join(";") } : ({ delete: "tags" } as Form);
       }),
     blocksSuccessor(spec) {
-      const { ip_address, ssh_host } = spec.settings;
+      const { ip_address } = spec.settings;
       const config = { ...configOf(spec, "lxc"), ...configOf(spec, "qemu") };
       if (fixedVmid(spec)) return "its VMID is fixed";
       // So that the refusal to delete that disk comes before a successor is made.
       if (dataDisks(isClone(spec) ? { rootfs: "source", ...config } : config).length > 0) return "it has a second disk";
-      return ip_address || ssh_host || fixedAddresses(config).length > 0 ? "its address is fixed" : undefined;
+      return ip_address || fixedAddresses(config).length > 0 ? "its address is fixed" : undefined;
     },
     catalog: (kind, signal) => catalog(cluster, kind, signal),
     actions: (machines) => guestActions(cluster, machines),

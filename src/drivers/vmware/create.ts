@@ -1,4 +1,12 @@
-import { CloudError, type CreateRequest, Findings, type LaunchRequest, type Mapping, uuidOf } from "../kit/index.js";
+import {
+  CloudError,
+  type CreateRequest,
+  Findings,
+  keyToLetIn,
+  type LaunchRequest,
+  type Mapping,
+  uuidOf,
+} from "../kit/index.js";
 import { DeviceChanges } from "./devices.js";
 import { awaitCustomization, customizationFor, guestInfo, isCustomized } from "./guest.js";
 import { placementFor } from "./placement.js";
@@ -118,9 +126,9 @@ async function prepare(vcenter: VCenter, request: CreateRequest<VmwareSettings>,
   if (!isConfigured) await perform("ReconfigVM_Task", { spec: hardwareFor(request, await current(), devices.changes) });
   if (isOn(vm)) return;
   if (usesCloudInit(spec)) {
-    await perform("ReconfigVM_Task", {
-      spec: { extraConfig: options(guestInfo(request, await current(), devices.adapters)) },
-    });
+    const loginKey = await keyToLetIn(request, settings.private_key);
+    const extraConfig = options(guestInfo({ ...request, loginKey }, await current(), devices.adapters));
+    await perform("ReconfigVM_Task", { spec: { extraConfig } });
   }
   if (settings.template) return vcenter.call("MarkAsTemplate", vm.ref, {}, { signal });
   if (customization && !vm["config.tools.pendingCustomization"])

@@ -8,6 +8,7 @@ import {
   type Machine,
   type Mapping,
   needsLogin,
+  ONE_OF_A_NAME,
   type ProviderSpec,
   type Removal,
   registerSecret,
@@ -149,7 +150,7 @@ export async function vmwareDriver(
 
     settingKinds: { fixed: FIXED, tags: [] },
     observe,
-    blocksSuccessor: () => "vCenter allows one VM of a name in a folder",
+    blocksSuccessor: (spec) => (fixedAddresses(spec).length > 0 ? "its address is fixed" : ONE_OF_A_NAME),
     catalog: (kind, signal) => catalog(vcenter, kind, signal),
     actions: (machines) => vmActions(vcenter, machines),
     functions: vcenterFunctions(vcenter),

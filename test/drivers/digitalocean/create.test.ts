@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { labelsOf, labelTags } from "../../../src/drivers/digitalocean/tags.js";
 import { MemoryJournal } from "../../../src/testing.js";
 import { VPCS } from "../../lab/digitalocean.js";
-import { tempDir } from "../../lab/index.js";
+import { loginKey } from "../../lab/host.mjs";
 import { ocean, publicKey } from "./bench.js";
 
 const DNS = { create_dns_record: true, ipv6: true };
@@ -61,8 +61,8 @@ test("any labels make tags that DigitalOcean takes, and come back whatever case 
   });
 });
 
-describe("the check", () => {
-  const keyFile = `${tempDir({ key: "" })}/key`;
+describe("the check", async () => {
+  const { keyFile } = await loginKey();
   test.each([
     ["web_1", {}, "bad-name"],
     ["web-", {}, "bad-name"],
@@ -80,6 +80,7 @@ describe("the check", () => {
     ["web", { ssh_key_name: "nobody" }, "unknown-ssh-key"],
     ["web", { ssh_key_file: keyFile }, "missing-setting"],
     ["web", { ssh_key_file: `${keyFile}.gone`, userdata: "x" }, "key-file-missing"],
+    ["web", { ssh_key_file: `${keyFile}.pub`, userdata: "x" }, "key-file-invalid"],
     ["web", { vpc_uuid: VPCS[1].id }, "unknown-vpc"],
     ["web", { userdata: "é".repeat(33_000) }, "userdata-too-large"],
     ["web", DNS, "missing-setting"],

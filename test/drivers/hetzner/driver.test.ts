@@ -73,6 +73,7 @@ test("the check names each mistake, with the nearest name, and asks each questio
     [{ private_key: "/no/such/key" }, /key does not exist[\s\S]*Nothing would let/],
     [{ private_key: import.meta.filename, ssh_keys: ["deploy"] }, /^\S+ is no usable private key[^\n]*$/],
     [{ private_key: keyFile, ssh_keys: ["deploy"] }, "Nothing would let private_key in"],
+    [{ ssh_keys: ["deploy"] }, "no private key to log in with"],
     [{ datacenter: "nbg1-dc3" }, "is not in the location fsn1"],
     [{ volumes: ["taken"] }, "is attached to holder"],
     [{ key: "another" }, "provider of its own"],
@@ -162,6 +163,8 @@ test("resize leaves a server as it found it, running or off", async () => {
 test("listings show every key, and both images of a name", async () => {
   const { fake, bench, signal, run } = await open();
   fake.addKey("deploy", "ssh-ed25519 AAAA");
+  const { id } = fake.addServer("theirs");
+  expect(await run("list_nodes_min")).toEqual({ theirs: { id: `${id}`, state: "running" } });
   expect(Object.keys(await run("list_ssh_keys"))).toEqual(["deploy"]);
   const images = Object.keys(await bench.driver.catalog("images", signal));
   expect(images).toEqual(["debian-12", "debian-12 (102)", "ubuntu-24.04", "golden"]);

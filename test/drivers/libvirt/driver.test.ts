@@ -1,9 +1,10 @@
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
 import definition from "../../../src/drivers/libvirt/index.js";
 import { MemoryJournal } from "../../../src/testing/bench.js";
 import { driverContract } from "../../../src/testing.js";
+import { loginKey } from "../../lab/host.mjs";
 import { BRIDGE_ADDRESS, describeWith, tempDir, testWith } from "../../lab/index.js";
 import { startLibvirt } from "../../lab/libvirt.js";
 import { deployScript, startMaster } from "../../lab/salt.js";
@@ -63,7 +64,8 @@ describeWith("libvirt")("libvirt", () => {
   for (const { name, run } of driverContract(subject)) test(name, run);
 
   test("the check names what is mistyped, missing or contradictory", async () => {
-    const html = join(tempDir({ "a.qcow2": "<html>Not found</html>", key: "" }), "a.qcow2");
+    const key = readFileSync((await loginKey()).keyFile, "utf8");
+    const html = join(tempDir({ "a.qcow2": "<html>Not found</html>", key }), "a.qcow2");
     const cases = [
       [{ image: "debain.qcow2" }, 'Did you mean "debian.qcow2"?'],
       [{ ...IMAGE, pool: "default-pol" }, 'Did you mean "default-pool"?'],

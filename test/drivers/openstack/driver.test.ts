@@ -144,8 +144,14 @@ testWith("root")(
       master_access: master.access,
       keysize: 2048,
       userdata: join(files, "data"),
+      extra: { adminPass: "a-guest-secret", description: "shown" },
     };
     const saltern = example({ ...settings, script: join(files, "good.sh") }, env);
+    const explained = await saltern("--explain -p on-a-volume web1");
+    expect(explained.result?.web1.settings.extra, explained.stderr).toEqual({
+      adminPass: "********",
+      description: "shown",
+    });
     const made = await saltern("-p on-a-volume web1");
     expect(made.code, made.stderr).toBe(0);
     expect(made.result.web1).toMatchObject({ deployed: true, verified: "ping", floating_ips: [expect.any(String)] });

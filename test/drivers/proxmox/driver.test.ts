@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import definition from "../../../src/drivers/proxmox/index.js";
 import { driverContract } from "../../../src/testing.js";
+import { loginKey } from "../../lab/host.mjs";
 import { testWith } from "../../lab/index.js";
 import { startProxmox } from "../../lab/proxmox/server.mjs";
 import { benchOn, example, QUICK, salted, selfSigned } from "../with-fake.js";
@@ -58,9 +59,10 @@ describe("Salt 3006's dialect", () => {
       ip_address: "10.1.1.5",
       gw: "10.1.1.1",
     };
-    const machine = await make("box1", { ...settings, pubkey: "ssh-ed25519 AAAA", key_filename: "/key" });
+    const { keyFile, publicKey } = await loginKey();
+    const machine = await make("box1", { ...settings, pubkey: publicKey, key_filename: keyFile });
     expect(fake.named("box1")).toMatchObject({
-      ...{ type: "lxc", node: "pve2", publicKeys: ["ssh-ed25519 AAAA"] },
+      ...{ type: "lxc", node: "pve2", publicKeys: [publicKey] },
       config: { net0: "name=eth0,bridge=vmbr0,ip=10.1.1.5/24,gw=10.1.1.1,hwaddr=BC:24:11:BB:00:01" },
     });
     expect(machine.summary.private_ips[0]).toBe("10.1.1.5");
@@ -121,6 +123,18 @@ test("the check names each mistake, with the nearest name, before anything is ma
   expect(await faults({ ip_address: "10.1.1.10" }, "first")).toBe("");
   expect(await faults({ ip_address: "10.1.1.10" }, "second")).toMatch("is taken by first");
   expect(fake.requests.filter(({ method }) => method !== "GET")).toEqual([]);
+});
+
+test("a guest is given the user's own key, and its VMID is seen as taken at once", async () => {
+  const { fake, bench, make, faults } = await open();
+  const { keyFile: key_filename, publicKey } = await loginKey();
+  const half = publicKey.replace(/ lab$/, "");
+  await make("vm", { key_filename, vmid: 555 });
+  await bench.reopen();
+  expect(await faults({ vmid: 555 })).toMatch("VMID 555 is taken by vm");
+  await make("box", { ...fake.containerProfile, clone: false, key_filename });
+  expect(decodeURIComponent(fake.named("vm").config.sshkeys)).toBe(half);
+  expect(fake.named("box").publicKeys).toEqual([half]);
 });
 
 test("a token may be written as Proxmox shows it, with its user in front", async () => {

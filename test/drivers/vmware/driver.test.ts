@@ -115,6 +115,13 @@ test("the check names each mistake, with the nearest name, and nothing lands els
 });
 
 describe("the guest", () => {
+  test("is given the user's own key through cloud-init", async () => {
+    const [{ fake, make }, { keyFile, publicKey }] = await Promise.all([open(), loginKey()]);
+    await make("web1", { private_key: keyFile });
+    const { value } = fake.machines()[0]["config.extraConfig"].find(({ key }) => key === "guestinfo.metadata");
+    expect(`${JSON.parse(decoded(value["#text"] ?? value))["public-keys-data"]} lab`).toBe(publicKey);
+  });
+
   test("is logged in to only after its customization, at its first adapter's address", async () => {
     const { fake, bench, make } = await open({ customizeMs: 300 });
     const network = { "Network adapter 2": { name: "VM Network", domain: "lan.test" } };

@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { parseArgs } from "node:util";
-import { ConfigError, mask, messageOf, VERSION, ONE_OF_A_NAME } from "../../dist/driver-kit.js";
+import { ConfigError, mask, messageOf, ONE_OF_A_NAME, VERSION } from "../../dist/driver-kit.js";
 import { openSaltern } from "../../dist/index.js";
 import { DriverBench, driverContract, subjectFromProfile } from "../../dist/testing.js";
 

@@ -1,10 +1,10 @@
 // `npm run test:cloud`, against the fakes.
-import { startHetzner } from "../lab/hetzner/server.mjs";
 import { join } from "node:path";
-import { expect, test, onTestFinished } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { PROFILE, QUICK } from "../drivers/digitalocean/bench.js";
 import { startDigitalOcean } from "../lab/digitalocean.js";
 import { startEc2 } from "../lab/ec2.js";
+import { startHetzner } from "../lab/hetzner/server.mjs";
 import { BRIDGE_ADDRESS, CHECKOUT, capture, startHost, tempDir, testWith } from "../lab/index.js";
 import { deployScript, startMaster } from "../lab/salt.js";
 

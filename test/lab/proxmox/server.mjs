@@ -237,11 +237,13 @@ export async function startProxmox({ hosts, tls, ...given } = {}) {
     "GET /nodes/*/storage": onNode(() => STORAGES),
     "GET /nodes/*/storage/*/content": onNode((_request, _node, storage) => {
       if (!STORAGES.some((one) => one.storage === storage)) throw refusal(`storage '${storage}' does not exist`);
-      return [...FILES, ...(options.snippets ?? [])].filter((volid) => volid.startsWith(`${storage}:`)).map((volid) => ({
-        volid,
-        format: "raw",
-        size: 1,
-      }));
+      return [...FILES, ...(options.snippets ?? [])]
+        .filter((volid) => volid.startsWith(`${storage}:`))
+        .map((volid) => ({
+          volid,
+          format: "raw",
+          size: 1,
+        }));
     }),
     "GET /nodes/*/tasks": onNode((_request, node) =>
       tasks.filter((one) => one.node === node && one.status === "running"),

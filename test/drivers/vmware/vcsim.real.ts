@@ -32,6 +32,7 @@ describeWith("vcsim")("on vcsim", () => {
       password,
       ...PROFILE,
       ...QUICK,
+      ssh_agent: true,
       wait_for_ip_timeout: 60,
     };
   });

@@ -92,6 +92,7 @@ describeWith("root")("an edit of minion or grains", () => {
     ]);
     const applied = await run("-ym", "map");
     expect(applied, applied.stderr).toMatchObject({ code: 0, stderr: expect.stringContaining("edited: updated") });
+    expect(applied.json.edited.salt_version).toMatch(/^\d{4}\.\d+/);
     expect((await master.run("salt", "--out=json", "edited", "grains.get", "role")).stdout).toContain('"db"');
     expect([await host.read("/etc/salt/grains"), await host.must("ls -d /etc/salt*")]).toEqual([
       "build: 1\nrole: db\n",

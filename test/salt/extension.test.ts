@@ -92,6 +92,7 @@ describeWith("python")("the Salt extension", () => {
         ["modules", "profile", { profile: "bar", names: "x" }],
         ["states", "profile", { name: "bad", profile: "bare" }],
         ["runners", "destroy", { instances: "" }],
+        ["runners", "map_run", { map_data: { bare: ["b"] }, hard: true, enable_hard_maps: true }],
         ["states", "volume_present", { name: "disk" }],
         ["states", "absent", { name: "x" }, { "saltern.command": ["/nonexistent"] }],
       ),
@@ -103,6 +104,7 @@ describeWith("python")("the Salt extension", () => {
       { raised: expect.stringContaining('profile "bar", which is not defined') },
       { return: { result: false, comment: expect.stringMatching(/^bad: \w/) } },
       { retcode: 1, return: { Error: expect.stringContaining("names is missing") } },
+      { return: { Error: expect.stringContaining("In Salt, --fleet is written fleet=NAME.") } },
       { return: { result: false, comment: expect.stringContaining("not supported") } },
       { return: { result: false, comment: expect.stringContaining("could not be started") } },
     ]);

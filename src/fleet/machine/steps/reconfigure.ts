@@ -97,7 +97,7 @@ export const reconfigure: Step = {
       if (edited.length > 0) output.backup = copy;
       else await dropBackup(run, backup);
     });
-    if (state.saltVersion) output.salt_version = state.saltVersion;
+    output.salt_version = run.saltVersion ?? record.value.saltVersion;
     const { salt_version: _, ...today } = withSecretsHashed(saltSettings(target.spec), token);
     const now = Object.entries(today).map(([name, value]) => [
       name,

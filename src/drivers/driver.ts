@@ -177,6 +177,8 @@ export interface Driver<Own = Mapping> {
    * `undefined` if it can. Without this member it never can.
    */
   blocksSuccessor?(spec: MachineSpec<Own>): string | undefined;
+  /** True if these settings ask for a machine that is not started, so that being off is no fault. */
+  staysOff?(spec: MachineSpec<Own>): boolean;
   /** True if these settings name no key for the cloud to install, so that one must be made. */
   wantsLoginKey?(spec: MachineSpec<Own>): boolean;
   /** The id of an existing machine that these settings adopt in place of making one. */

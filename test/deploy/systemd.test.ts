@@ -40,6 +40,7 @@ describeWith("root", "systemd")("a host with systemd", () => {
       expect(await unit(host, "UnitFileState")).toBe("disabled");
       setProfile({});
       await host.must("systemctl stop salt-minion");
+      await eventually(async () => (await run("verify", "life")).json.life.Error).toMatch(/stopped and disabled/);
       await apply();
       expect(await unit(host, "UnitFileState")).toBe("enabled");
 
@@ -66,7 +67,7 @@ describeWith("root", "systemd")("a host with systemd", () => {
       await host.write("/etc/salt/pki/minion/minion.pem", privateKey, 0o400);
       await host.write("/etc/salt/pki/minion/minion.pub", baked);
       await host.must("chown root: /etc/salt/pki; chmod 700 /etc/salt/pki");
-      const { run, must, master } = await systemdProject(host, { minion: { user: "salt" }, grains: { role: "web" } });
+      const { must, master } = await systemdProject(host, { minion: { user: "salt" }, grains: { role: "web" } });
       const { requests } = await repository();
       const asked = requests.length;
       const { json } = await must("-p", "host", "image", "--replace-key");
@@ -80,8 +81,6 @@ describeWith("root", "systemd")("a host with systemd", () => {
         ),
       ).toBe("role: web\nsalt 400\n0\n");
       expect(await host.must("su -s /bin/sh -c 'ls /etc/salt/pki' salt")).toContain("minion");
-      await host.must("systemctl disable --now salt-minion");
-      expect((await run("verify", "image")).json.image.Error).toMatch(/stopped and disabled[\s\S]*Apply/);
       await host.stop();
     },
     LONG,

@@ -53,6 +53,7 @@ export function cloudDriver<Own, Raw>(provider: ProviderSpec<Own>, cloud: Cloud<
   return {
     ...{ account, locationOf, settingKinds, wantsLoginKey, settingsFor, adopts, close },
     locations,
+    staysOff: (spec) => cloud.goal?.(spec) === "exists",
     blocksSuccessor:
       blocksSuccessor &&
       ((spec) => (spec.settings.ssh_host ? "its address is fixed by ssh_host" : blocksSuccessor(spec))),

@@ -18,10 +18,12 @@ import { type Found, keyOf, type Target } from "./target.js";
 export type Origin = Pick<MachineRecord, "map" | "roster" | "fleet">;
 
 /** The dotted names of the settings that came with the command, and that no later reading of the files will show. */
-export function overriddenIn(spec: MachineSpec): string[] | undefined {
+export function overriddenIn(spec: MachineSpec, { map, roster }: Origin): string[] | undefined {
+  // With no map, a machine's overrides stand in the map's layer.
+  const layers = (map ?? roster) ? ["command line"] : ["command line", "map"];
   const under = (value: unknown, path: string[]): string[] => {
     if (isMapping(value)) return Object.entries(value).flatMap(([key, item]) => under(item, [...path, key]));
-    return spec.layerOf(...path) === "command line" ? [path.join(".")] : [];
+    return layers.includes(spec.layerOf(...path) ?? "") ? [path.join(".")] : [];
   };
   const names = under(spec.written, []);
   return names.length > 0 ? names : undefined;
@@ -35,7 +37,7 @@ export function newRecord(target: Target, jid: string, origin: Origin = {}): Mac
     ...keyOf(target),
     profile: spec.profile,
     ...origin,
-    overridden: overriddenIn(spec),
+    overridden: overriddenIn(spec, origin),
     token: randomBytes(16).toString("hex"),
     jid,
     createdAt: new Date().toISOString(),

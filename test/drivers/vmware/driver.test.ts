@@ -376,3 +376,12 @@ testWith("root")("the example's profiles become verified minions, and -d leaves 
   await saltern("-d -y web1 web2");
   expect([fake.machines(), master.acceptedKeys(), fake.sessions.size]).toEqual([[], [], 0]);
 });
+
+test("a VM that is to stay off, and a template, can be asked for again", async () => {
+  const fake = await startVsphere();
+  const profiles = "unstarted: {extends: cloud-image, power_on: false}\ngolden: {extends: cloud-image, template: true}";
+  const settings = { ...fake.provider, ...fake.profile, datastore: "fast", master_access: "none" };
+  const saltern = example("vmware", settings, [], { "cloud.profiles.d/off.conf": profiles });
+  for (const name of ["unstarted", "unstarted", "golden", "golden"]) await saltern(`-p ${name} ${name}`);
+  expect(fake.sent("CloneVM_Task")).toHaveLength(2);
+});

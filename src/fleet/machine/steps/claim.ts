@@ -21,7 +21,7 @@ export const claim: Step = {
       ...(await ownership(workspace, target)),
       ...owner,
       profile: spec.profile,
-      overridden: overriddenIn(spec),
+      overridden: overriddenIn(spec, origin),
       destroyRequested: undefined,
     });
     if (target.record?.token === record.value.token) await record.saveIfChanged();

@@ -70,7 +70,9 @@ export const verifyAgain: Step = {
   // A machine that was made just now, with no minion, has nothing to prove.
   needed: ({ proof, spec, login }) => !proof && (spec.settings.deploy || !login.booting),
   async run(run) {
-    const { spec, level, login } = run;
+    const { spec, level, login, target } = run;
+    if (!spec.settings.deploy && liveMachine(target)?.phase === "stopped" && target.cloud.driver.staysOff?.(spec))
+      return;
     await demandRunning(run);
     if (!spec.settings.deploy) return;
     const publicKey = level === "none" ? undefined : await acceptedKey(run);

@@ -52,9 +52,7 @@ describeWith("python")("the Salt extension", () => {
   test("what a state lays over the profile is no drift in status", async () => {
     const { calls, run } = salt();
     await calls(["states", "profile", { name: "web1", profile: "bare", ttl: "2h", size: "large" }]);
-    expect(JSON.parse((await run("status --out=json")).stdout).machines).toMatchObject([
-      { name: "web1", drift: [] },
-    ]);
+    expect(JSON.parse((await run("status --out=json")).stdout).machines).toMatchObject([{ name: "web1", drift: [] }]);
   });
 
   test("machines come from a provider alone, from the pillar and from a map given as data", async () => {

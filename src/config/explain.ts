@@ -23,8 +23,11 @@ function plainValue({ text, value }: Scalar, _name: string): unknown {
   return isFromHere ? text : plainScalar(value);
 }
 
+/** It often sets passwords. Its lines, such as `packages:`, are too common to mask in other output. */
+const USER_DATA = /^user_?data$/;
+
 function maskedValue(node: Scalar, name: string): unknown {
-  const isSecret = node.secret || (isSecretName(name) && typeof node.value !== "boolean");
+  const isSecret = node.secret || USER_DATA.test(name) || (isSecretName(name) && typeof node.value !== "boolean");
   if (node.sdb === "fetched" || (isSecret && holdsSecret(node))) return MASK;
   const value = plainValue(node, name);
   return typeof value === "string" ? mask(value) : value;

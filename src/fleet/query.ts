@@ -21,7 +21,7 @@ function viewOf({ config }: Workspace, fields: QueryOptions["fields"]): (machine
   if (wanted.length > 0)
     return ({ details }) => Object.fromEntries(Object.entries(details).filter(([key]) => wanted.includes(key)));
   const fix = "List them under `query.selection` in the main configuration file.";
-  throw new ConfigError({ code: "no-selection", message: "-S has no fields to show.", fix });
+  throw new ConfigError({ code: "no-selection", message: "No fields are selected to show.", fix });
 }
 
 /** Of two machines with one name, a live one keeps it, and the other has its id added. */

@@ -55,6 +55,13 @@ test("a sound map is explained, with no download, no call to a cloud and nothing
   expect(outcome).toEqual({ names: ["a", "b", "c", "d"], warnings: [], wroteState: false });
 });
 
+test("user data is not shown, as it may set a password", async () => {
+  const map = 'instance: [a: {userdata: "#cloud-config\\npassword: hunter22"}]';
+  const dir = folderOf({ "cloud.providers": PROVIDERS, "cloud.profiles": PROFILES, map });
+  const { a } = await (await openSaltern({ configDir: dir })).explain({ map: join(dir, "map") });
+  expect(a.settings.userdata).toBe("********");
+});
+
 test("a login key that this computer lacks, and a provider's key in a profile, are warnings", async () => {
   const { warnings } = await explain("{host: [a: {key_filename: /absent}], instance: [b: {endpoint: other.test}]}");
   expect(warnings).toEqual([expect.stringContaining("/absent"), expect.stringContaining("endpoint differs")]);

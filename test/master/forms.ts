@@ -1,5 +1,5 @@
 // The three ways to reach a lab master.
-import { userInfo } from "node:os";
+import { tmpdir, userInfo } from "node:os";
 import { join } from "node:path";
 import { afterAll } from "vitest";
 import { describeError } from "../../src/common/errors.js";
@@ -7,6 +7,7 @@ import { machineSettings } from "../../src/config/settings.js";
 import { sandboxProgram } from "../../src/drivers/sandbox/installation.js";
 import { environmentOf } from "../../src/drivers/sandbox/place.js";
 import { openMaster } from "../../src/master/open.js";
+import { COMMAND_VARIABLE } from "../../src/sandbox/confine.js";
 import { startDetached } from "../../src/sandbox/processes.js";
 import { createConnector } from "../../src/ssh/connector.js";
 import { makeLoginKey } from "../../src/ssh/login-key.js";
@@ -36,7 +37,9 @@ async function startLogin({ kind, configDir }) {
   const [{ root }, key] = [await saltRoot(kind), makeLoginKey()];
   const login = { content: key.privateKey, mode: 0o600 };
   writeTree(root, { host_key: makeLoginKey().privateKey, authorized_keys: key.publicKey, login });
-  const { port } = await startDetached([...sandboxProgram("sshd"), root], environmentOf(root, [process.env.PATH]));
+  // A sandbox's commands keep to the folder above their `bin`, and the master is in another temp folder.
+  const env = { ...environmentOf(root, [process.env.PATH]), [COMMAND_VARIABLE]: join(tmpdir(), "bin", "salt") };
+  const { port } = await startDetached([...sandboxProgram("sshd"), root], env);
   const { username } = userInfo();
   return { host: "127.0.0.1", port, username, key_filename: join(root, "login"), sudo: false, config_dir: configDir };
 }

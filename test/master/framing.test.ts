@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { mkdirSync } from "node:fs";
 import { connect, createServer } from "node:net";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { decode, decodeMultiStream, encode } from "@msgpack/msgpack";
 import { afterAll, describe, expect, test, vi } from "vitest";
 import { tempDir, writeTree } from "../lab/index.js";
@@ -70,7 +70,7 @@ async function reframed(framings) {
   }
   const { local } = lab.access;
   const moved = {
-    root_dir: "/",
+    root_dir: dirname(root),
     sock_dir: own,
     cachedir: join(lab.root, "var/cache/salt/master"),
     pki_dir: lab.pkiDir,

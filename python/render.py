@@ -54,7 +54,7 @@ def render(request: dict[str, Any], folder: str) -> dict[str, Any]:
 
     def environ_get(key: str, *default: Any, **named: Any) -> Any:
         read.append(key)
-        if key not in os.environ and not default and not named:
+        if not os.environ.get(key) and not default and not named:
             unset.append(key)
         return os.environ.get(key, default[0] if default else named.get("default", ""))
 

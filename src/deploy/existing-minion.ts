@@ -7,6 +7,7 @@ import type { HostContext } from "./context.js";
 import { lacksService } from "./install-plan.js";
 import { isMasterless, needsKey, usesNoMaster } from "./intent.js";
 import { suppliedPair } from "./key-pairs.js";
+import { masterAddresses } from "./master-links.js";
 import { acceptedKeys, isRecordedKey, keyTaken, mayReplace } from "./preseed.js";
 import type { HostState } from "./probe.js";
 import { grainsText, minionConfig, pinnedConfig } from "./salt-files.js";
@@ -28,7 +29,19 @@ export interface Claim {
 }
 
 function mastersOf(config: Mapping): string {
-  return usesNoMaster(config) ? "no master" : [config.master ?? "salt"].flat().map(String).sort().join(", ");
+  if (usesNoMaster(config)) return "no master";
+  const names = masterAddresses(config).map(({ host, port }) => (port === 4506 ? host : `${host} (port ${port})`));
+  return `the master${names.length > 1 ? "s" : ""} ${names.sort().join(", ")}`;
+}
+
+/** Salt's packages start a minion, which makes itself a key and an id. Until a master accepts it, it is nobody's. */
+export function isUnusedInstall({ config, has }: HostState): boolean {
+  return config.id === undefined && config.master === undefined && !usesNoMaster(config) && !has.has("signed-in");
+}
+
+/** The id of the minion that the host is now, if a deploy as `minionId` would be the end of it. */
+export function displacedMinion(state: HostState, minionId: string): string | undefined {
+  return state.hasPrivateKey && state.id !== minionId && !isUnusedInstall(state) ? state.id : undefined;
 }
 
 async function hasOurFiles(context: HostContext, { files, grains }: HostState): Promise<boolean> {
@@ -48,7 +61,7 @@ export async function inspectMinion(context: HostContext, state: HostState, clai
   const [has, wants] = [mastersOf(state.config), mastersOf(minionConfig(spec))];
   const configured = state.config.id !== undefined || state.config.master !== undefined;
   // Purging Salt's packages takes the configuration, and leaves the key.
-  const isMinion = configured || (state.hasPrivateKey && state.has.has("salt-minion"));
+  const isMinion = configured || (state.hasPrivateKey && state.has.has("salt-minion") && !isUnusedInstall(state));
   const recorded = state.publicKey !== undefined && isRecordedKey(record, state.publicKey);
   const asAsked = (state.id ?? minionId) === minionId && has === wants;
   // The key that this master accepts for this id shows that it is this master's minion, by whatever name it calls it.

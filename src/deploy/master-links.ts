@@ -16,7 +16,7 @@ const WRONG_MASTER = /fingerprint .*does not match|master key has changed|public
 const SAME_MASTER = "Check that minion.master names the master that master_access reaches";
 
 /** Each master of a minion's configuration, with the port that it signs in at. */
-function masterAddresses(config: Mapping): Address[] {
+export function masterAddresses(config: Mapping): Address[] {
   return [...new Set([config.master ?? "salt"].flat().map(String))].map((entry) => {
     const [, host = entry, port] = /^\[(.+)\](?::(\d+))?$/.exec(entry) ?? /^([^:]+):(\d+)$/.exec(entry) ?? [];
     return { host, port: Number(port ?? config.master_port ?? 4506) };

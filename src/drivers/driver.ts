@@ -33,6 +33,8 @@ export interface Machine {
    * either, though it carries the original's tags.
    */
   labels: Labels;
+  /** It is known to be such a copy, so a map that has its name does not destroy it. */
+  isCopy?: boolean;
   /** Its entry in `-Q`. */
   summary: Mapping;
   /** Its entry in `-F`. */

@@ -66,7 +66,7 @@ async function apply(workspace: Workspace, options: CreateOptions, all: MachineS
   };
   const mapMaster = map === undefined ? undefined : masterOfMap(all);
   const toTarget = (spec: MachineSpec): Promise<Target> => targetOf(workspace, spec, mapMaster);
-  if (hard) await checkPruning(workspace, options, all);
+  if (hard) await checkPruning(workspace, options, origin, all);
   const whole = hard ? await Promise.all(all.map(toTarget)) : [];
   const pruning = hard ? await planPruning(workspace, options, origin, whole) : undefined;
   const chosen = await Promise.all(

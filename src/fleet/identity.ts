@@ -39,6 +39,18 @@ export function otherProject({ name, project, provider, driver }: MachineRecord)
   return new SalternError("other-project", message, { fix });
 }
 
+/** Folders move, so a record of another folder may be ours. Two projects that were given different names are two. */
+function isNamedApart({ project }: Workspace, record: MachineRecord): boolean {
+  const theirs = record.project ?? project;
+  return theirs !== project && !isAbsolute(theirs) && !isAbsolute(project);
+}
+
+function placeTaken({ name, project }: MachineRecord): Pick<Found, "refusal" | "inOurPlace"> {
+  const message = `${name} is a machine of the project ${project}, in the place that these settings describe. It was left alone.`;
+  const fix = "Use -c with that project's configuration. For a machine of your own, choose another name or place.";
+  return { refusal: new SalternError("other-project", message, { fix }), inOurPlace: true };
+}
+
 /** A record of format 1 names no project, but one whose map lies in our folder is ours. */
 export function isOfProject({ project, config }: Workspace, record: MachineRecord): boolean {
   if (record.project !== undefined) return record.project === project;
@@ -118,7 +130,7 @@ async function identifyMachines(workspace: Workspace, inquiry: Inquiry): Promise
   const isOurs = (record: MachineRecord): boolean => {
     if (record.provider === alias && isOfProject(workspace, record)) return true;
     const inAccount = record.account === undefined ? record.provider === alias : record.account === account;
-    return inAccount && isDescribed(record);
+    return inAccount && isDescribed(record) && !isNamedApart(workspace, record);
   };
   const ours = records.filter(isOurs);
   const locations = [
@@ -145,9 +157,10 @@ async function identifyMachines(workspace: Workspace, inquiry: Inquiry): Promise
     }
     const other = labels.token ? otherRecordOf(machine) : undefined;
     const found: Found = { name, cloud, machine };
-    if (other) found.refusal = otherProject(other);
+    if (other && isNamedApart(workspace, other) && isDescribed(other)) Object.assign(found, placeTaken(other));
+    else if (other) found.refusal = otherProject(other);
     else if (predecessorOf(machine)) found.refusal = beingReplaced(machine);
-    else if (labels.token && tokens.has(labels.token)) found.machine = { ...machine, labels: {} };
+    else if (labels.token && tokens.has(labels.token)) found.machine = { ...machine, labels: {}, isCopy: true };
     else if (labels.token && !isDescribed({ name, location, profile: labels.profile }))
       found.refusal = elsewhere(name, id, location);
     unrecorded.push(found);
@@ -214,13 +227,23 @@ async function hostRefusal(
   workspace: Workspace,
   record: MachineRecord,
   target: Target | undefined,
-): Promise<SalternError | undefined> {
-  if (isOfProject(workspace, record)) return undefined;
+): Promise<Pick<Found, "refusal" | "inOurPlace">> {
+  if (isOfProject(workspace, record)) return {};
   const spec = target?.spec ?? (await ourSettingsFor(workspace, record));
   const isPlaced = record.login?.host !== undefined;
-  if (spec && isPlaced && isSameHost(record, spec)) return undefined;
-  if (record.project !== undefined) return otherProject(record);
-  // Format 1. A host that `-b` saltified was never described by any configuration.
+  if (spec && isPlaced && isSameHost(record, spec)) return isNamedApart(workspace, record) ? placeTaken(record) : {};
+  if (record.project !== undefined) return { refusal: otherProject(record) };
+  return { refusal: await refusalWithNoProject(workspace, record, spec, target) };
+}
+
+/** For a host whose record is of format 1. */
+async function refusalWithNoProject(
+  workspace: Workspace,
+  record: MachineRecord,
+  spec: MachineSpec | undefined,
+  target: Target | undefined,
+): Promise<SalternError | undefined> {
+  // A host that `-b` saltified was never described by any configuration.
   if ((record.profile ?? record.map ?? record.roster) === undefined) return undefined;
   if (!spec && record.profile !== undefined) return otherProject(record);
   const accepted = await acceptsRecordedKey(workspace, record, spec);
@@ -239,7 +262,7 @@ async function identifyHosts(workspace: Workspace, { cloud, records, targets }: 
   return Promise.all(
     hosts.map(async (record) => {
       const refusal = await hostRefusal(workspace, record, byName.get(record.name));
-      return { name: record.name, cloud, record, refusal, machine: recordedHost(record) };
+      return { name: record.name, cloud, record, ...refusal, machine: recordedHost(record) };
     }),
   );
 }
@@ -260,7 +283,7 @@ export function machinesMatching(workspace: Workspace, { cloud, spec }: Target, 
   const location = cloud.driver.locationOf?.(spec.settings);
   const meant = namesakes.filter((found) => {
     const { record, machine } = found;
-    if (isOtherProjects(found) || !isCurrent(found)) return false;
+    if ((isOtherProjects(found) && !found.inOurPlace) || !isCurrent(found)) return false;
     if (record?.provider === cloud.provider.alias && isOfProject(workspace, record)) return true;
     return isSamePlace(location, machine?.location ?? record?.location);
   });

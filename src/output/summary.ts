@@ -76,7 +76,8 @@ export function tally(machines: MachineResult[]): string {
 export function showMachines(screen: Screen, { machines, jid }: Result): void {
   for (const machine of machines.filter(({ ok, leftBehind }) => !ok || leftBehind.length > 0)) {
     const step = machine.failedStep ? ` at ${machine.failedStep}` : "";
-    screen.say(`\n${machine.name} ${machine.ok ? machine.outcome : "failed"}${step}:`, machine.ok ? "yellow" : "red");
+    const what = machine.outcome === "skipped" ? "was skipped" : `${machine.ok ? machine.outcome : "failed"}${step}`;
+    screen.say(`\n${machine.name} ${what}:`, machine.ok ? "yellow" : "red");
     screen.say(indented(failureText(machine), "  "));
   }
   // The plan has told of the others.

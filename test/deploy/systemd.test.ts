@@ -67,10 +67,15 @@ describeWith("root", "systemd")("a host with systemd", () => {
       await host.write("/etc/salt/pki/minion/minion.pem", privateKey, 0o400);
       await host.write("/etc/salt/pki/minion/minion.pub", baked);
       await host.must("chown root: /etc/salt/pki; chmod 700 /etc/salt/pki");
-      const { must, master } = await systemdProject(host, { minion: { user: "salt" }, grains: { role: "web" } });
+      const { run, must, master } = await systemdProject(host, { minion: { user: "salt" }, grains: { role: "web" } });
       const { requests } = await repository();
       const asked = requests.length;
-      const { json } = await must("-p", "host", "image", "--replace-key");
+      // Only a minion that a master has accepted has that master's key.
+      await host.write("/etc/salt/pki/minion/minion_master.pub", baked);
+      expect((await run("-p", "host", "image")).json.image).toMatchObject({ error_code: "foreign-minion" });
+      await host.must("rm /etc/salt/pki/minion/minion_master.pub");
+      const { json, stderr } = await must("-p", "host", "image");
+      expect(stderr).not.toContain("may still be accepted");
       expect(await host.must("journalctl -q -o cat -u salt-minion")).not.toContain("timed out");
       expect(json.image).toMatchObject({ verified: "ping", salt_version: PACKAGED.version, salt_preinstalled: true });
       expect(requests.slice(asked)).toEqual([]);

@@ -42,6 +42,30 @@ describeWith("root")("saltify", () => {
     expect([(await staging.run("-dy", "multi")).code, acceptedKey(first, "multi")]).toEqual([0, undefined]);
   });
 
+  test("another project that points at our host is refused, and changes neither the minion nor its record", async () => {
+    const [host, second] = await Promise.all([startHost(), startMaster({ interface: BRIDGE_ADDRESS })]);
+    const prod = await saltifyProject(host, {}, { cloud: { project: "prod" } });
+    await prod.run("-p", "host", "ours");
+    const world = async () => [prod.records(), await minionPid(host)];
+    const before = await world();
+    const refusal = (error_code) => ({ code: 1, json: { ours: { error_code } } });
+
+    const named = await saltifyProject(host, {}, { cloud: { project: "staging" } }, prod.stateDir);
+    expect(await named.run("-p", "host", "ours")).toMatchObject(refusal("other-project"));
+    expect(await named.run("-dy", "ours")).toMatchObject({ code: 1, stderr: expect.stringContaining("project prod") });
+    // This master has the first one's address, and another port.
+    const theirs = { minion: second.minion, master_access: second.access };
+    const unnamed = await saltifyProject(host, theirs, {}, prod.stateDir);
+    expect(await unnamed.run("-p", "host", "ours")).toMatchObject(refusal("foreign-minion"));
+    expect(await world()).toEqual(before);
+
+    const { json } = await prod.run("-p", "host", "next", "--replace-key", "--dry-run");
+    expect(json.next).toMatchObject({
+      change: "create",
+      reason: expect.stringContaining('REPLACES the minion "ours"'),
+    });
+  });
+
   test("with ssh_host edited for the next host, the first is still reached where it was recorded", async () => {
     const [one, two] = await twoHosts();
     const { run, write, master } = await saltifyProject(one);

@@ -33,6 +33,42 @@ test("two projects on one state folder each have their own web1, and a moved che
   expect([(await run("-dy", "web1")).code, ids(account), prod.records()]).toEqual([0, [], []]);
 });
 
+test("two named projects in one account and location never take each other's machines", async () => {
+  const { account } = await startDigitalOcean();
+  const named = (name, map) => ({ cloud: { project: name, enable_hard_maps: true, wait_for_ip_interval: 0.05 }, map });
+  const prod = bareProject(account, { ttl: "0s" }, named("prod", "web: [web1, db]"));
+  const staging = bareProject(account, {}, named("staging", "web: [web1]"), prod.stateDir);
+  await prod.run("-Pym", "map", "--fleet", "f");
+  const before = [ids(account), prod.records()];
+  for (const args of [
+    ["-ym", "map"],
+    ["-dym", "map"],
+    ["-dy", "db"],
+  ]) {
+    expect(await staging.run(...args)).toMatchObject({ code: 1, stderr: expect.stringContaining("project prod") });
+  }
+  const planned = async ({ run }) => (await run("reap", "--dry-run")).json;
+  await expect
+    .poll(() => planned(prod), { timeout: 30_000 })
+    .toMatchObject({
+      db: { reason: expect.stringMatching(/ttl .* ran out at \d{4}-/) },
+    });
+  expect([(await staging.run("reap", "-y")).code, ids(account), prod.records()]).toEqual([0, ...before]);
+  staging.write({ map: "web: [web2]" });
+  expect([(await staging.run("-Hym", "map", "--fleet", "f")).code, prod.names()]).toEqual([0, ["db", "web1", "web2"]]);
+
+  for (const name of [undefined, "live"]) {
+    prod.write(named(name, "web: [web1, db]"));
+    expect(await prod.run("-ym", "map")).toMatchObject({ code: 0 });
+  }
+  expect(
+    prod
+      .records()
+      .map((record) => record.project)
+      .sort(),
+  ).toEqual(["live", "live", "staging"]);
+});
+
 test("with no records, a machine that saltern made in a location that is not ours is left alone", async () => {
   const { account } = await startDigitalOcean();
   await bareProject(account).run("-p", "web", "web1");
@@ -88,6 +124,16 @@ test("a copy of a machine, with its tags, is a stranger", async () => {
   write({ map: "web: [web2]" });
   expect([(await run("-Hym", "map", "--fleet", "f")).code, names()]).toEqual([0, ["copy2", "web2"]]);
   await expect.poll(async () => (await run("reap", "-y")) && names(), { timeout: 30_000 }).toEqual(["copy2"]);
+});
+
+test("destroying a map again does not take a copy that has its machine's name", async () => {
+  const { account } = await startDigitalOcean();
+  const { run } = bareProject(account, {}, { map: "web: [web1]" });
+  const copy = String(account.copyDroplet(Number((await run("-ym", "map")).json.web1.id), "web1").id);
+  await run("-dym", "map");
+  expect(await run("-dym", "map")).toMatchObject({ code: 0, stderr: expect.stringContaining(`saltern -d ${copy}`) });
+  expect(ids(account)).toEqual([copy]);
+  expect([(await run("-dy", copy)).code, ids(account)]).toEqual([0, []]);
 });
 
 test("forget drops the record of a machine that cannot be reached, after asking, and touches no machine", async () => {

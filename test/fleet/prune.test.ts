@@ -21,6 +21,7 @@ test("--hard prunes only once all that the map names is verified", async () => {
   expect(await run("-HPym", "map")).toMatchObject({
     code: 1,
     json: { destroyed: { blue: { error_code: "skipped" } } },
+    stderr: expect.stringContaining("blue was skipped:"),
   });
   expect(await run("-Hym", "map", "base")).toMatchObject({
     code: 1,
@@ -52,8 +53,9 @@ test("--hard refuses a map that is empty, reads an unset variable, or reads the 
   expect(await hard({ ENV: "staging" })).toMatchObject(refused("--fleet"));
   write({ map: "web:\n- base\n- app{{ salt['environ.get']('ENV') }}" });
   expect(await hard({}, "--fleet", "x")).toMatchObject(refused("ENV, which is not set"));
+  expect(await hard({ ENV: "" }, "--fleet", "x")).toMatchObject(refused("ENV, which is not set or is empty"));
   write({ map: "web: []" });
-  expect([(await hard({})).code, names()]).toEqual([64, ["app-prod", "base"]]);
+  expect([await hard({}), names()]).toMatchObject([refused("saltern -d app-prod base"), ["app-prod", "base"]]);
 });
 
 test("a moved map, or an entry moved to another provider, strands no machine in silence", async () => {

@@ -49,10 +49,10 @@ const environGet = builtin("environ.get(key, default?)", (key, fallback) => {
   spend(20);
   const name = asText(key);
   session.variablesRead.add(name);
-  if (Object.hasOwn(process.env, name)) return process.env[name] ?? "";
-  if (fallback !== undefined) return fallback;
-  session.variablesUnset.add(name);
-  return "";
+  const value = Object.hasOwn(process.env, name) ? process.env[name] : undefined;
+  // CI systems pass a variable that they lack as an empty one.
+  if (!value && fallback === undefined) session.variablesUnset.add(name);
+  return value ?? (fallback === undefined ? "" : fallback);
 });
 
 /** `salt['environ.get']` or `salt.environ.get`. */

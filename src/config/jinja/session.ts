@@ -20,7 +20,7 @@ function newSession(file: string) {
     lenient: false,
     /** By place, so that a loop gives each once. */
     warnings: new Map<Position, Problem>(),
-    /** The environment variables that were read, and those that were unset and had no default. */
+    /** The environment variables that were read, and those that were unset or empty and had no default. */
     variablesRead: new Set<string>(),
     variablesUnset: new Set<string>(),
     /** Texts that Python holds as `Markup`, which escapes whatever is added to it. */

@@ -27,7 +27,7 @@ export interface MinionProcess {
 
 /** What a host shows of Salt at one moment. */
 export interface HostState {
-  /** Salt's commands on its PATH, and `files`, `master-key`, `master-config`, `stale-pid` and `systemd`. */
+  /** Salt's commands on its PATH, and `files`, `signed-in`, `master-key`, `master-config`, `stale-pid` and `systemd`. */
   has: Set<string>;
   /** The installed Salt, such as `3006.9`. Salt's own packages always tell it; others only with the option `version`. */
   saltVersion?: string;

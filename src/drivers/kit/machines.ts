@@ -48,7 +48,8 @@ export class Machines<Own, Raw> {
 
   toMachine(raw: Raw): Machine {
     const shown = this.cloud.read(raw);
-    const machine = { ...shown, labels: ownLabels(shown.labels, shown.id) };
+    const machine: Machine = { ...shown, labels: ownLabels(shown.labels, shown.id) };
+    if (shown.labels.token && !machine.labels.token) machine.isCopy = true;
     this.#sources.set(machine, raw);
     return machine;
   }
@@ -67,7 +68,7 @@ export class Machines<Own, Raw> {
       const machine = machines.get(raw);
       const token = machine?.labels.token;
       if (!machine || !token || machine.phase === "gone") continue;
-      if (taken.has(token)) machine.labels = {};
+      if (taken.has(token)) Object.assign(machine, { labels: {}, isCopy: true });
       taken.add(token);
     }
     return [...machines.values()];
@@ -151,7 +152,7 @@ export class Machines<Own, Raw> {
     if (!machine.labels.token || this.cloud.read(raw).labels.id) return machine;
     const [original = raw] = await this.withToken(machine.labels.token, machine.location, signal);
     const { id, phase } = this.cloud.read(original);
-    if (id !== machine.id && phase !== "gone") machine.labels = {};
+    if (id !== machine.id && phase !== "gone") Object.assign(machine, { labels: {}, isCopy: true });
     return machine;
   }
 

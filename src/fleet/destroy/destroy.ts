@@ -1,6 +1,7 @@
 import type { PlanEntry, Planned, Result, Selection } from "../api.js";
 import { findByName, type Search } from "../find/find.js";
 import { recall } from "../find/recall.js";
+import { isFromFile } from "../find/select.js";
 import { type Survey, surveyAll } from "../find/survey.js";
 import { currentRecord } from "../machine/record.js";
 import { type Found, isCurrent, type Target } from "../machine/target.js";
@@ -16,6 +17,8 @@ export interface TaskOptions {
   place?(target: Target, label: string): string[];
   /** Asked again under the lock, for a machine that was not named but chosen by its record. */
   stillDue?(found: Found): boolean;
+  /** For the plan: why it was chosen. */
+  why?(found: Found): string;
 }
 
 /** In the reverse of the order that they are made in: a machine goes after all that required it or answered to it. */
@@ -66,8 +69,8 @@ function remarkOn({ record, machine }: Found): string | undefined {
   return record && !machine ? "it is gone; its key and record are left" : undefined;
 }
 
-export function destroyEntry(found: Found): Promise<PlanEntry> {
-  return identifiedEntry(found, "destroy", remarkOn(found));
+export function destroyEntry(found: Found, why?: string): Promise<PlanEntry> {
+  return identifiedEntry(found, "destroy", remarkOn(found) ?? why);
 }
 
 export async function destroyAll(
@@ -76,7 +79,7 @@ export async function destroyAll(
   options: Planned & Selection & TaskOptions,
   fun: string,
 ): Promise<Result> {
-  const plan = await Promise.all(found.map(destroyEntry));
+  const plan = await Promise.all(found.map((one) => destroyEntry(one, options.why?.(one))));
   const tasks = await destroyTasks(workspace, found, survey, options);
   const early = await stopAtPlan(plan, options, errors);
   if (early) return early;
@@ -94,5 +97,12 @@ export async function destroy(workspace: Workspace, options: Selection & Planned
     });
   // A host has no tags, so with its record lost only the host itself can tell whether it has a minion.
   const found = search.found.filter((one) => isCurrent(one) || (one.cloud.existingHosts && one.spec?.settings.deploy));
-  return destroyAll(workspace, { ...search, found }, options, "cloud.destroy");
+  const copies = found.filter(({ machine }) => machine?.isCopy && isFromFile(options));
+  for (const { name, machine } of copies) {
+    const message = `${machine?.id} is a copy of a machine that saltern made, and not the map's ${name}. It stays.`;
+    const problem = { code: "copy-stays", message, fix: `If it is to go too, run: saltern -d ${machine?.id}` };
+    workspace.report({ type: "warning", machine: name, problem });
+  }
+  const meant = found.filter((one) => !copies.includes(one));
+  return destroyAll(workspace, { ...search, found: meant }, options, "cloud.destroy");
 }

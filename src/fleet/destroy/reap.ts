@@ -22,6 +22,11 @@ function isExpired(found: Found): boolean {
   );
 }
 
+function whenExpired({ record, machine }: Found): string {
+  const seconds = Math.max(record?.expires ?? 0, machine?.labels.expires ?? 0);
+  return `the ttl that was last applied ran out at ${new Date(seconds * 1000).toISOString()}`;
+}
+
 /** The machines with no record in locations that the configuration does not name, such as one that only a map does. */
 async function inOtherLocations({ report, signal }: Workspace, survey: Survey): Promise<Found[]> {
   const tokens = new Set(survey.records.flatMap(({ token, predecessor }) => [token, predecessor?.token ?? token]));
@@ -77,5 +82,6 @@ export async function reap(
     ...due.flatMap(({ refusal }) => (refusal ? describeError(refusal) : [])),
   ];
   const found = due.filter(({ refusal }) => !refusal);
-  return destroyAll(workspace, { found, errors, survey }, { ...options, stillDue: isExpired }, "cloud.reap");
+  const chosen = { ...options, stillDue: isExpired, why: whenExpired };
+  return destroyAll(workspace, { found, errors, survey }, chosen, "cloud.reap");
 }

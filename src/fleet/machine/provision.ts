@@ -34,6 +34,8 @@ export async function attempt(steps: Step[], run: MachineRun, ending: (run: Mach
     if (!target.cloud.existingHosts || run.deploying || !REFUSALS.includes(codeOf(error) ?? ""))
       return await settleFailure(life, run, error);
     track.failedStep = "check";
+    // The run may have claimed the record for its project and map.
+    if (record.written && target.record?.token === record.value.token) await record.restore(target.record);
     return { outcome: "refused", error };
   } finally {
     // The machines that require this one read its exports there.

@@ -111,6 +111,6 @@ export function hostEnding(run: MachineRun): Ending {
   }
   if (!deploying && !restarted) return existingEnding(run, "It was a working minion already.");
   if (earlier?.minionId !== minionId || earlier.token !== run.record.value.token) return createdEnding(run);
-  const Message = "It was a minion already, and was repaired.";
+  const Message = `${run.before?.hasPrivateKey ? "It was a minion already" : "It had lost its minion"}, and was repaired.`;
   return { outcome: "done", summary: `repaired; ${summaryOf(run)}`, output: { ...outputOf(run), Message } };
 }

@@ -14,6 +14,8 @@ export interface Found {
   record?: MachineRecord;
   /** Why nothing may be done to it: it is another project's, or could not be identified. */
   refusal?: SalternError;
+  /** It is another project's, in the very place that our settings describe. So we cannot have its name there. */
+  inOurPlace?: boolean;
 }
 
 /** A machine with its settings: what an operation works on. */

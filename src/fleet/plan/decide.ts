@@ -20,6 +20,8 @@ export interface Decision {
   error?: unknown;
   /** A dry run saw that a kept machine's copies of its roots are out of date. */
   staleRoots?: boolean;
+  /** A dry run saw that the host is now this other minion. */
+  displaces?: string;
 }
 
 export function refusal(error: unknown): Decision {
@@ -44,6 +46,9 @@ export function decide(
     const isDue = replace && !record.predecessor;
     return { change: record.status === "unfinished" ? "resume" : isDue ? "replace" : "keep", machine: own, record };
   }
+
+  const taken = namesakes.find(({ inOurPlace }) => inOurPlace);
+  if (taken) return refusal(taken.refusal);
 
   const adopted = cloud.driver.adopts?.(spec);
   const [stranger, ...more] = namesakes

@@ -3,6 +3,7 @@ import { listTree } from "../../deploy/after/host-tree.js";
 import { readTree } from "../../deploy/after/local-tree.js";
 import { keepsTree, progressOf } from "../../deploy/after/plan.js";
 import { ROOT_SETTINGS, rootsOf } from "../../deploy/after/roots.js";
+import { displacedMinion } from "../../deploy/existing-minion.js";
 import { probe } from "../../deploy/probe.js";
 import { newRecord } from "../machine/record.js";
 import { type MachineRun, type Request, withRun } from "../machine/run.js";
@@ -25,6 +26,7 @@ async function hasStaleRoots(run: MachineRun): Promise<boolean> {
 async function isInPlace(run: MachineRun, isEdited: boolean): Promise<boolean> {
   if (!run.spec.settings.deploy) return run.host(run.signal).then(() => true);
   const state = await probe(run);
+  run.before = state;
   const hasMasters = run.masters.length > 0;
   if (run.servesItself && !state.has.has("master-key")) run.masters.length = 0;
   const { inPlace, heldKey } = await inspectHost(run, state);
@@ -53,7 +55,9 @@ export async function afterLogin(
   };
   return withRun(workspace, target, { request, ...opening }, async (run) => {
     const inPlace = !cloud.existingHosts || (await isInPlace(run, changesFor(target, decision).length > 0));
-    if (!inPlace || change === "resume") return { ...decision, change: change === "create" ? change : "resume" };
+    const displaces = run.before && displacedMinion(run.before, run.minionId);
+    if (!inPlace || change === "resume")
+      return { ...decision, change: change === "create" ? change : "resume", displaces };
     return { ...decision, change: "keep", staleRoots: hasRoots && (await hasStaleRoots(run)) };
   });
 }

@@ -33,8 +33,9 @@ function reasonFor(target: Target, decision: Decision): string | undefined {
 }
 
 export function entryOf(target: Target, decision: Decision): PlanEntry {
-  const { change, machine, record, error } = decision;
-  const reason = error === undefined ? reasonFor(target, decision) : describeError(error);
+  const { change, machine, record, error, displaces } = decision;
+  const remarks = [displaces && `it REPLACES the minion "${displaces}" on that host`, reasonFor(target, decision)];
+  const reason = error === undefined ? remarks.filter(Boolean).join("; ") || undefined : describeError(error);
   const changes = changesFor(target, decision);
   const kept = changes.some(({ by }) => by === "update")
     ? "update"

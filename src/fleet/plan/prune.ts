@@ -30,10 +30,12 @@ function belongsTo({ map, fleet }: Origin, { record, machine }: Pick<Found, "rec
 
 /** A map that may have lost its machines by accident must not destroy them. */
 export async function checkPruning(
-  { config }: Workspace,
+  workspace: Workspace,
   { map, fleet }: CreateOptions,
+  origin: Origin,
   all: MachineSpec[],
 ): Promise<void> {
+  const { config } = workspace;
   const refuse = (code: string, message: string, fix: string): never => {
     throw new ConfigError({ code, message, fix });
   };
@@ -44,17 +46,21 @@ export async function checkPruning(
       "--hard destroys machines, and is not enabled.",
       "Set `enable_hard_maps: true` in the main configuration file.",
     );
-  if (all.length === 0)
+  if (all.length === 0) {
+    const { records } = await workspace.records();
+    const made = records.filter((record) => isOfProject(workspace, record) && belongsTo(origin, { record }));
+    const names = made.flatMap(({ name, adopted }) => (adopted ? [] : name)).sort();
     refuse(
       "hard-map-empty",
       `${map} names no machine, so --hard would destroy all that it ever made.`,
-      "If that is meant, destroy them by name with -d.",
+      `If that is meant, destroy them by name: saltern -d ${names.join(" ") || "NAME..."}`,
     );
+  }
   const { read, unset } = await config.environmentOf(map);
   if (unset.length > 0)
     refuse(
       "hard-map-unset",
-      `${map} reads ${unset.join(", ")}, which is not set, so --hard cannot tell what the map should name.`,
+      `${map} reads ${unset.join(", ")}, which is not set or is empty, so --hard cannot tell what the map should name.`,
       "Set it, or give it a default in the map.",
     );
   if (read.length > 0 && fleet === undefined)
@@ -101,7 +107,10 @@ export async function planPruning(
     stillDue: (found) => belongsTo(origin, found),
   });
   return {
-    plan: [...strangers.map((one) => planEntry(one, "stranger")), ...(await Promise.all(identified.map(destroyEntry)))],
+    plan: [
+      ...strangers.map((one) => planEntry(one, "stranger")),
+      ...(await Promise.all(identified.map((one) => destroyEntry(one)))),
+    ],
     tasks,
     errors: [
       ...unaskedIn(survey),

@@ -23,6 +23,7 @@ if [ -f "$pki/minion.pem" ]; then
   say private
   if command -v openssl >/dev/null; then openssl rsa -pubout -passin pass: -in "$pki/minion.pem" 2>/dev/null || echo unusable; fi
 fi
+if [ -f "$pki/minion_master.pub" ]; then say has signed-in; fi
 if [ -f "$config/pki/master/master.pem" ]; then say has master-key; fi
 if [ -f "$config/master" ] || [ -d "$config/pki/master" ]; then say has master-config; fi
 if [ -f "$log" ]; then say log-size; wc -c <"$log"; fi`;

@@ -1,7 +1,7 @@
 import { codeOf, SalternError, withAdvice } from "../../../common/errors.js";
 import { fingerprint, sameKey } from "../../../common/salt-keys.js";
 import { restoreHost } from "../../../deploy/backup.js";
-import { inspectMinion } from "../../../deploy/existing-minion.js";
+import { inspectMinion, isUnusedInstall } from "../../../deploy/existing-minion.js";
 import { type HostState, probe } from "../../../deploy/probe.js";
 import { powerLater, removeMinion, removeMinionThrough } from "../../../deploy/remove.js";
 import { removeUploads } from "../../../deploy/uploads.js";
@@ -42,6 +42,7 @@ async function minionAt(run: MachineRun, state: HostState): Promise<"ours" | "no
   );
   if (accepted.length > 0) return accepted.some((key) => sameKey(key, publicKey)) ? "ours" : "namesake";
   // With no key to go by, it must at least name our master.
+  if (isUnusedInstall(state)) return "namesake";
   const claim = { record: undefined, replaceKey: false, ownMachine: false };
   return inspectMinion(run, state, claim).then(
     () => "ours",

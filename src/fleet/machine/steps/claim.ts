@@ -10,7 +10,7 @@ export const claim: Step = {
     const { cloud, machine, spec } = target;
     const { map, roster, fleet, project = workspace.project } = record.value;
     if (project !== workspace.project) {
-      const message = `It was recorded for the project ${project}. These settings describe the same place, so it is now this project's.`;
+      const message = `It was recorded for the project ${project}. These settings describe the same place, so it counts as this project's.`;
       workspace.report({ type: "warning", machine: target.name, problem: { code: "project-changed", message } });
     }
     const isMoved = (origin.map ?? origin.roster) !== undefined && (origin.map !== map || origin.roster !== roster);

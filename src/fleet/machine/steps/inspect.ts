@@ -28,7 +28,8 @@ function followAddress(run: MachineRun, state: HostState | undefined): void {
     run.changes = changesOf(target);
   } else if (state || hasWorkLeft(run.spec, progressOf(undefined))) {
     const { name } = target;
-    const message = `${name} is recorded as the host ${earlier.login?.host}, and ${run.login.access().host} is not that minion.`;
+    const which = state?.id === undefined || state.id === run.minionId ? "" : `, but "${state.id}"`;
+    const message = `${name} is recorded as the host ${earlier.login?.host}, and ${run.login.access().host} is not that minion${which}.`;
     if (request.replaceKey) {
       const problem = {
         code: "old-host-stays",

@@ -1,4 +1,5 @@
 import { fingerprint } from "../../../common/salt-keys.js";
+import { displacedMinion } from "../../../deploy/existing-minion.js";
 import { acceptOfferedKey } from "../../../deploy/offered-key.js";
 import { type Proof, verifyHost } from "../../../deploy/verify.js";
 import { askedVersion, warnIfNewer } from "../../../deploy/versions.js";
@@ -39,9 +40,9 @@ async function joinOwnMaster(run: MachineRun): Promise<void> {
 }
 
 function warnOfOldKey({ before, minionId, target, report }: MachineRun): void {
-  if (!target.cloud.existingHosts || !before?.hasPrivateKey || before.id === undefined || before.id === minionId)
-    return;
-  const message = `The host was the minion "${before.id}", whose key may still be accepted on its master.`;
+  const old = target.cloud.existingHosts && before && displacedMinion(before, minionId);
+  if (!old) return;
+  const message = `The host was the minion "${old}", whose key may still be accepted on its master.`;
   const fix = "Remove it there with salt-key -d, or with saltern -d if saltern saltified it.";
   report({ type: "warning", machine: target.name, problem: { code: "old-key-stays", message, fix } });
 }

@@ -93,7 +93,8 @@ describeWith("root", "systemd")("a host with systemd", () => {
 
   test(
     "that has another Salt gets the wanted one, and fails where the script cannot choose",
-    async () => {
+    async ({ skip }) => {
+      skip(!(await repository()).versions.includes(OTHER), `needs the packages of ${OTHER}`);
       const host = await startSystemdHost({ salt: OTHER });
       const settings = { force_minion_config: true, minion: { user: "salt" } };
       const { run, must, setProfile } = await systemdProject(host, {

@@ -2,7 +2,7 @@
 import { beforeAll, expect, test } from "vitest";
 import { describeWith, writeTree } from "../lab/index.js";
 import { eventually } from "../lab/salt.js";
-import { PACKAGED, packagedMaster, startSystemdHost, systemdProject } from "../lab/systemd.js";
+import { PACKAGED, packagedMaster, repository, startSystemdHost, systemdProject } from "../lab/systemd.js";
 import { acceptedKey, answers, minionPid } from "./support.js";
 
 const KEY = "/etc/salt/pki/minion/minion.pub";
@@ -14,53 +14,52 @@ describeWith("root", "systemd")("on packaged hosts", () => {
   // A real master serves only the minions of its own age, and there are few releases to choose from.
   const older = { "3006.16": "3006.0", "3007.8": "3006.16", "3008.0": "3007.8" }[PACKAGED.version];
 
-  test.skipIf(!older)(
-    "upgrade goes one by one, stops at a failure, resumes after a kill, and never passes the master",
-    async () => {
-      const hosts = await Promise.all([startSystemdHost(), startSystemdHost()]);
-      const { dir, run, must, setProfile, master } = await systemdProject(hosts[0], { salt_version: older });
-      writeTree(dir, {
-        map: JSON.stringify({ host: hosts.map(({ address }, index) => ({ [`up${index}`]: { ssh_host: address } })) }),
-      });
-      await must("-Pym", `${dir}/map`);
-      const key = acceptedKey(master, "up0");
-      setProfile({ salt_version: "latest" });
-      expect(await run("upgrade", "-y", "up*")).toMatchObject({
-        code: 1,
-        json: { up0: { error_code: "passes-master" } },
-      });
+  test("upgrade goes one by one, stops at a failure, resumes after a kill, and never passes the master", async ({
+    skip,
+  }) => {
+    skip(!(await repository()).versions.includes(older), "needs the packages of an older Salt");
+    const hosts = await Promise.all([startSystemdHost(), startSystemdHost()]);
+    const { dir, run, must, setProfile, master } = await systemdProject(hosts[0], { salt_version: older });
+    writeTree(dir, {
+      map: JSON.stringify({ host: hosts.map(({ address }, index) => ({ [`up${index}`]: { ssh_host: address } })) }),
+    });
+    await must("-Pym", `${dir}/map`);
+    const key = acceptedKey(master, "up0");
+    setProfile({ salt_version: "latest" });
+    expect(await run("upgrade", "-y", "up*")).toMatchObject({
+      code: 1,
+      json: { up0: { error_code: "passes-master" } },
+    });
 
-      setProfile({ salt_version: PACKAGED.version });
-      expect(await run("-m", `${dir}/map`, "--detailed-exitcode")).toMatchObject({
-        code: 2,
-        json: { up0: { change: "drift", changes: [{ setting: "salt_version", old: older, by: "upgrade" }] } },
-      });
-      await hosts[0].write("/etc/apt/apt.conf.d/99fail", 'DPkg::Pre-Invoke { "false"; };');
-      expect(await run("upgrade", "-y", "up*")).toMatchObject({
-        code: 1,
-        json: { up0: { left_behind: [] }, up1: { error_code: "skipped" } },
-      });
-      expect(await Promise.all(hosts.map(installed))).toEqual([older, older]);
-      expect(await hosts[0].read("/etc/apt/preferences.d/salt-pin-1001")).toContain(`version ${older}\n`);
+    setProfile({ salt_version: PACKAGED.version });
+    expect(await run("-m", `${dir}/map`, "--detailed-exitcode")).toMatchObject({
+      code: 2,
+      json: { up0: { change: "drift", changes: [{ setting: "salt_version", old: older, by: "upgrade" }] } },
+    });
+    await hosts[0].write("/etc/apt/apt.conf.d/99fail", 'DPkg::Pre-Invoke { "false"; };');
+    expect(await run("upgrade", "-y", "up*")).toMatchObject({
+      code: 1,
+      json: { up0: { left_behind: [] }, up1: { error_code: "skipped" } },
+    });
+    expect(await Promise.all(hosts.map(installed))).toEqual([older, older]);
+    expect(await hosts[0].read("/etc/apt/preferences.d/salt-pin-1001")).toContain(`version ${older}\n`);
 
-      await hosts[0].must("rm /etc/apt/apt.conf.d/99fail");
-      const held = await hosts[0].holdInstall("configure");
-      const killed = run("upgrade", "-y", "up*");
-      await held.reached();
-      killed.child.kill("SIGKILL");
-      await killed;
-      await held.release();
-      const now = { verified: "ping", salt_version: PACKAGED.version };
-      expect((await must("upgrade", "-y", "up*")).json).toMatchObject({ up0: now, up1: now });
-      expect((await master.run("salt", "--out=json", "up0", "test.version")).stdout).toContain(PACKAGED.version);
-      expect([await installed(hosts[1]), acceptedKey(master, "up0")]).toEqual([PACKAGED.version, key]);
-      expect([
-        (await run("-m", `${dir}/map`, "--detailed-exitcode")).code,
-        (await run("upgrade", "up*", "--detailed-exitcode")).code,
-      ]).toEqual([0, 0]);
-    },
-    900_000,
-  );
+    await hosts[0].must("rm /etc/apt/apt.conf.d/99fail");
+    const held = await hosts[0].holdInstall("configure");
+    const killed = run("upgrade", "-y", "up*");
+    await held.reached();
+    killed.child.kill("SIGKILL");
+    await killed;
+    await held.release();
+    const now = { verified: "ping", salt_version: PACKAGED.version };
+    expect((await must("upgrade", "-y", "up*")).json).toMatchObject({ up0: now, up1: now });
+    expect((await master.run("salt", "--out=json", "up0", "test.version")).stdout).toContain(PACKAGED.version);
+    expect([await installed(hosts[1]), acceptedKey(master, "up0")]).toEqual([PACKAGED.version, key]);
+    expect([
+      (await run("-m", `${dir}/map`, "--detailed-exitcode")).code,
+      (await run("upgrade", "up*", "--detailed-exitcode")).code,
+    ]).toEqual([0, 0]);
+  }, 900_000);
 
   test("rotate-key gives a new pair, and leaves one key that works after a failure or a kill", async () => {
     const host = await startSystemdHost();

@@ -14,7 +14,7 @@ export const MUTATIONS = {
   identity: [
     ["fleet/identity.ts", "const ours = records.filter(isOurs);", "const ours = records;"],
     ["fleet/identity.ts", "if (record.account === account) return undefined;", "if (record) return undefined;"],
-    ["fleet/identity.ts", "if (isOfProject(workspace, record)) return undefined;", "if (record) return undefined;"],
+    ["fleet/identity.ts", "if (isOfProject(workspace, record)) return {};", "if (record) return {};"],
   ],
   token: [["drivers/kit/launch.ts", "await machines.withToken(token, location, signal);", "[];"]],
 };

@@ -217,7 +217,9 @@ test("a minion with local files that still uses another master is not taken over
   const config = (master) => ({ id: "web", file_client: "local", use_master_when_local: true, master });
   const settings = { deploy: true, make_minion: true, master: {}, minion: config("ours") };
   const site = { spec: { name: "web", provider: {}, settings }, masters: [], minionId: "web" };
-  await expect(inspectMinion(site, { id: "web", config: config("theirs") }, {})).rejects.toThrow("under theirs");
+  await expect(inspectMinion(site, { id: "web", config: config("theirs") }, {})).rejects.toThrow(
+    "under the master theirs",
+  );
 });
 
 test("salt-bootstrap itself is never rendered as Jinja", async () => {

@@ -23,6 +23,11 @@ export function masterAddresses(config: Mapping): Address[] {
   });
 }
 
+/** The port on which the minion listens to all of its masters. With none, or with 4506, Salt takes the one that each names. */
+function fixedPublishPort({ publish_port }: Mapping): number | undefined {
+  return publish_port && Number(publish_port) !== 4506 ? Number(publish_port) : undefined;
+}
+
 /** How many masters the minion serves at once: all of a list, unless its `master_type` has it choose one. */
 export function activeMasters(config: Mapping): number {
   return (config.master_type ?? "str") === "str" ? masterAddresses(config).length : 1;
@@ -39,8 +44,9 @@ function connections({ config, ports }: HostState, { level, pinged }: Expected):
   const others = ports.filter((port) => !signInPorts.includes(port));
   // A master can name another publish port at sign-in. Its ping will show whether that is what a connection is.
   const allPinged = level === "ping" && pinged >= activeMasters(config);
-  const anyPort = (allPinged && !config.publish_port) || new Set(signInPorts).size > 1;
-  const publish = anyPort ? others : others.filter((port) => port === Number(config.publish_port ?? 4505));
+  const fixed = fixedPublishPort(config);
+  const anyPort = fixed === undefined && (allPinged || new Set(signInPorts).size > 1);
+  const publish = anyPort ? others : others.filter((port) => port === (fixed ?? 4505));
   return { signIn: ports.length - others.length, publish: publish.length };
 }
 
@@ -89,8 +95,9 @@ async function closedPort(
 ): Promise<(Address & { why: string }) | false | undefined> {
   const masters = masterAddresses(config);
   // Masters that each have a port of their own will each publish on another, which only they know.
-  const known = new Set(masters.map(({ port }) => port)).size === 1 && (config.publish_port || !config.master_port);
-  const publishing = known ? masters.map(({ host }) => ({ host, port: Number(config.publish_port ?? 4505) })) : [];
+  const isUsual = new Set(masters.map(({ port }) => port)).size === 1 && !config.master_port;
+  const port = fixedPublishPort(config) ?? (isUsual ? 4505 : undefined);
+  const publishing = port === undefined ? [] : masters.map(({ host }) => ({ host, port }));
   const addresses = [...masters, ...publishing];
   const outcomes = await platformOf(context).tryConnections(addresses);
   if (!outcomes) return undefined;

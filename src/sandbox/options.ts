@@ -36,6 +36,9 @@ const DEFAULTS = {
   keysize: 2048,
 };
 
+/** To Salt's minion, this `publish_port` means the one that its master names at sign-in. */
+export const MASTERS_CHOICE = 4506;
+
 /** The defaults that depend on whose Salt it is: a sandbox's, in `folder`, or else the system's. */
 function placeDefaults(folder: string | undefined): Mapping {
   const root_dir = folder ?? "/";
@@ -77,7 +80,15 @@ export function loadOptions(role: Role, configDir: string | undefined, kind: Sal
   const dir = resolve(configDir ?? process.env.SALT_CONFIG_DIR ?? join(String(place.root_dir), "etc/salt"));
   const paths = defaultPaths(role);
   const written = Object.entries(readWithIncludes(dir, role)).filter(([, value]) => value !== null);
-  const options: Mapping = { ...DEFAULTS, ...place, ...paths, ...Object.fromEntries(written), config_dir: dir };
+  const publish_port = role === "minion" ? MASTERS_CHOICE : DEFAULTS.publish_port;
+  const options: Mapping = {
+    ...DEFAULTS,
+    publish_port,
+    ...place,
+    ...paths,
+    ...Object.fromEntries(written),
+    config_dir: dir,
+  };
   // Salt's own rule, which keeps socket paths short.
   if (String(options.sock_dir).length > String(options.cachedir).length + 10)
     options.sock_dir = join(String(options.cachedir), ".salt-unix");

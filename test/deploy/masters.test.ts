@@ -35,12 +35,16 @@ describeWith("root")("a minion", () => {
     await two.stop();
     for (const name of ["master.pem", "master.pub"]) cpSync(join(one.pkiDir, name), join(two.pkiDir, name));
     await two.start();
-    expect(
-      await deployed("both", {
-        minion: { master: [addressOf(one), addressOf(two)], publish_port: 4505 },
-        master_access: [one.access, two.access],
-      }),
-    ).toMatchObject({ verified: "ping" });
+    const both = (publish_port) => ({
+      minion: { master: [addressOf(one), addressOf(two)], publish_port },
+      master_access: [one.access, two.access],
+    });
+    // With 4506, Salt listens where each master says. Any other port it uses for all.
+    expect(await deployed("both", both(4506))).toMatchObject({ verified: "ping" });
+    expect(await deployed("deaf", { ...both(9), verify_timeout: SHORT_VERIFY })).toMatchObject({
+      error_code: "master-not-reached",
+      Error: expect.stringContaining("on port 9"),
+    });
     // Two names for one master look like two connections, so only the other's ping can tell.
     expect(
       await deployed("twice", {

@@ -13,7 +13,7 @@ import { ec2Project, saltifyProject } from "../fleet/support.js";
 import { startEc2 } from "../lab/ec2.js";
 import { describeWith, startHost, testWith } from "../lab/index.js";
 import { eventually, keyPair } from "../lab/salt.js";
-import { bootstrapScript, PACKAGED, startSystemdHost, systemdProject } from "../lab/systemd.js";
+import { bootstrapScript, OLDER, PACKAGED, repository, startSystemdHost, systemdProject } from "../lab/systemd.js";
 
 const signal = new AbortController().signal;
 
@@ -104,9 +104,10 @@ echo '${privateKey}' >pki/minion/minion.pem; echo '${publicKey}' >pki/minion/min
 
 testWith("root", "systemd")(
   "an upgrade keeps the minion's configuration and key",
-  async () => {
+  async ({ skip }) => {
+    skip(!(await repository()).versions.includes(OLDER), "needs the packages of an older Salt");
     const lab = await startSystemdHost();
-    const { dir, must } = await systemdProject(lab, { salt_version: "3006.0" });
+    const { dir, must } = await systemdProject(lab, { salt_version: OLDER });
     await must("-p", "host", "older");
     await lab.must("echo '# mine' >>/etc/salt/minion");
     const record = {
@@ -121,7 +122,7 @@ testWith("root", "systemd")(
     await verifyHost(context, { level: "connected", publicKey: before.publicKey, started });
     const after = await probe(context);
     expect([versions, record.value]).toEqual([
-      { from: "3006.0", to: PACKAGED.version },
+      { from: OLDER, to: PACKAGED.version },
       { saltVersion: PACKAGED.version },
     ]);
     expect([after.files[0].text, after.pids.minion === before.pids.minion]).toEqual([before.files[0].text, false]);

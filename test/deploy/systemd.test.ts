@@ -94,7 +94,12 @@ describeWith("root", "systemd")("a host with systemd", () => {
   test(
     "that has another Salt gets the wanted one, and fails where the script cannot choose",
     async ({ skip }) => {
-      skip(!(await repository()).versions.includes(OTHER), `needs the packages of ${OTHER}`);
+      // With -r the script installs the repository's newest, which must not be the wanted one.
+      const { versions } = await repository();
+      skip(
+        !versions.includes(OTHER) || versions.at(-1) === PACKAGED.version,
+        `needs ${OTHER}, and a newer Salt than the master's`,
+      );
       const host = await startSystemdHost({ salt: OTHER });
       const settings = { force_minion_config: true, minion: { user: "salt" } };
       const { run, must, setProfile } = await systemdProject(host, {

@@ -2,7 +2,7 @@
 import { beforeAll, expect, test } from "vitest";
 import { describeWith, writeTree } from "../lab/index.js";
 import { eventually } from "../lab/salt.js";
-import { PACKAGED, packagedMaster, repository, startSystemdHost, systemdProject } from "../lab/systemd.js";
+import { OLDER, PACKAGED, packagedMaster, repository, startSystemdHost, systemdProject } from "../lab/systemd.js";
 import { acceptedKey, answers, minionPid } from "./support.js";
 
 const KEY = "/etc/salt/pki/minion/minion.pub";
@@ -11,15 +11,12 @@ const installed = (host) => host.must("dpkg-query -W -f '${Version}' salt-minion
 describeWith("root", "systemd")("on packaged hosts", () => {
   beforeAll(async () => void (await packagedMaster({ api: true })));
 
-  // A real master serves only the minions of its own age, and there are few releases to choose from.
-  const older = { "3006.16": "3006.0", "3007.8": "3006.16", "3008.0": "3007.8" }[PACKAGED.version];
-
   test("upgrade goes one by one, stops at a failure, resumes after a kill, and never passes the master", async ({
     skip,
   }) => {
-    skip(!(await repository()).versions.includes(older), "needs the packages of an older Salt");
+    skip(!(await repository()).versions.includes(OLDER), "needs the packages of an older Salt");
     const hosts = await Promise.all([startSystemdHost(), startSystemdHost()]);
-    const { dir, run, must, setProfile, master } = await systemdProject(hosts[0], { salt_version: older });
+    const { dir, run, must, setProfile, master } = await systemdProject(hosts[0], { salt_version: OLDER });
     writeTree(dir, {
       map: JSON.stringify({ host: hosts.map(({ address }, index) => ({ [`up${index}`]: { ssh_host: address } })) }),
     });
@@ -34,15 +31,15 @@ describeWith("root", "systemd")("on packaged hosts", () => {
     setProfile({ salt_version: PACKAGED.version });
     expect(await run("-m", `${dir}/map`, "--detailed-exitcode")).toMatchObject({
       code: 2,
-      json: { up0: { change: "drift", changes: [{ setting: "salt_version", old: older, by: "upgrade" }] } },
+      json: { up0: { change: "drift", changes: [{ setting: "salt_version", old: OLDER, by: "upgrade" }] } },
     });
     await hosts[0].write("/etc/apt/apt.conf.d/99fail", 'DPkg::Pre-Invoke { "false"; };');
     expect(await run("upgrade", "-y", "up*")).toMatchObject({
       code: 1,
       json: { up0: { left_behind: [] }, up1: { error_code: "skipped" } },
     });
-    expect(await Promise.all(hosts.map(installed))).toEqual([older, older]);
-    expect(await hosts[0].read("/etc/apt/preferences.d/salt-pin-1001")).toContain(`version ${older}\n`);
+    expect(await Promise.all(hosts.map(installed))).toEqual([OLDER, OLDER]);
+    expect(await hosts[0].read("/etc/apt/preferences.d/salt-pin-1001")).toContain(`version ${OLDER}\n`);
 
     await hosts[0].must("rm /etc/apt/apt.conf.d/99fail");
     const held = await hosts[0].holdInstall("configure");

@@ -15,6 +15,9 @@ export const PACKAGED = realVersion
   ? ({ kind: "real", version: realVersion } as const)
   : ({ kind: "stand-in", version: "3006.16" } as const);
 
+/** A release that this master can serve. A real one serves only the minions of its own age. */
+export const OLDER = { "3006.16": "3006.0", "3007.8": "3006.16", "3008.0": "3007.8" }[PACKAGED.version];
+
 export const bootstrapScript = () =>
   readFileSync(realVersion ? SALTERN_BOOTSTRAP : join(import.meta.dirname, "systemd/bootstrap.sh"), "utf8");
 

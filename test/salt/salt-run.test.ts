@@ -11,7 +11,8 @@ testWith("root", "salt")("salt-run exits 1 when a cloud function fails, and 0 wh
     module_dirs: [join(CHECKOUT, "python/extension")],
     "saltern.command": [process.execPath, CLI, "-c", dir, "--log-file", "log"],
   };
-  writeTree(dir, { "salt/master": JSON.stringify(master) });
+  // From 3008 on, a runner needs this folder, which a master makes as it starts.
+  writeTree(dir, { "salt/master": JSON.stringify(master), "var/cache/salt/master/proc/.keep": "" });
   const run = (...words) => capture("salt-run", ["-c", join(dir, "salt"), ...words], { cwd: dir, env });
   expect(await run("cloud.profile", "bare", "good")).toMatchObject({ code: 0 });
   expect(await run("cloud.profile", "bare", "bad")).toMatchObject({

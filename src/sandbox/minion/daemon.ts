@@ -6,7 +6,7 @@ import { Channel } from "../channel.js";
 import { Exit } from "../exit.js";
 import { ownKeys } from "../identity.js";
 import type { Log } from "../log.js";
-import { isMasterless, loadOptions, type Options } from "../options.js";
+import { isMasterless, loadOptions, MASTERS_CHOICE, type Options } from "../options.js";
 import { callFunction } from "./functions.js";
 import { localMinion, type Minion } from "./minion.js";
 import { type Address, mastersOf, PENDING, REJECTED, servedBy, signIn } from "./sign-in.js";
@@ -29,8 +29,9 @@ async function runJob({ minion, log }: Link, requests: Channel, { jid, fun, arg 
   await requests.request({ cmd: "return", ...load });
 }
 
-async function takeJobs(link: Link, requests: Channel, ticket: string, publishPort: number): Promise<void> {
-  const jobs = await Channel.open(link.master.host, publishPort);
+async function takeJobs(link: Link, requests: Channel, ticket: string, namedPort: number): Promise<void> {
+  const { publish_port } = link.minion.options;
+  const jobs = await Channel.open(link.master.host, publish_port === MASTERS_CHOICE ? namedPort : publish_port);
   void requests.closed.then(() => jobs.close());
   await jobs.request({ ticket });
   await requests.request({ cmd: "started", syndic: link.syndic });

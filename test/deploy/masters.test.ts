@@ -1,6 +1,6 @@
 // A minion that does not sign in, or not to all of its masters.
 import { once } from "node:events";
-import { cpSync } from "node:fs";
+import { copyFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { test } from "vitest";
@@ -31,9 +31,9 @@ describeWith("root")("a minion", () => {
 
   test("with two masters must answer each", async ({ expect }) => {
     const [one, two] = await Promise.all([labMaster(), startMaster({ interface: BRIDGE_ADDRESS })]);
-    // Masters that share minions share their key.
+    // Masters that share minions share their key. From 3008 on these are links, so it is their content that is copied.
     await two.stop();
-    for (const name of ["master.pem", "master.pub"]) cpSync(join(one.pkiDir, name), join(two.pkiDir, name));
+    for (const name of ["master.pem", "master.pub"]) copyFileSync(join(one.pkiDir, name), join(two.pkiDir, name));
     await two.start();
     const both = (publish_port) => ({
       minion: { master: [addressOf(one), addressOf(two)], publish_port },

@@ -55,6 +55,17 @@ describeWith("root")("a minion", () => {
     ).toMatchObject({ error_code: "no-ping", Error: expect.stringContaining(two.configDir) });
   });
 
+  test("that signs in again while it is rolled back leaves no pending key", async ({ expect }) => {
+    const host = await startHost();
+    const settings = { minion: { publish_port: 9 }, verify_timeout: SHORT_VERIFY };
+    const { run, master } = await saltifyProject(host, settings);
+    // Each command on the host now starts late, so the minion outlives its key.
+    await host.must("echo '[ ! -e /etc/salt/minion ] || sleep 2' >/root/.bashrc");
+    const { json } = await run("-p", "host", "eager");
+    expect(json.eager).toMatchObject({ failed_step: "verify", left_behind: [] });
+    expect(["minions", "minions_pre", "minions_denied"].flatMap(master.keys)).not.toContain("eager");
+  });
+
   test("that can connect but not sign in does not have the network blamed", async ({ expect }) => {
     const server = createServer((socket) => socket.destroy()).listen(0, BRIDGE_ADDRESS);
     await once(server, "listening");

@@ -64,6 +64,7 @@ async function undo(steps: readonly Step[], run: MachineRun): Promise<Ending> {
     steps.filter(({ inMachine }) => stays || !inMachine),
     run,
   );
+  for (const { afterUndo } of steps) left.push(...((await afterUndo?.({ ...run, signal: run.undoSignal })) ?? []));
   const earlier = record.value.predecessor ?? run.earlier;
   // With the old machine destroyed too, the record stays, so that the same command can make a new one.
   if (whole && (earlier || !run.replaced))

@@ -12,6 +12,8 @@ export interface Step {
   leaves?(run: MachineRun): string[];
   /** Works from the record alone, so that it serves a later process too. Gives what it could not put right. */
   undo?(run: MachineRun): Promise<string[]>;
+  /** Once all steps are undone: clears what its work has caused meanwhile. Gives what it could not. */
+  afterUndo?(run: MachineRun): Promise<string[]>;
   /** Its work lies inside the machine, so a machine that is about to be deleted needs no undo of it. */
   inMachine?: true;
   /** Its work lets the machine in to a master, or holds a secret, so it is undone even if the machine is kept. */

@@ -1,4 +1,5 @@
-import { fingerprint } from "../../../common/salt-keys.js";
+import { messageOf } from "../../../common/errors.js";
+import { fingerprint, sameKey } from "../../../common/salt-keys.js";
 import { needsKey } from "../../../deploy/intent.js";
 import { seedKey, withdrawKey } from "../../../deploy/preseed.js";
 import type { Master } from "../../../master/master.js";
@@ -28,6 +29,25 @@ function beginDeploy(run: MachineRun): void {
 
 function seededMasters({ masters, record }: MachineRun): Master[] {
   return masters.filter(({ label }) => record.value.masters?.includes(label));
+}
+
+/** The minion runs on for a moment after its key is withdrawn. If it signs in then, the master files the key again. */
+async function removeOfferedKeys(run: MachineRun): Promise<string[]> {
+  const { masters, ownMaster, minionId, keys, staged, signal } = run;
+  if (!staged || !keys?.privateKey) return [];
+  const stillSeeded = seededMasters(run);
+  const clear = async (master: Master): Promise<[]> => {
+    const state = await master.key(minionId, signal);
+    const lists = (["pending", "denied"] as const).filter((list) => sameKey(keys.publicKey, state[list]));
+    if (lists.length > 0) await master.remove(minionId, lists, signal);
+    return [];
+  };
+  const left = masters
+    .filter((master) => master !== ownMaster && !stillSeeded.includes(master))
+    .map((master) =>
+      clear(master).catch((error) => `perhaps a pending key ${minionId} on ${master.label} (${messageOf(error)})`),
+    );
+  return (await Promise.all(left)).flat();
 }
 
 /** Has the minion's key accepted on its masters, before the minion exists. */
@@ -60,4 +80,5 @@ export const preseed: Step = {
     await Promise.allSettled(withdrawals);
     return (await Promise.all(withdrawals)).flat();
   },
+  afterUndo: removeOfferedKeys,
 };

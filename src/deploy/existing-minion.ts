@@ -34,9 +34,13 @@ function mastersOf(config: Mapping): string {
   return `the master${names.length > 1 ? "s" : ""} ${names.sort().join(", ")}`;
 }
 
+function isConfigured({ id, master }: Mapping): boolean {
+  return id !== undefined || master !== undefined;
+}
+
 /** Salt's packages start a minion, which makes itself a key and an id. Until a master accepts it, it is nobody's. */
 export function isUnusedInstall({ config, has }: HostState): boolean {
-  return config.id === undefined && config.master === undefined && !usesNoMaster(config) && !has.has("signed-in");
+  return !isConfigured(config) && !usesNoMaster(config) && !has.has("signed-in");
 }
 
 /** The id of the minion that the host is now, if a deploy as `minionId` would be the end of it. */
@@ -59,7 +63,7 @@ export async function inspectMinion(context: HostContext, state: HostState, clai
   const accepted = needsKey(spec) ? await acceptedKeys(context) : [];
   const holds = accepted.map((key) => sameKey(key, state.publicKey));
   const [has, wants] = [mastersOf(state.config), mastersOf(minionConfig(spec))];
-  const configured = state.config.id !== undefined || state.config.master !== undefined;
+  const configured = isConfigured(state.config);
   // Purging Salt's packages takes the configuration, and leaves the key.
   const isMinion = configured || (state.hasPrivateKey && state.has.has("salt-minion") && !isUnusedInstall(state));
   const recorded = state.publicKey !== undefined && isRecordedKey(record, state.publicKey);

@@ -19,6 +19,12 @@ export interface MachineRef {
 
 type Settings<Own> = ProviderSpec<Own>["settings"];
 
+/** A copy carries the original's labels, and none of them is its own. */
+function markAsCopy(machine: Machine): void {
+  machine.labels = {};
+  machine.isCopy = true;
+}
+
 /** One provider's machines: finding them, telling them from their copies, and waiting for them. */
 export class Machines<Own, Raw> {
   readonly cloud: Cloud<Own, Raw>;
@@ -49,7 +55,7 @@ export class Machines<Own, Raw> {
   toMachine(raw: Raw): Machine {
     const shown = this.cloud.read(raw);
     const machine: Machine = { ...shown, labels: ownLabels(shown.labels, shown.id) };
-    if (shown.labels.token && !machine.labels.token) machine.isCopy = true;
+    if (shown.labels.token && !machine.labels.token) markAsCopy(machine);
     this.#sources.set(machine, raw);
     return machine;
   }
@@ -68,7 +74,7 @@ export class Machines<Own, Raw> {
       const machine = machines.get(raw);
       const token = machine?.labels.token;
       if (!machine || !token || machine.phase === "gone") continue;
-      if (taken.has(token)) Object.assign(machine, { labels: {}, isCopy: true });
+      if (taken.has(token)) markAsCopy(machine);
       taken.add(token);
     }
     return [...machines.values()];
@@ -152,7 +158,7 @@ export class Machines<Own, Raw> {
     if (!machine.labels.token || this.cloud.read(raw).labels.id) return machine;
     const [original = raw] = await this.withToken(machine.labels.token, machine.location, signal);
     const { id, phase } = this.cloud.read(original);
-    if (id !== machine.id && phase !== "gone") Object.assign(machine, { labels: {}, isCopy: true });
+    if (id !== machine.id && phase !== "gone") markAsCopy(machine);
     return machine;
   }
 
